@@ -1,0 +1,3 @@
+from align_eval.harness._cli import main
+
+main()

@@ -1,0 +1,73 @@
+"""Where align-eval keeps files, and how it writes them so that none is ever read half-written."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def cache_dir() -> Path:
+    return Path(
+        os.environ.get("ALIGN_EVAL_CACHE_DIR") or platformdirs.user_cache_dir("align-eval")
+    ).expanduser()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which replaces `path` in one step if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def digest(value: Any) -> str:
+    """The SHA-256 of a value that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def remember(kind: str, key: Any, value: Any) -> None:
+    """Cache a JSON value, with a checksum."""
+    with replacing(_entry(kind, key)) as partial:
+        partial.write_text(json.dumps({"version": 1, "sha256": digest(value), "value": value}))
+
+
+def recall(kind: str, key: Any) -> Any:
+    """What `remember` stored under this key; `None` if it is absent or damaged."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        entry = json.loads(_entry(kind, key).read_text())
+        if entry["sha256"] == digest(entry["value"]):
+            return entry["value"]
+    return None
+
+
+def _entry(kind: str, key: Any) -> Path:
+    return cache_dir() / kind / f"{digest(key)}.json"
+
+
+def file_digest(path: Path) -> str:
+    """A file's SHA-256. That of a large file is remembered until the file is touched."""
+    status = path.stat()
+    # A small file can be rewritten within one tick of the file system's clock, and is quick to read.
+    large = status.st_size > 64 * 2**20
+    key = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    if large and (known := recall("digests", key)):
+        return known
+    with path.open("rb") as file:
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+    if large:
+        remember("digests", key, found)
+    return found

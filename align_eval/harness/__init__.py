@@ -1,0 +1,1 @@
+"""Plans a run, encodes, caches, scores, and writes result records."""

@@ -1,0 +1,11 @@
+"""The built-in backends: text in, hidden states out."""
+
+from align_eval import hookimpl
+from align_eval.core import Backend
+
+__all__: list[str] = []
+
+
+@hookimpl
+def align_eval_backends() -> list[Backend]:
+    return []

@@ -1,0 +1,108 @@
+"""Entry-point discovery, and look-up by name."""
+
+import logging
+from collections.abc import Iterable
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+import pluggy
+
+from align_eval.core import Backend, Metric, Task, UsageError
+from align_eval.registry import _hookspecs
+
+_log = logging.getLogger("align_eval")
+
+_GROUP = "align_eval"
+_BUILT_INS = ("align_eval.tasks", "align_eval.model_backends", "align_eval.metrics")
+_MEMBERS = {
+    "task": ("name", "load", "metrics", "main"),
+    "backend": ("name", "options", "open"),
+    "metric": ("name", "takes", "invariances", "score"),
+}
+
+
+class Registry:
+    """Every task, backend and metric, with the plugin that owns it.
+
+    `plugins` adds modules or objects that implement the hooks without being installed.
+    """
+
+    def __init__(self, plugins: Iterable[object] = ()) -> None:
+        self.tasks: dict[str, Task] = {}
+        self.backends: dict[str, Backend] = {}
+        self.metrics: dict[str, Metric] = {}
+        self.owners: dict[tuple[str, str], str] = {}
+        """The plugin behind each (kind, name)."""
+        self.broken: dict[str, str] = {}
+        """The plugins that were skipped, each with its error."""
+        for module in _BUILT_INS:
+            self._add(module, _offers(EntryPoint(module, module, _GROUP).load()))
+        for point in sorted(entry_points(group=_GROUP), key=lambda point: point.name):
+            try:
+                offers = _offers(point.load())
+            except (Exception, SystemExit) as error:
+                self.broken[point.name] = f"{type(error).__name__}: {error}"
+                _log.warning(
+                    "Skipped the plugin '%s' (%s): %s", point.name, point.value, self.broken[point.name]
+                )
+            else:
+                self._add(point.name, offers)
+        for plugin in plugins:
+            self._add(getattr(plugin, "__name__", type(plugin).__name__), _offers(plugin))
+
+    def _add(self, owner: str, offers: list[tuple[str, Any]]) -> None:
+        for kind, value in offers:
+            if other := self.owners.get((kind, value.name)):
+                raise UsageError(f"The {kind} '{value.name}' is defined by both '{other}' and '{owner}'.")
+            self.owners[kind, value.name] = owner
+            getattr(self, f"{kind}s")[value.name] = value
+
+    def is_built_in(self, kind: str, name: str) -> bool:
+        return self.owners[kind, name] in _BUILT_INS
+
+    def find_tasks(self, spec: str) -> list[tuple[str, Task, str]]:
+        """The leaf tasks that a name, a group or `NAME:PATH` stands for, as (name, task, path)."""
+        prefix, colon, path = spec.partition(":")
+        if task := self.tasks.get(prefix + colon):
+            if colon and not path:
+                raise UsageError(f"The task '{spec}' needs a file, as in {spec}PATH.")
+            return [(spec, task, path)]
+        if members := [(task.name, task, "") for task in self.tasks.values() if task.group == spec]:
+            return members
+        groups = {task.group for task in self.tasks.values() if task.group}
+        raise UsageError.unknown("task", prefix + colon, {*self.tasks, *groups})
+
+    def find_backend(self, spec: str) -> tuple[Backend, str]:
+        """The backend and the target of `NAME:TARGET`."""
+        name, colon, target = spec.partition(":")
+        if not colon:
+            guess = f"{spec}:" if spec in self.backends else f"hf:{spec}"
+            raise UsageError(f"The model '{spec}' names no backend. Did you mean {guess}?")
+        if name not in self.backends:
+            raise UsageError.unknown("backend", name, self.backends)
+        return self.backends[name], target
+
+    def find_metric(self, name: str) -> Metric:
+        if name not in self.metrics:
+            raise UsageError.unknown("metric", name, self.metrics)
+        return self.metrics[name]
+
+
+def _offers(plugin: object) -> list[tuple[str, Any]]:
+    """All that one plugin adds, as (kind, value). Each is asked alone, so that a fault has a name."""
+    manager = pluggy.PluginManager(_GROUP)
+    manager.add_hookspecs(_hookspecs)
+    manager.register(plugin)
+    manager.check_pending()
+    offers = [
+        (kind, value)
+        for kind in _MEMBERS
+        for values in getattr(manager.hook, f"align_eval_{kind}s")()
+        for value in values
+    ]
+    for kind, value in offers:
+        if lacking := [member for member in _MEMBERS[kind] if not hasattr(value, member)]:
+            raise TypeError(f"the {kind} {value!r} has no {', '.join(lacking)}")
+    if not offers:
+        raise TypeError("it adds nothing. Mark its hooks with @align_eval.hookimpl")
+    return offers

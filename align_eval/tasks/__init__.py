@@ -1,0 +1,14 @@
+"""The built-in tasks: what a model is shown, and which metrics score it."""
+
+from collections.abc import Iterator
+
+from align_eval import hookimpl
+from align_eval.core import Task
+from align_eval.tasks import _shani
+
+__all__: list[str] = []
+
+
+@hookimpl
+def align_eval_tasks() -> Iterator[Task]:
+    yield from _shani.TASKS

@@ -1,0 +1,48 @@
+"""Source data: a pinned URL, a checksum, and a local copy."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from align_eval._storage import cache_dir, file_digest
+from align_eval.core import AlignEvalError
+
+EMBEDDED = Path(__file__).parent / "data"
+"""The stimuli and word lists that were made for this project and ship with it."""
+
+
+def mirror() -> Path | None:
+    folder = os.environ.get("ALIGN_EVAL_DATA_DIR")
+    return Path(folder).expanduser() if folder else None
+
+
+@dataclass(frozen=True)
+class Source:
+    """A published file. `path` is its place in a mirror and in the cache."""
+
+    path: str
+    url: str
+    sha256: str
+
+    def fetch(self) -> Path:
+        """The checked file: from the mirror, else from the cache, else downloaded."""
+        folder = mirror()
+        if folder and (mirrored := folder / self.path).is_file():
+            if file_digest(mirrored) != self.sha256:
+                raise AlignEvalError(
+                    f"{mirrored} does not have the checksum {self.sha256}. Replace it with {self.url}"
+                )
+            return mirrored
+
+        import pooch
+
+        cached = cache_dir() / "data" / self.path
+        pooch.get_logger().setLevel("WARNING")
+        try:
+            return Path(pooch.retrieve(self.url, self.sha256, fname=cached.name, path=cached.parent))
+        except (OSError, ValueError) as error:
+            problem = "it failed its checksum" if type(error) is ValueError else type(error).__name__
+            raise AlignEvalError(
+                f"Could not download {self.path} ({problem}). Get it from {self.url} and save it as "
+                f"{self.path} in the folder that ALIGN_EVAL_DATA_DIR names, or in {cache_dir() / 'data'}."
+            ) from error
