@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from align_eval import hookimpl
 from align_eval.core import Task
-from align_eval.tasks import _shani
+from align_eval.tasks import _shani, _web
 
 __all__: list[str] = []
 
@@ -12,3 +12,4 @@ __all__: list[str] = []
 @hookimpl
 def align_eval_tasks() -> Iterator[Task]:
     yield from _shani.TASKS
+    yield _web.TASK

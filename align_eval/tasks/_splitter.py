@@ -1,0 +1,42 @@
+"""The one rule by which web text becomes sentences. Changing it changes the version of every web task."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+_ABBREVIATIONS = (
+    "Mr",
+    "Mrs",
+    "Ms",
+    "Dr",
+    "Prof",
+    "St",
+    "Mt",
+    "Jr",
+    "Sr",
+    "Rev",
+    "Gen",
+    "Gov",
+    "Sen",
+    "Rep",
+    "vs",
+)
+_OPENERS, _CLOSERS = "\"'“‘([", "\"'”’)]"
+
+_END = rf"[.!?][{re.escape(_CLOSERS)}]*"
+_START = rf"[{re.escape(_OPENERS)}]*[A-Z]"
+# A full stop after a title or a lone letter ("J. Smith", "U.S. Army", "e.g. Paris") ends no sentence.
+_NOT_ABBREVIATED = "".join(rf"(?<!\b{word}\.)" for word in ("(?<!['’])[A-Za-z]", *_ABBREVIATIONS))
+_BOUNDARY = re.compile(rf"([.!?]{_NOT_ABBREVIATED}[{re.escape(_CLOSERS)}]*) (?={_START})")
+_WHOLE = re.compile(rf"{_START}.*{_END}")
+
+
+def sentences(documents: Iterable[str]) -> Iterator[str]:
+    """The distinct sentences of 5 to 60 words with an initial capital and end punctuation, in order."""
+    seen = set()
+    for document in documents:
+        for line in unicodedata.normalize("NFC", document).splitlines():
+            for text in _BOUNDARY.sub("\\1\n", " ".join(line.split())).split("\n"):
+                if 5 <= len(text.split()) <= 60 and _WHOLE.fullmatch(text) and text not in seen:
+                    seen.add(text)
+                    yield text
