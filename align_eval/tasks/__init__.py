@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from align_eval import hookimpl
 from align_eval.core import Task
-from align_eval.tasks import _shani, _web
+from align_eval.tasks import _equivalence, _shani, _web
 
 __all__: list[str] = []
 
@@ -13,3 +13,4 @@ __all__: list[str] = []
 def align_eval_tasks() -> Iterator[Task]:
     yield from _shani.TASKS
     yield _web.TASK
+    yield from _equivalence.TASKS
