@@ -41,7 +41,7 @@ _DETOKENISING = (
 
 
 def words(text: str) -> list[str]:
-    """The words as spelt, without the punctuation around them. `isn't`, `part-time` and `3.5` are one each."""
+    """The words as spelt, without surrounding punctuation. `isn't`, `part-time` and `3.5` are one each."""
     return _WORD.findall(text)
 
 
