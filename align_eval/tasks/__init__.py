@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from align_eval import hookimpl
 from align_eval.core import Task
-from align_eval.tasks import _counterfactual, _equivalence, _shani, _swjn, _web
+from align_eval.tasks import _counterfactual, _equivalence, _shani, _swjn, _user_data, _web
 
 __all__: list[str] = []
 
@@ -16,3 +16,4 @@ def align_eval_tasks() -> Iterator[Task]:
     yield from _equivalence.TASKS
     yield _swjn.TASK
     yield from _counterfactual.TASKS
+    yield from _user_data.TASKS
