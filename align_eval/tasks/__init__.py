@@ -4,7 +4,16 @@ from collections.abc import Iterator
 
 from align_eval import hookimpl
 from align_eval.core import Task
-from align_eval.tasks import _counterfactual, _equivalence, _shani, _swjn, _user_data, _web
+from align_eval.tasks import (
+    _counterfactual,
+    _equivalence,
+    _native,
+    _shani,
+    _shani_translated,
+    _swjn,
+    _user_data,
+    _web,
+)
 
 __all__: list[str] = []
 
@@ -12,6 +21,8 @@ __all__: list[str] = []
 @hookimpl
 def align_eval_tasks() -> Iterator[Task]:
     yield from _shani.TASKS
+    yield from _shani_translated.TASKS
+    yield from _native.TASKS
     yield _web.TASK
     yield from _equivalence.TASKS
     yield _swjn.TASK
