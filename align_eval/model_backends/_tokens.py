@@ -1,0 +1,109 @@
+"""From a stimulus to token ids, and the positions among them that make its vector."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from align_eval.core import Stimulus, Tokens, UsageError
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One stimulus as the model gets it, cut to the model's length."""
+
+    ids: tuple[int, ...]
+    target: Sequence[int]
+    """The positions of the stimulus's own tokens, which make its static vector. Empty if it has none."""
+    pooled: Sequence[int]
+    """The positions whose hidden states are averaged."""
+    excess: int
+
+
+class Tokenizer:
+    """Tokenizes each text once and whole, and finds a span's tokens by their character offsets.
+
+    `tokenizer` is one of transformers', whose padding and truncation are switched off. With `pool_end`, a
+    text with no span is read at the end token that the tokenizer adds, as CLIP reads it.
+    """
+
+    def __init__(self, tokenizer: Any, limit: int | None, *, pool_end: bool = False) -> None:
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            raise UsageError(
+                f"{type(tokenizer).__name__} gives no character offsets, so words cannot be found in its "
+                "tokens. Name one with a tokenizer.json in --model-arg tokenizer=ID."
+            )
+        self.limit = limit
+        self._pool_end = pool_end
+        self._unknown = tokenizer.unk_token_id
+        self._backend = tokenizer.backend_tokenizer
+        self._backend.no_padding()
+        self._backend.no_truncation()
+        self._backend.encode_special_tokens = tokenizer.split_special_tokens
+        if getattr(self._backend.model, "dropout", None):
+            self._backend.model.dropout = None  # BPE dropout would split a word differently each time
+
+    def digest(self) -> str:
+        """Covers the vocabulary, every rule of the tokenizer, and where texts are cut and read."""
+        rules = (self._backend.to_str(), self._backend.encode_special_tokens, self.limit, self._pool_end)
+        return hashlib.sha256("\n".join(map(str, rules)).encode()).hexdigest()
+
+    def rows(self, stimuli: Sequence[Stimulus], *, truncate: bool = True) -> list[Row]:
+        """Each stimulus's tokens. Without `truncate`, a text that does not fit is an error."""
+        texts = list(dict.fromkeys(stimulus.text for stimulus in stimuli))
+        encodings = dict(zip(texts, self._backend.encode_batch(texts), strict=True))
+        rows = [self._row(stimulus, encodings[stimulus.text]) for stimulus in stimuli]
+        for stimulus, row in zip(stimuli, rows, strict=True):
+            if row.excess and not truncate:
+                raise UsageError(
+                    f"The text '{stimulus.text[:40]}...' has {len(row.ids) + row.excess} tokens, and the "
+                    f"model takes {self.limit}. Shorten it, or pass --truncate."
+                )
+        return rows
+
+    def tokenize(self, stimuli: Sequence[Stimulus]) -> list[Tokens]:
+        rows = self.rows(stimuli)
+        pieces = {token: self._backend.id_to_token(token) for token in {t for row in rows for t in row.ids}}
+        return [
+            Tokens(
+                pieces=[pieces[token] for token in row.ids],
+                pooled=row.pooled,
+                unknown=[p for p in row.target if row.ids[p] == self._unknown],
+                excess=row.excess,
+            )
+            for row in rows
+        ]
+
+    def _row(self, stimulus: Stimulus, encoding: Any) -> Row:
+        ids = encoding.ids
+        # Not by id: a special token that is written in the text is a part of the text.
+        own = [position for position, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
+        if not own:
+            return Row(tuple(ids), (), (), 0)
+        start, stop = own[0], own[-1] + 1
+        target = self._overlapping(stimulus, encoding, own) if stimulus.span else own
+        if start and ids[start] == ids[start - 1] != self._unknown:  # the text brings its own start token
+            del ids[start]
+            target, stop = [position - 1 for position in target if position > start], stop - 1
+        excess = max(0, len(ids) - self.limit) if self.limit else 0
+        if excess:
+            del ids[stop - excess : stop]
+            kept = [position for position in target if position < stop - excess]
+            target = [] if stimulus.span and kept != target else kept
+        if self._pool_end and target and not stimulus.span:
+            pooled = [len(ids) - 1]
+        else:
+            pooled = {"mean": target, "first": target[:1], "last": target[-1:]}[stimulus.pooling]
+        return Row(tuple(ids), target, pooled, excess)
+
+    def _overlapping(self, stimulus: Stimulus, encoding: Any, own: list[int]) -> list[int]:
+        assert stimulus.span
+        start, stop = stimulus.span
+        ids, offsets = encoding.ids, encoding.offsets
+        return [
+            position
+            for position in own
+            if stimulus.text[max(start, offsets[position][0]) : min(stop, offsets[position][1])].strip()
+            # A lone word marker is given the offsets of the letter after it.
+            and self._backend.decode([ids[position]], skip_special_tokens=False).strip().strip("▁")
+        ]
