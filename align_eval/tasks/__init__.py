@@ -10,6 +10,7 @@ from align_eval.tasks import (
     _native,
     _shani,
     _shani_translated,
+    _starter,
     _swjn,
     _user_data,
     _web,
@@ -28,3 +29,4 @@ def align_eval_tasks() -> Iterator[Task]:
     yield _swjn.TASK
     yield from _counterfactual.TASKS
     yield from _user_data.TASKS
+    yield from _starter.TASKS
