@@ -11,7 +11,9 @@ from align_eval.tasks import (
     _shani,
     _shani_translated,
     _starter,
+    _streamed,
     _swjn,
+    _tuckute,
     _user_data,
     _web,
 )
@@ -30,3 +32,5 @@ def align_eval_tasks() -> Iterator[Task]:
     yield from _counterfactual.TASKS
     yield from _user_data.TASKS
     yield from _starter.TASKS
+    yield from _streamed.TASKS
+    yield from _tuckute.TASKS

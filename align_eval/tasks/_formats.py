@@ -1,4 +1,4 @@
-"""A user's file or Hugging Face data set as rows of cells. Every cell is text, so `NA` and `007` stay words."""
+"""A user's file or Hugging Face data set as rows of cells. All are text, so `NA` and `007` stay words."""
 
 import csv
 import io

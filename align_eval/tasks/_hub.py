@@ -1,14 +1,16 @@
 """Records streamed through the `datasets` library."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any
 
 from align_eval.core import AlignEvalError
 
 
-def stream(path: str, **arguments: Any) -> Iterator[dict[str, Any]]:
-    """The records of `load_dataset(path, ...)` in order, with class labels by name, fetched as they are read."""
+def stream(path: str, **arguments: Any) -> Generator[dict[str, Any], None, None]:
+    """The records of `load_dataset(path, ...)` in order, fetched as they are read. Labels are by name."""
     import datasets
+
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # else even a local file is reported to a server
 
     # Failures come from HTTP clients, fsspec, pyarrow and `datasets` itself, with no common base class.
     try:

@@ -22,13 +22,14 @@ class Source:
 
     path: str
     url: str
-    sha256: str
+    sha256: str | None
+    """`None` if it is not known. The URL must then name a commit, and the task must check what it reads."""
 
     def fetch(self) -> Path:
         """The checked file: from the mirror, else from the cache, else downloaded."""
         folder = mirror()
         if folder and (mirrored := folder / self.path).is_file():
-            if file_digest(mirrored) != self.sha256:
+            if self.sha256 and file_digest(mirrored) != self.sha256:
                 raise AlignEvalError(
                     f"{mirrored} does not have the checksum {self.sha256}. Replace it with {self.url}"
                 )

@@ -1,32 +1,19 @@
-"""The one rule by which web text becomes sentences. Changing it changes the version of every web task."""
+"""The one rule by which web text becomes sentences."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-_ABBREVIATIONS = (
-    "Mr",
-    "Mrs",
-    "Ms",
-    "Dr",
-    "Prof",
-    "St",
-    "Mt",
-    "Jr",
-    "Sr",
-    "Rev",
-    "Gen",
-    "Gov",
-    "Sen",
-    "Rep",
-    "vs",
-)
+VERSION = 1
+"""Raise it with any change to the rule: it is the web tasks' version, and keys their cached sentences."""
+
+_TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|Rev|Gen|Gov|Sen|Rep|vs"
 _OPENERS, _CLOSERS = "\"'“‘([", "\"'”’)]"
 
 _END = rf"[.!?][{re.escape(_CLOSERS)}]*"
 _START = rf"[{re.escape(_OPENERS)}]*[A-Z]"
 # A full stop after a title or a lone letter ("J. Smith", "U.S. Army", "e.g. Paris") ends no sentence.
-_NOT_ABBREVIATED = "".join(rf"(?<!\b{word}\.)" for word in ("(?<!['’])[A-Za-z]", *_ABBREVIATIONS))
+_NOT_ABBREVIATED = "".join(rf"(?<!\b{word}\.)" for word in ("(?<!['’])[A-Za-z]", *_TITLES.split("|")))
 _BOUNDARY = re.compile(rf"([.!?]{_NOT_ABBREVIATED}[{re.escape(_CLOSERS)}]*) (?={_START})")
 _WHOLE = re.compile(rf"{_START}.*{_END}")
 

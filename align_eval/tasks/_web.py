@@ -7,7 +7,7 @@ from align_eval.core import Request, Sentences
 from align_eval.tasks._families import corpus, corpus_task
 from align_eval.tasks._sampling import shuffled
 from align_eval.tasks._sources import Source
-from align_eval.tasks._splitter import sentences
+from align_eval.tasks._splitter import VERSION, sentences
 
 _DCLM_ANNOTATED = Source(
     "dclm_annotated/majority_data.jsonl",
@@ -45,6 +45,7 @@ TASK = corpus_task(
     name="nwrsa_web",
     description="10,000 web sentences from DCLM's annotated documents and the English Web Treebank",
     load=_load,
+    version=VERSION,
     citation="Li et al. (2024), DataComp-LM, NeurIPS. "
     "Silveira et al. (2014), A gold standard dependency corpus for English, LREC.",
     licence="DCLM repository: MIT. Treebank: CC BY-SA 4.0. The texts keep their authors' copyright",
