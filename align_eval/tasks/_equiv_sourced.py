@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from align_eval.tasks import _equivalence_rules as rules
@@ -28,7 +28,7 @@ def task_groups() -> list[tuple[str, list[str]]]:
     splits = json.loads(_CLINC.fetch().read_bytes())
     intents = defaultdict(list)
     for text, intent in splits["train"] + splits["val"] + splits["test"]:
-        intents[intent].append(text)
+        intents[intent].append(" ".join(text.split()))
     return choose("task", intents, size=50)
 
 
@@ -37,7 +37,7 @@ def discourse_groups() -> list[tuple[str, list[str]]]:
     for row in json.loads(_ABSTRACT.fetch().read_bytes()):
         # A caption in capitals, or of several sentences, would stand out in its group for that alone.
         if not row["caption"].isupper() and not re.search(r"[.!?]\s+\w", row["caption"]):
-            scenes[row["image_id"]].append(row["caption"])
+            scenes[row["image_id"]].append(" ".join(row["caption"].split()))
     return choose("discourse", scenes, size=40)
 
 
@@ -45,7 +45,7 @@ def choose(kind: str, pools: Mapping[str, Sequence[str]], size: int) -> list[tup
     """An anchor and `size` neighbours from each of the first pools, in seeded order, that pass the rules."""
     chosen: dict[str, tuple[str, list[str]]] = {}
     for name in shuffled(pools, kind):
-        texts = _admissible(kind, shuffled(pools[name], name))
+        texts = list(rules.admissible(kind, shuffled(pools[name], name)))
         # Scenes can be alike, so two of them may hold the same caption. No two may have it as their anchor.
         anchor = next((text for text in texts if rules.wording(text) not in chosen), "")
         neighbours = [text for text in texts if text != anchor][:size]
@@ -54,16 +54,3 @@ def choose(kind: str, pools: Mapping[str, Sequence[str]], size: int) -> list[tup
         if len(chosen) == _GROUPS:
             break
     return list(chosen.values())
-
-
-def _admissible(kind: str, texts: Sequence[str]) -> list[str]:
-    """The texts that are of a fit length, and neither repeat an earlier one nor overuse its opening."""
-    kept: dict[str, str] = {}
-    openings: Counter[str] = Counter()
-    for text in texts:
-        wording, opening = rules.wording(text), rules.opening(text)
-        fresh = wording not in kept and openings[opening] < rules.MAX_PER_OPENING
-        if fresh and not rules.sentence_violations(kind, text):
-            kept[wording] = " ".join(text.split())
-            openings[opening] += 1
-    return list(kept.values())

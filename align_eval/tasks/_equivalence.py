@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from align_eval.core import Request, Sentences
-from align_eval.tasks import _equiv_sourced, _families
+from align_eval.tasks import _equiv_semantic, _equiv_sourced, _families
 from align_eval.tasks._sampling import shuffled
 
 
@@ -20,8 +20,14 @@ def _load(build: Callable[[], list[tuple[str, list[str]]]], request: Request) ->
 
 _DESIGN = "Design from Wu & Khosla, section 3.2."
 _task = partial(_families.groups_task, group="equivalence")
+_written = partial(_task, citation=_DESIGN, licence="MIT", authorship="model-written")
 
 TASKS = (
+    _written(
+        name="equiv_semantic",
+        description="150 propositions, each worded in 50 ways",
+        load=partial(_load, _equiv_semantic.groups),
+    ),
     _task(
         name="equiv_discourse",
         description="150 scenes, each described in 40 ways",

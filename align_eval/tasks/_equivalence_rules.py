@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from align_eval.tasks._text import content_words, words
 
@@ -60,3 +60,15 @@ def violations(kind: str, anchor: str, neighbours: Sequence[str]) -> list[str]:
         reused = used & {word.lower() for word in content_words(anchor)}
         found += [f"a neighbour reuses the anchor's word '{word}'" for word in sorted(reused)]
     return found
+
+
+def admissible(kind: str, texts: Iterable[str]) -> Iterator[str]:
+    """The texts that pass on their own, and neither repeat an earlier one nor overuse its opening."""
+    seen: set[str] = set()
+    openings: Counter[str] = Counter()
+    for text in texts:
+        fresh = wording(text) not in seen and openings[opening(text)] < MAX_PER_OPENING
+        if fresh and not sentence_violations(kind, text):
+            seen.add(wording(text))
+            openings[opening(text)] += 1
+            yield text
