@@ -48,6 +48,9 @@ class Tokenizer:
         rules = (self._backend.to_str(), self._backend.encode_special_tokens, self.limit, self._pool_end)
         return hashlib.sha256("\n".join(map(str, rules)).encode()).hexdigest()
 
+    def vocabulary(self) -> set[str]:
+        return set(self._backend.get_vocab())
+
     def rows(self, stimuli: Sequence[Stimulus], *, truncate: bool = True) -> list[Row]:
         """Each stimulus's tokens. Without `truncate`, a text that does not fit is an error."""
         texts = list(dict.fromkeys(stimulus.text for stimulus in stimuli))

@@ -37,6 +37,9 @@ class Transformer(ABC):
     def tokenize(self, stimuli: Sequence[Stimulus]) -> Sequence[Tokens]:
         return self.tokenizer.tokenize(stimuli)
 
+    def vocabulary(self) -> set[str]:
+        return self.tokenizer.vocabulary()
+
     def encode(
         self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]
     ) -> Mapping[Layer, Array | Sequence[Array | None]]:
