@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from align_eval.core import Request, Sentences
-from align_eval.tasks import _equiv_semantic, _equiv_sourced, _families
+from align_eval.tasks import _equiv_entity, _equiv_semantic, _equiv_sourced, _equiv_syntactic, _families
 from align_eval.tasks._sampling import shuffled
 
 
@@ -27,6 +27,16 @@ TASKS = (
         name="equiv_semantic",
         description="150 propositions, each worded in 50 ways",
         load=partial(_load, _equiv_semantic.groups),
+    ),
+    _written(
+        name="equiv_syntactic",
+        description="150 syntactic frames, each filled with 50 sets of words",
+        load=partial(_load, _equiv_syntactic.groups),
+    ),
+    _written(
+        name="equiv_entity",
+        description="150 relations, each among 50 sets of entities",
+        load=partial(_load, _equiv_entity.groups),
     ),
     _task(
         name="equiv_discourse",
