@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import logging
+import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -40,12 +41,14 @@ class Grid:
     rows: Iterator[Row]
     sheet: str = ""
     separator: str = ""
+    keyed: bool = False
+    """The first row is the header and no other can be, as when it is made from JSON keys."""
 
 
 def grids(path: str, options: Options, line_column: str = "") -> list[Grid]:
     """The ways to read `path`. With `line_column`, a .txt file that has no header holds just that column."""
     if path.startswith("hf://"):
-        return [Grid(_json_rows(_hub_lines(path.removeprefix("hf://"), options), "row", path))]
+        return [Grid(_json_rows(_hub_lines(path.removeprefix("hf://"), options), "row", path), keyed=True)]
     file, suffix = Path(path), Path(path).suffix.lower()
     try:
         if not file.is_file():
@@ -63,11 +66,12 @@ def grids(path: str, options: Options, line_column: str = "") -> list[Grid]:
 
     text = _decode(data, options["encoding"], path)
     if "json" in suffix:
-        return [Grid(_json_rows(_lines(text), "line", path))]
+        return [Grid(_json_rows(_lines(text), "line", path), keyed=True)]
     if suffix == ".txt" and line_column:
-        first_line = next(_lines(text.lstrip()), "")
-        if line_column.lower() not in (cell.strip(' "\n').lower() for cell in first_line.split("\t")):
-            return [Grid(_line_rows(text, line_column))]
+        # In a sentence, unlike a header, a space follows each comma.
+        first_cells = re.split("\t|[,;](?! )", next(_lines(text.lstrip()), "").lower())
+        if line_column not in (cell.strip(' "\n') for cell in first_cells):
+            return [Grid(_line_rows(text, line_column), keyed=True)]
     separators = (_NO_SEPARATOR, ",", ";", "\t")
     return [Grid(_split_rows(text, mark, options["quotes"]), separator=mark) for mark in separators]
 
@@ -96,8 +100,8 @@ def _decode(data: bytes, encoding: str, path: str) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(
-            f"{path}, line {line}: the text is not {encoding.removesuffix('-sig')}. Save it as UTF-8, or name "
-            'its encoding, as in --task-arg encoding=cp1252 (Excel\'s "Unicode Text" is utf-16).'
+            f"{path}, line {line}: the text is not {encoding.removesuffix('-sig')}. Save it as UTF-8, or "
+            'name its encoding, as in --task-arg encoding=cp1252 (Excel\'s "Unicode Text" is utf-16).'
         ) from error
 
 
@@ -167,26 +171,33 @@ def _json_cell(value: Any) -> str:
 
 
 def _hub_lines(name: str, options: Options) -> list[str]:
-    """A data set as JSON Lines. The last copy is kept for when the Hub cannot be reached."""
-    key = [name, options["config"], options["split"]]
-    repository, _, revision = (name, "", "") if Path(name).is_dir() else name.partition("@")
+    """A data set as JSON Lines. The last copy from the Hub is kept for when it cannot be reached."""
+    local = bool(name) and Path(name).is_dir()
+    repository, _, revision = name.removeprefix("datasets/").partition("@")
+    if local:
+        repository, revision = str(Path(name).absolute()), ""
+    elif not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repository):
+        raise UsageError(f"hf://{name} is neither hf://OWNER/NAME, with an optional @REVISION, nor a folder.")
+    arguments = {"name": options["config"] or None, "split": options["split"], "revision": revision or None}
+    key = [repository, arguments]
     lines, size = [], 0
     try:
-        records = stream(repository, name=options["config"] or None, split=key[2], revision=revision or None)
-        for record in limited(records, f"hf://{name}"):
+        for record in limited(stream(repository, **arguments), f"hf://{name}"):
             lines.append(json.dumps(record, default=lambda value: [type(value).__name__]))
-            _check_size(size := size + len(lines[-1]), f"hf://{name}")
+            size += len(lines[-1])
+            _check_size(size, f"hf://{name}")
     except UsageError:
         raise
     except AlignEvalError as error:
-        if (kept := recall("hub", key)) is None:
+        if local or (kept := recall("hub", key)) is None:
             raise UsageError(
                 f"Could not read the data set {name} ({error}). Check its name, and the options config and "
                 "split. To run offline, first run `align-eval fetch` with a connection."
             ) from error
         logging.getLogger("align_eval").warning(f"Using the cached copy of the data set {name} ({error}).")
         return kept
-    remember("hub", key, lines)
+    if not local:
+        remember("hub", key, lines)
     return lines
 
 

@@ -36,9 +36,9 @@ class _Corpus:
                 texts = self._draw(url)
             except AlignEvalError as error:
                 raise AlignEvalError(
-                    f"Could not stream {self.repository} from the Hugging Face Hub ({error}). Run `align-eval "
-                    f"fetch` where the Hub can be reached, or get {self.shard} and name it with --task-arg "
-                    "shard=PATH. The task nwrsa_web has web sentences that do not need the Hub."
+                    f"Could not stream {self.repository} from the Hugging Face Hub ({error}). Run "
+                    f"`align-eval fetch` where the Hub can be reached, or get {self.shard} and name it with "
+                    "--task-arg shard=PATH. The task nwrsa_web has web sentences that do not need the Hub."
                 ) from error
             remember("corpora", key, texts)
         return corpus(texts, notes={"source": url})

@@ -1,4 +1,4 @@
-"""The table in a user's file: finding its header and columns, and reading cells as words, labels and numbers."""
+"""The table in a user's file: finding its header, and reading cells as words, labels and numbers."""
 
 import logging
 import math
@@ -16,7 +16,7 @@ MAX_CHARACTERS = 10_000
 _HEADER_WITHIN = 50
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
-_SPREADSHEET_ERRORS = ("#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!")
+_DEBRIS = ("#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "```")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -61,7 +61,7 @@ class Table:
 
         self._rows = []
         for row in limited(grid.rows, self._path):
-            if fault := row.fault or self._misfit(row.cells, folded):
+            if fault := row.fault or ("" if grid.keyed else self._misfit(row.cells, folded)):
                 self._problems[fault].append(row.origin)
             else:
                 self._rows.append(row)
@@ -111,13 +111,13 @@ class Table:
                 self.refuse(row, f"{role} {cause}", word)
             elif len(word) > MAX_CHARACTERS:
                 self.refuse(row, f"{role} is longer than {MAX_CHARACTERS:,} characters, which is the limit")
-            elif word in _SPREADSHEET_ERRORS:
-                self.refuse(row, f"{role} is a spreadsheet's error message", word)
+            elif word in _DEBRIS:
+                self.refuse(row, f"{role} is a spreadsheet's error message or a code fence", word)
             elif _CONTROL.search(word):
                 self.refuse(row, f"{role} holds a control character. Remove it, or check the encoding", word)
             elif re.search("[\t\r\n]", cell.strip()):
                 self.warn(row, f"{role} holds a tab or line break, which is read as a space", word)
-            elif "\ufffd" in word or word in ("#N/A", "```"):
+            elif "\ufffd" in word or word == "#N/A":
                 self.warn(row, f"{role} looks damaged, and is read as it stands", word)
         return words
 
@@ -162,7 +162,7 @@ class Table:
         self._dropped.add(row)
 
     def drop_repeats(self, *columns: Sequence[Hashable]) -> None:
-        """Keep the first of the rows that agree in these columns. A copy would be its own nearest neighbour."""
+        """Keep the first of the rows that agree in these columns: copies inflate every score."""
         seen = set()
         for row, key in enumerate(zip(*columns, strict=True)):
             if key in seen and row not in self._dropped:
@@ -174,7 +174,7 @@ class Table:
         return [value for row, value in enumerate(column) if row not in self._dropped]
 
     def finish(self) -> dict[str, Any]:
-        """Raise every problem, or log the warnings and return the kept rows' `origins` and other `columns`."""
+        """Raise every problem, or log the warnings and return the kept rows' `origins` and `columns`."""
         if self._problems:
             count = sum(map(len, self._problems.values()))
             lines = (f"\n  {_listed(places, 20)}: {cause}." for cause, places in self._problems.items())
@@ -192,7 +192,7 @@ def _find_header(candidates: list[Grid], needed: dict[str, str], path: str) -> t
     wanted = set(needed.values())
     found, misses = [], []
     for grid in candidates:
-        for depth, row in enumerate(islice(grid.rows, _HEADER_WITHIN)):
+        for depth, row in enumerate(islice(grid.rows, 1 if grid.keyed else _HEADER_WITHIN)):
             missing = wanted - set(map(_fold, row.cells))
             if not missing:
                 found.append((depth, grid, row))
@@ -209,8 +209,8 @@ def _find_header(candidates: list[Grid], needed: dict[str, str], path: str) -> t
     missing, _, row = min(misses, key=lambda miss: (len(miss[0]), miss[1], -len(miss[2].cells)))
     roles = [role for role, name in needed.items() if name in missing]
     raise UsageError(
-        f"{path} has no column named {' or '.join(repr(needed[role]) for role in roles)}. The likeliest header "
-        f"({row.origin}) holds: {row.fault or _listed([_excerpt(cell) for cell in row.cells], 20)}. "
+        f"{path} has no column named {' or '.join(repr(needed[role]) for role in roles)}. The likeliest "
+        f"header ({row.origin}) holds: {row.fault or _listed([_excerpt(cell) for cell in row.cells], 20)}. "
         f"Add or correct the header, or set {' '.join(f'--task-arg {role}_column=NAME' for role in roles)}."
     )
 

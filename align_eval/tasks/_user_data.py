@@ -26,7 +26,8 @@ def _load_concepts(request: Request) -> Norms:
     first: dict[tuple[str, str], float] = {}
     for row, rating in enumerate(ratings):
         earlier = first.setdefault((items[row], categories[row]), rating)
-        if earlier != rating and not (math.isnan(earlier) and math.isnan(rating)):
+        agree = earlier == rating or (math.isnan(earlier) and math.isnan(rating))
+        if items[row] and not agree:
             table.refuse(
                 row, "item has another rating in the same category. Keep one, or their mean", items[row]
             )
@@ -51,6 +52,8 @@ def _load_concepts(request: Request) -> Norms:
 def _load_corpus(request: Request) -> Sentences:
     table = Table(request, ["text"])
     texts = table.words("text")
+    if table.extras and texts and texts[-1].lower().rstrip("s:") in ("total", "grand total"):
+        table.refuse(len(texts) - 1, "this looks like a row of totals. Delete it", texts[-1])
     table.drop_repeats(texts)
     return corpus(table.kept(texts), **table.finish())
 
@@ -80,12 +83,12 @@ def _load_groups(request: Request) -> Sentences:
 
 
 def _anchors(table: Table, names: list[str], texts: list[str]) -> dict[str, str]:
-    """Each group's anchor, from a column that marks its row or holds its text. It is never its own neighbour."""
+    """Each group's anchor, from a column that marks its row or holds its text. It is not a neighbour."""
     cells = table.words("anchor", blank_ok=True)
     marks = [cell.lower() in _MARKS for cell in cells]
     by_mark = 2 * sum(marks) >= sum(map(bool, cells))
     for row, cell in enumerate(cells):
-        if cell and marks[row] != by_mark:
+        if cell and (marks[row] != by_mark or (cell.isdigit() and not marks[row])):
             table.refuse(row, "anchor must hold either true and false, or sentences, but not both", cell)
     if by_mark:
         cells = [text if cell.lower() in _YES else "" for text, cell in zip(texts, cells, strict=True)]
