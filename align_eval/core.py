@@ -313,6 +313,8 @@ class Concepts:
     seed: int = 0
     options: Options = field(default_factory=dict)
     """The task's options."""
+    whole: bool = True
+    """False on a half or a permutation, where only values are kept, so that costly details can be left out."""
     explain: bool = False
     """Whether to fill in `Score.samples`."""
 

@@ -1,0 +1,85 @@
+"""What the metrics share: checking arrays, centring, correlating, and declaring a metric."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from align_eval.core import Array, Concepts, Invariance, Pair, Representation, Score, Undefined, UsageError
+
+NOISE = 1e-5
+"""The relative difference that float32 inference leaves between two computations of one vector."""
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A function of a sample, as a `Metric`. Its docstring becomes the metric's."""
+
+    name: str
+    takes: type[Pair] | type[Concepts]
+    function: Callable[[Any], float | Iterable[Score]]
+    invariances: Collection[Invariance] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "__doc__", self.function.__doc__)
+
+    def score(self, sample: Any, /) -> float | Iterable[Score]:
+        return self.function(sample)
+
+
+def as_matrix(vectors: ArrayLike) -> Array:
+    matrix = np.asarray(vectors, dtype=np.float64)
+    if matrix.ndim != 2:
+        raise UsageError(f"Expected a matrix of items x width, but the shape is {matrix.shape}.")
+    if not np.isfinite(matrix).all():
+        raise UsageError("The vectors hold NaN or infinity.")
+    return matrix
+
+
+def as_pair(a: ArrayLike, b: ArrayLike, b_perturbed: ArrayLike | None = None) -> Pair:
+    first, second = Representation(as_matrix(a)), Representation(as_matrix(b))
+    if len(first.vectors) != len(second.vectors):
+        raise UsageError(f"a has {len(first.vectors)} items and b has {len(second.vectors)}.")
+    if b_perturbed is None:
+        return Pair(first, second)
+    perturbed = as_matrix(b_perturbed)
+    if perturbed.shape != second.vectors.shape:
+        raise UsageError(f"b has the shape {second.vectors.shape} and b_perturbed {perturbed.shape}.")
+    return Pair(first, Representation(perturbed), b_intact=second)
+
+
+def require_items(vectors: Array, least: int) -> None:
+    if len(vectors) < least:
+        raise Undefined(f"{len(vectors)} items are too few; this score needs {least}")
+
+
+def centred(vectors: Array) -> Array:
+    """The vectors less their mean, in float64."""
+    deviations = vectors - vectors.mean(axis=0, dtype=np.float64)
+    if np.linalg.norm(deviations) <= NOISE * np.linalg.norm(vectors.astype(np.float64, copy=False)):
+        raise Undefined("all the vectors are the same, up to rounding")
+    return deviations
+
+
+def unit_length(vectors: Array) -> Array:
+    vectors = vectors.astype(np.float64, copy=False)
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+    if (lengths == 0).any():
+        raise Undefined("a vector is zero, so it has no direction")
+    return vectors / lengths
+
+
+def pearson(x: Array, y: Array) -> float:
+    """The correlation over all entries."""
+    x, y = x.ravel() - x.mean(), y.ravel() - y.mean()
+    if not (scale := np.linalg.norm(x) * np.linalg.norm(y)):
+        raise Undefined("one side of the correlation is constant")
+    return float(np.clip(x @ y / scale, -1, 1))
+
+
+def average_ranks(values: Array) -> Array:
+    """As `scipy.stats.rankdata`, whose import would double the start-up time of a run."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts - 1) / 2)[which]

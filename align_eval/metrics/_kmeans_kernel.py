@@ -1,0 +1,94 @@
+"""The compiled loops behind `_kmeans.py`: greedy k-means++ and Lloyd's iterations on a Gram matrix."""
+
+import numpy as np
+from numba import njit
+
+from align_eval.core import Array
+
+_MOST_ITERATIONS = 300
+_BETTER = 1 - 1e-10
+"""A later choice must win by more than rounding, so that exact ties fall alike on any number of threads."""
+
+_compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+
+
+@_compiled
+def _seed_centres(gram: Array, squares: Array, k: int, trials: int, draws: Array) -> Array:
+    n = len(gram)
+    centres = np.empty(k, np.int64)
+    centres[0] = int(draws[0] * n)
+    nearest = np.maximum(squares + squares[centres[0]] - 2 * gram[centres[0]], 0)
+    for c in range(1, k):
+        cumulative = np.cumsum(nearest)
+        least = 1e300
+        for draw in draws[1 + (c - 1) * trials : 1 + c * trials]:
+            candidate = min(int(np.searchsorted(cumulative, draw * cumulative[-1])), n - 1)
+            row, potential = gram[candidate], 0.0
+            for i in range(n):
+                potential += min(nearest[i], squares[i] + squares[candidate] - 2 * row[i])
+            if potential < least * _BETTER:
+                centres[c], least = candidate, potential
+        row = gram[centres[c]]
+        for i in range(n):
+            nearest[i] = max(min(nearest[i], squares[i] + squares[centres[c]] - 2 * row[i]), 0)
+    return centres
+
+
+@_compiled
+def _assign(products: Array, sizes: Array, members: Array, squares: Array) -> tuple[Array, Array]:
+    """Each item's nearest centre and squared distance. `products[c, i]` sums item i's with c's members."""
+    n = len(squares)
+    lengths = np.zeros(len(sizes))
+    for i in range(n):
+        if members[i] >= 0:
+            lengths[members[i]] += products[members[i], i]
+    labels, distances = np.zeros(n, np.int64), np.full(n, 1e300)
+    for c in range(len(sizes)):
+        if sizes[c]:
+            row, length, factor = products[c], lengths[c] / sizes[c] ** 2, 2 / sizes[c]
+            for i in range(n):
+                distance = max(squares[i] + length - factor * row[i], 0)
+                closer = distance < distances[i] * _BETTER
+                labels[i] = c if closer else labels[i]
+                distances[i] = distance if closer else distances[i]
+    return labels, distances
+
+
+@_compiled
+def _lloyd(gram: Array, squares: Array, centres: Array) -> tuple[Array, float]:
+    n, k = len(gram), len(centres)
+    products, sizes = np.zeros((k, n)), np.zeros(k)
+    members, labels, distances = np.full(n, -1), np.full(n, -1), np.zeros(n)
+    for c in range(k):
+        labels[centres[c]] = c
+    for _ in range(_MOST_ITERATIONS):
+        moved = np.flatnonzero(labels != members)
+        if not len(moved):
+            break
+        for i in moved:
+            for cluster, sign in ((members[i], -1.0), (labels[i], 1.0)):
+                if cluster >= 0:
+                    sizes[cluster] += sign
+                    row, own = products[cluster], gram[i]
+                    for j in range(n):
+                        row[j] += sign * own[j]
+        members = labels
+        labels, distances = _assign(products, sizes, members, squares)
+        # An emptied cluster restarts from the item that lies farthest from its centre.
+        for c in np.flatnonzero(np.bincount(labels, minlength=k) == 0):
+            farthest = np.argmax(distances)
+            if distances[farthest] > 1e-10 * squares[farthest]:
+                labels[farthest], distances[farthest] = c, 0.0
+    return labels, distances.sum()
+
+
+@_compiled
+def best_partition(gram: Array, k: int, trials: int, draws: Array) -> Array:
+    """The partition of least inertia, from one start for each row of uniform `draws`."""
+    squares = np.diag(gram).copy()
+    best, least = np.zeros(len(gram), np.int64), 1e300
+    for start in draws:
+        labels, inertia = _lloyd(gram, squares, _seed_centres(gram, squares, k, trials, start))
+        if inertia < least * _BETTER:
+            best, least = labels, inertia
+    return best

@@ -1,0 +1,59 @@
+"""The compiled loops behind `_rdm.py`."""
+
+import numpy as np
+from numba import njit
+
+from align_eval.core import Array
+
+
+@njit(nogil=True, cache=True, inline="always")
+def _position(i: int, j: int, n: int) -> int:
+    """Where the pair i < j stands in row order."""
+    return i * (2 * n - i - 3) // 2 + j - 1
+
+
+@njit(nogil=True, cache=True)
+def pack(correlations: Array, start: int, steps: int, keys: Array) -> None:
+    """Write the keys of a block that begins at row and column `start` and runs to the last column."""
+    n = start + correlations.shape[1]
+    for row in range(len(correlations)):
+        i = start + row
+        source, target = correlations[row, row + 1 :], keys[_position(i, i + 1, n) :]
+        for step in range(len(source)):
+            target[step] = np.int64(np.rint((1 - source[step]) * steps)) << 32 | i << 16 | (i + 1 + step)
+
+
+@njit(nogil=True, cache=True)
+def unpack(keys: Array, n: int) -> tuple[Array, Array, Array]:
+    """Distance, doubled rank and reach of every pair, from the sorted keys."""
+    distance, rank = np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint32)
+    reach = np.empty(len(keys), np.uint16)
+    # Sorted pairs meet each item's neighbours nearest first, so counting them ranks the neighbours too.
+    met = np.zeros(n, np.uint16)
+    first = 0
+    while first < len(keys):
+        steps = keys[first] >> 32
+        last = first
+        while last + 1 < len(keys) and keys[last + 1] >> 32 == steps:
+            last += 1
+        for tied in range(first, last + 1):
+            i, j = keys[tied] >> 16 & 0xFFFF, keys[tied] & 0xFFFF
+            met[i] += 1
+            met[j] += 1
+            at = _position(i, j, n)
+            distance[at], rank[at], reach[at] = steps, first + last, min(met[i], met[j])
+        first = last + 1
+    return distance, rank, reach
+
+
+@njit(nogil=True, cache=True, fastmath=True)
+def rank_products(rank_a: Array, rank_b: Array) -> tuple[float, float, float]:
+    """The sums of u^2, v^2 and uv, for doubled ranks less their mean."""
+    mean = len(rank_a) - 1.0
+    uu = vv = uv = 0.0
+    for p in range(len(rank_a)):
+        u, v = rank_a[p] - mean, rank_b[p] - mean
+        uu += u * u
+        vv += v * v
+        uv += u * v
+    return uu, vv, uv

@@ -1,0 +1,142 @@
+import numpy as np
+import pytest
+from scipy.stats import entropy, spearmanr
+from sklearn import metrics as sklearn_metrics
+from sklearn.cluster import KMeans
+from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
+
+from align_eval.core import Concepts, Representation, Undefined
+from align_eval.metrics import align_eval_metrics, l_objective
+from align_eval.metrics._kmeans import kmeans
+from align_eval.metrics._l_objective import cluster_entropy
+from align_eval.metrics._typicality import spearman
+
+METRICS = {metric.name: metric for metric in align_eval_metrics()}
+
+
+def concepts(n=120, k=6, width=20, spread=2.0, **fields):
+    rng = np.random.default_rng(n)
+    names, labels = rng.normal(size=(k, width)), np.arange(n) % k
+    atypical = rng.uniform(0.5, 1.5, n)
+    vectors = names[labels] + spread * atypical[:, None] * rng.normal(size=(n, width))
+    rated = np.column_stack([np.arange(n), labels])
+    fields = {"items": Representation(vectors), "labels": labels, "names": names, "k": k} | fields
+    return Concepts(rated=rated, typicality=-atypical.round(1), **fields)
+
+
+def values(name, sample):
+    return [score.value for score in METRICS[name].score(sample)]
+
+
+def fit(x, k, seed):
+    return KMeans(k, n_init=10, random_state=seed).fit_predict(x)
+
+
+@pytest.mark.parametrize(("n", "k", "width"), [(48, 8, 768), (300, 10, 64), (450, 18, 300), (200, 50, 5)])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_kmeans_finds_scikit_learns_partition(n, k, width, seed):
+    model = concepts(n, k, width).items
+    ours, theirs = kmeans(model, False, k, seed), fit(model.vectors, k, seed)
+    assert sklearn_metrics.adjusted_rand_score(ours, theirs) == 1
+
+
+def test_kmeans_copes_with_fewer_distinct_points_than_clusters():
+    truth = np.arange(30) % 3
+    found = kmeans(Representation(np.eye(3)[truth]), False, 5, 0)
+    assert sklearn_metrics.adjusted_rand_score(truth, found) == 1
+
+
+def test_ami_is_the_same_on_one_and_two_threads():
+    found = []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            found.append(values("ami", concepts(400, 10, 256, spread=6)))
+    assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("unit", [False, True])
+def test_clustering_scores_are_means_over_three_seeds(unit):
+    sample = concepts(seed=5, unit_length=unit)
+    x = normalize(sample.items.vectors) if unit else sample.items.vectors
+    found = [fit(x, 6, seed) for seed in (5, 6, 7)]
+    for name, measure in [
+        ("ami", sklearn_metrics.adjusted_mutual_info_score),
+        ("nmi", sklearn_metrics.normalized_mutual_info_score),
+        ("ari", sklearn_metrics.adjusted_rand_score),
+    ]:
+        (score,) = METRICS[name].score(sample)
+        expected = [measure(sample.labels, clusters) for clusters in found]
+        assert score.value == pytest.approx(np.mean(expected))
+        assert score.details["seed_sd"] == pytest.approx(np.std(expected, ddof=1))
+    silhouettes = [sklearn_metrics.silhouette_score(x, labels) for labels in (*found, sample.labels)]
+    assert values("silhouette", sample) == pytest.approx([np.mean(silhouettes[:3]), silhouettes[3]])
+    objectives = [l_objective(x, labels) for labels in (sample.labels, *found)]
+    assert values("l_objective", sample) == pytest.approx([objectives[0], np.mean(objectives[1:])])
+
+
+@pytest.mark.parametrize("labels", [np.zeros(120, int), np.arange(120)])
+def test_one_category_or_one_item_a_category_has_no_ami(labels):
+    with pytest.raises(Undefined):
+        values("ami", concepts(labels=labels))
+
+
+def test_spearman_averages_ties_and_leaves_out_what_is_missing():
+    found = spearman(np.array([1, 2, 2, 3, 5, np.nan]), np.array([2, 1, 4, 4, 9, 7.0]))
+    assert found == pytest.approx(0.763158, abs=1e-6)
+
+
+def test_the_three_forms_of_typicality():
+    sample = concepts()
+    x, labels, ratings = sample.items.vectors, sample.labels, sample.typicality
+    centroids = np.array([x[labels == c].mean(axis=0) for c in range(6)])
+    to_name, to_centroid = (
+        cosine_similarity(x, p)[np.arange(120), labels] for p in (sample.names, centroids)
+    )
+    within = np.mean([spearmanr(ratings[labels == c], to_name[labels == c])[0] for c in range(6)])
+    expected = [spearmanr(ratings, to_name)[0], spearmanr(ratings, to_centroid)[0], within]
+    assert values("typicality_rho", sample) == pytest.approx(expected)
+
+
+def test_without_names_only_the_centroid_form_has_a_value():
+    plain, centroid, _ = METRICS["typicality_rho"].score(concepts(names=np.full((6, 20), np.nan)))
+    assert (plain.value, plain.n) == (None, 0)
+    assert "names" in plain.reason
+    assert centroid.value > 0
+
+
+def test_appendix_ps_two_extremes_of_l():
+    x = concepts().items.vectors
+    assert l_objective(x, np.arange(120), beta=3) == pytest.approx(np.log2(120), abs=1e-12)
+    assert l_objective(x, ["all"] * 120, beta=3) == pytest.approx(3 * x.var(axis=0).sum(), abs=1e-10)
+
+
+def test_l_by_hand():
+    # Clusters of 2 and 1: complexity is H(2/3, 1/3), and two items lie 1 from their centroid.
+    expected = entropy([2, 1], base=2) + 0.5 * 2 / 3
+    assert l_objective([[0, 0], [2, 0], [9, 9]], ["a", "a", "b"], beta=0.5) == pytest.approx(expected)
+
+
+def test_the_frontier_sweeps_k_and_beta():
+    scores = METRICS["l_objective"].score(concepts(n=40, options={"frontier": True, "betas": (0.5, 2.0)}))
+    swept = {(s.params["k"], s.params["beta"]): s for s in scores if s.params["partition"] == "kmeans"}
+    assert set(swept) == {(k, beta) for k in range(2, 40) for beta in (0.5, 2.0)}
+    assert swept[2, 2.0].details["distortion"] > swept[30, 2.0].details["distortion"]
+    assert swept[9, 2.0].value - swept[9, 0.5].value == pytest.approx(
+        1.5 * swept[9, 2.0].details["distortion"]
+    )
+
+
+def test_cluster_entropy_is_zero_for_parallel_and_log_n_for_orthogonal_vectors():
+    x = np.vstack([np.outer([1, 2, 3], np.ones(8)), 5 * np.eye(8)])
+    assert cluster_entropy(x, np.repeat([0, 1], [3, 8])) == pytest.approx((0 + 3) / 2)
+
+
+def test_sparsity_at_its_known_values():
+    def score(name, vectors):
+        return METRICS[name].score(concepts(items=Representation(vectors)))
+
+    assert score("effective_rank", np.eye(10)) == pytest.approx(9)
+    assert (score("gini", np.eye(10)), score("hoyer", np.eye(10))) == pytest.approx((0.9, 1))
+    assert (score("gini", -np.ones((3, 10))), score("hoyer", np.ones((3, 10)))) == pytest.approx((0, 0))

@@ -1,0 +1,83 @@
+"""The papers' formulas, written literally in float64 with numpy and scipy. Nothing here imports the product."""
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist, squareform
+from scipy.stats import rankdata, spearmanr
+
+SETTINGS = [{"weights": "knn", "k_prop": k} for k in (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)] + [
+    {"weights": weights, "tau": tau} for weights in ("geomean", "max") for tau in (0.01, 0.03, 0.1, 0.3, 1.0)
+]
+
+
+def distances(x):
+    x = np.asarray(x, float)
+    return pdist(x - x.mean(axis=0), "correlation").round(12)  # rounding keeps exact ties tied
+
+
+def rsa(a, b):
+    return spearmanr(distances(a), distances(b)).statistic
+
+
+def _neighbour_order(d):
+    square = squareform(d)
+    np.fill_diagonal(square, np.inf)
+    return np.argsort(square, axis=1, kind="stable")
+
+
+def nw_rsa(a, b, settings=SETTINGS):
+    """Equations 1 and 2, for each setting."""
+    n = len(a)
+    da, db = distances(a), distances(b)
+    u, v = rankdata(da), rankdata(db)
+    orders = _neighbour_order(da), _neighbour_order(db)
+    values = []
+    for setting in settings:
+        if setting["weights"] == "knn":
+            k = min(max(round(setting["k_prop"] * n), 1), n - 1)
+            mask = np.zeros((n, n), bool)
+            for order in orders:
+                mask[np.arange(n)[:, None], order[:, :k]] = True
+            w = squareform(mask | mask.T, checks=False).astype(float)
+        else:
+            wa, wb = np.exp(-da / setting["tau"]), np.exp(-db / setting["tau"])
+            w = np.sqrt(wa * wb) if setting["weights"] == "geomean" else np.maximum(wa, wb)
+        w = w / w.max()
+        du, dv = u - np.average(u, weights=w), v - np.average(v, weights=w)
+        values.append(np.sum(w * du * dv) / np.sqrt(np.sum(w * du**2) * np.sum(w * dv**2)))
+    return values
+
+
+def cf_rsa(a, b, b_perturbed):
+    mean = np.mean(b, axis=0, dtype=float)
+    cross = cdist(b - mean, b_perturbed - mean, "correlation").round(12)
+    off = ~np.eye(len(a), dtype=bool)
+    return spearmanr(squareform(distances(a))[off], cross[off]).statistic
+
+
+def mapped(a, b, b_perturbed, solve):
+    a, b = np.asarray(a, float), np.asarray(b, float)
+    scores = []
+    for fold in range(5):
+        test = np.arange(len(a)) % 5 == fold
+        mean_a, mean_b = a[~test].mean(axis=0), b[~test].mean(axis=0)
+        matrix = solve(a[~test] - mean_a, b[~test] - mean_b)
+        predicted = ((b if b_perturbed is None else b_perturbed)[test] - mean_b) @ matrix
+        scores.append(np.corrcoef((a[test] - mean_a).ravel(), predicted.ravel())[0, 1])
+    return np.mean(scores)
+
+
+def procrustes(a, b, b_perturbed=None):
+    def solve(x, y):
+        u, s, vt = np.linalg.svd(y.T @ x, full_matrices=False)
+        return u[:, s > 1e-10 * s[0]] @ vt[s > 1e-10 * s[0]]
+
+    return mapped(a, b, b_perturbed, solve)
+
+
+def related(n, width_a=24, width_b=32, noise=1.0, seed=0):
+    """Two noisy views of the same eight latent dimensions."""
+    rng = np.random.default_rng(seed)
+    latent = rng.normal(size=(n, 8))
+    return [
+        latent @ rng.normal(size=(8, d)) + noise * rng.normal(size=(n, d)) + 3 for d in (width_a, width_b)
+    ]
