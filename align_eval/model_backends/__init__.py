@@ -2,11 +2,11 @@
 
 from align_eval import hookimpl
 from align_eval.core import Backend
-from align_eval.model_backends._hf import HuggingFace
+from align_eval.model_backends._hf import Clip, HuggingFace, UntrainedControl
 
 __all__: list[str] = []
 
 
 @hookimpl
 def align_eval_backends() -> list[Backend]:
-    return [HuggingFace()]
+    return [HuggingFace(), Clip(), UntrainedControl()]

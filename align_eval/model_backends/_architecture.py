@@ -18,6 +18,10 @@ def text_config(config: Any) -> Any:
     return getattr(config, "text_config", None) or getattr(config, "encoder", None) or config
 
 
+def is_clip(config: Any) -> bool:
+    return config.model_type in ("clip", "clip_text_model")
+
+
 def depth(config: Any) -> int:
     """The number of blocks, which is also the index of the last hidden state."""
     blocks = getattr(text_config(config), "num_hidden_layers", None)

@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -93,7 +93,7 @@ class Checkpoint:
             tokenizer = AutoTokenizer.from_pretrained(self.source, **self.hub_arguments)
         # With no files to read, transformers builds a tokenizer that maps every word to one token or none.
         files = {"tokenizer.json", *tokenizer.vocab_files_names.values()} - {"tokenizer_config.json"}
-        if not any((self.folder / name).is_file() for name in files):
+        if tokenizer.vocab_files_names and not any((self.folder / name).is_file() for name in files):
             raise UsageError(
                 f"'{self.source}' has no tokenizer files. Name a tokenizer with --model-arg tokenizer=ID."
             )
@@ -150,6 +150,12 @@ class Checkpoint:
                     "add --model-arg trust_remote_code=true."
                 ) from error
             raise UsageError(f"Could not read the {part} of '{self.source}': {error}") from error
+
+
+def listed(keys: Collection[str], most: int = 20) -> str:
+    """The names of weights, for an error message."""
+    rest = f" and {len(keys) - most} more" if len(keys) > most else ""
+    return ", ".join(sorted(keys)[:most]) + rest or "none"
 
 
 def _resolve(repo: str, revision: str | None, marker: str) -> Path:

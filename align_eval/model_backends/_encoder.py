@@ -25,7 +25,7 @@ class Encoder:
     """Runs a loaded text network. `sample` is any short text whose last two tokens differ."""
 
     def __init__(self, network: Any, depth: int, sample: Ids, batch_size: int | None) -> None:
-        self.network = network
+        self._network = network
         self._depth = depth
         self._sample = sample
         tokens = _CPU_TOKENS if input_device(network).type == "cpu" else _GPU_TOKENS
@@ -33,34 +33,32 @@ class Encoder:
 
     @cached_property
     def _forward(self) -> Forward:
-        return Forward(self.network, self._depth, self._sample)
+        return Forward(self._network, self._depth, self._sample)
 
     def encode(self, rows: Sequence[Row], layers: Sequence[Layer]) -> dict[Layer, Array]:
         """For each layer, rows x width. Every row must have tokens to pool."""
-        table = self.network.get_input_embeddings().weight.detach()
-        if (highest := max(max(row.ids) for row in rows)) >= len(table):
+        embedding = self._network.get_input_embeddings()
+        if (highest := max(max(row.ids) for row in rows)) >= (known := len(embedding.weight)):
             raise AlignEvalError(
-                f"The tokenizer gave the id {highest}, and the model has only {len(table)} embeddings. "
+                f"The tokenizer gave the id {highest}, and the model has only {known} embeddings. "
                 "They do not belong together."
             )
         vectors: dict[Layer, Array] = {}
         if "static" in layers:
-            if table.is_meta:
-                raise AlignEvalError("The embedding matrix is offloaded, so `static` cannot be read.")
-            vectors["static"] = _means(table, [[row.ids[p] for p in row.target] for row in rows])
+            ids = [row.ids[position] for row in rows for position in row.target]
+            table = _embedded(embedding, torch.tensor(ids, device=input_device(self._network)))
+            vectors["static"] = _means(table, [len(row.target) for row in rows])
         if hidden := {layer for layer in layers if layer != "static"}:
             inputs = passes(rows, causal=self._forward.causal)
             for batch, states in self._run(inputs, hidden):
                 numbers = [number for ids in batch for number in inputs[ids]]
-                bags = [
-                    [text * len(ids) + position for position in rows[number].pooled]
-                    for text, ids in enumerate(batch)
-                    for number in inputs[ids]
-                ]
+                texts = [text for text, ids in enumerate(batch) for n in inputs[ids] for _ in rows[n].pooled]
+                positions = [position for number in numbers for position in rows[number].pooled]
+                pooled = torch.tensor(texts), torch.tensor(positions)
                 for layer, state in states.items():
                     if layer not in vectors:
                         vectors[layer] = np.empty((len(rows), state.shape[-1]), np.float32)
-                    vectors[layer][numbers] = _means(state[:, : len(batch[0])].flatten(0, 1), bags)
+                    vectors[layer][numbers] = _means(state[pooled], [len(rows[n].pooled) for n in numbers])
         return vectors
 
     def _run(self, inputs: Iterable[Ids], layers: set[int]) -> Iterable[tuple[list[Ids], dict[int, Any]]]:
@@ -93,10 +91,19 @@ def _out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(t in str(error) for t in texts)
 
 
-def _means(table: Any, bags: Sequence[Sequence[int]]) -> Array:
-    """The mean of each bag of the table's rows, in float32 whatever the table's dtype."""
-    rows = torch.tensor([row for bag in bags for row in bag], device=table.device)
-    if table.dtype is not torch.float32:
-        table, rows = table[rows].float(), torch.arange(len(rows), device=table.device)
-    starts = torch.tensor([0, *accumulate(map(len, bags[:-1]))], device=table.device)
-    return torch.nn.functional.embedding_bag(rows, table, starts, mode="mean").cpu().numpy()
+def _embedded(embedding: Any, ids: Any) -> Any:
+    """These tokens' rows of the embedding matrix, without the factor that some models scale them by."""
+    with torch.no_grad():
+        if isinstance(embedding, torch.nn.Embedding) and not embedding.weight.is_meta:
+            return embedding.weight[ids]
+        # Only a call shows an adapter's changes, or fetches a matrix that was offloaded.
+        return embedding(ids) / next(
+            (m.embed_scale for m in embedding.modules() if hasattr(m, "embed_scale")), 1
+        )
+
+
+def _means(table: Any, counts: Sequence[int]) -> Array:
+    """The mean of each run of rows, in float32 whatever the table's dtype."""
+    rows = torch.arange(len(table), device=table.device)
+    starts = torch.tensor([0, *accumulate(counts[:-1])], device=table.device)
+    return torch.nn.functional.embedding_bag(rows, table.float(), starts, mode="mean").cpu().numpy()

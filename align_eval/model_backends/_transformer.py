@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from align_eval.core import Array, Identity, Layer, Settings, Stimulus, Tokens, UsageError
-from align_eval.model_backends._architecture import depth, max_tokens
+from align_eval.model_backends._architecture import depth, is_clip, max_tokens
 from align_eval.model_backends._tokens import Tokenizer
 
 if TYPE_CHECKING:
@@ -14,9 +14,14 @@ if TYPE_CHECKING:
 
 
 class Transformer(ABC):
-    def __init__(self, config: Any, tokenizer: Any, settings: Settings, *, pool_end: bool = False) -> None:
+    def __init__(self, config: Any, tokenizer: Any, settings: Settings) -> None:
+        if "siglip" in config.model_type:
+            raise UsageError(
+                "SigLIP is not supported: it was trained on text padded to a fixed length and attends to "
+                "the padding, so its states on unpadded text are not its own."
+            )
         self.settings = settings
-        self.tokenizer = Tokenizer(tokenizer, max_tokens(config, tokenizer), pool_end=pool_end)
+        self.tokenizer = Tokenizer(tokenizer, max_tokens(config, tokenizer), pool_end=is_clip(config))
         self._depth = depth(config)
         self.layers: Sequence[Layer] = ("static", *range(self._depth + 1))
 

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+import tiny
+import torch
+from opening import assert_close, opened, plain_states, slot
+
+from align_eval.core import Stimulus
+
+TEXT = "This is a dog. "
+
+
+def test_clip_reads_sentences_at_the_end_token_and_words_at_their_own(tmp_path, monkeypatch):
+    network, tokenizer = tiny.model("clip").text_model, tiny.tokenizer("clip")
+    tiny.save(tmp_path, "clip")
+    monkeypatch.setattr("transformers.models.clip.modeling_clip.CLIPVisionEmbeddings.__init__", None)
+    model = opened(f"clip:{tmp_path}")
+    states, _ = plain_states(network, tokenizer, TEXT)
+    states[3] = network.final_layer_norm(torch.from_numpy(states[3])).detach().numpy()
+    for layer in range(4):
+        assert_close(model.encode([Stimulus(TEXT), slot("dog")], [layer])[layer], states[layer][[-1, 4]])
+
+
+def test_clip_finds_the_end_token_when_another_has_a_higher_id(tmp_path):
+    tokenizer = tiny.tokenizer("clip")
+    tokenizer.add_tokens(["<new>"])
+    tokenizer.save_pretrained(tiny.save(tmp_path, "clip"))
+    with torch.no_grad():
+        output = tiny.model("clip").text_model(**tokenizer("The <new> cat", return_tensors="pt"))
+    vectors = opened(f"clip:{tmp_path}").encode([Stimulus("The <new> cat")], [3])[3]
+    assert_close(vectors, output.last_hidden_state[:, -1])
+    assert not np.allclose(vectors, output.pooler_output, atol=1e-3)  # which takes the highest id
+
+
+def test_clips_projection_is_applied_on_request_and_recorded(tmp_path):
+    plain = opened(f"clip:{tiny.save(tmp_path, 'clip')}")
+    projected = opened(f"clip:{tmp_path}", projection=True)
+    network = tiny.model("clip")
+    inputs = tiny.tokenizer("clip")(TEXT, return_tensors="pt")
+    with torch.no_grad():
+        features = network.text_projection(network.text_model(**inputs).last_hidden_state[:, -1])
+    vectors = projected.encode([Stimulus(TEXT)], [2, 3])
+    assert_close(vectors[3], features)
+    assert_close(vectors[2], plain.encode([Stimulus(TEXT)], [2])[2])
+    assert [model.identify().about["projection"] for model in (plain, projected)] == [False, True]
+    assert plain.identify().variant != projected.identify().variant
+
+
+@pytest.mark.parametrize("kind", ["bert", "llama", "t5", "clip"])
+def test_an_untrained_model_follows_its_seed_and_needs_no_weights(tmp_path, kind):
+    (tiny.save(tmp_path, kind) / "model.safetensors").unlink()
+    one, same, other = (opened(f"untrained:{tmp_path}", seed=seed) for seed in (0, 0, 1))
+    before = torch.get_rng_state()
+    vectors = [model.encode([Stimulus(TEXT)], [3])[3] for model in (one, same, other)]
+    assert torch.equal(torch.get_rng_state(), before)
+    assert np.array_equal(vectors[0], vectors[1])
+    assert not np.allclose(vectors[0], vectors[2], atol=1e-2)
+    assert one.identify() == same.identify()
+    assert one.identify().weights != other.identify().weights
+    assert one.identify().about["control"] is True
+    half = opened(f"untrained:{tmp_path}", dtype="bfloat16").encode([Stimulus(TEXT)], [3])[3]
+    assert_close(half, vectors[0], 0.05)
+    assert not np.array_equal(half, vectors[0])
+
+
+def test_an_untrained_model_is_not_the_trained_one(tmp_path):
+    trained, fresh = (
+        opened(f"{backend}:{tiny.save(tmp_path)}").identify() for backend in ("hf", "untrained")
+    )
+    assert trained.weights != fresh.weights
+    assert trained.source != fresh.source

@@ -1,0 +1,87 @@
+import peft
+import pytest
+import tiny
+import torch
+import transformers
+from opening import assert_close, opened, plain_means
+from safetensors.torch import load_file, save_file
+
+from align_eval.core import AlignEvalError, Stimulus, UsageError
+
+TEXTS = ["The cat saw the bird.", "A dog"]
+STIMULI = [Stimulus(text) for text in TEXTS]
+CAUSAL = transformers.AutoModelForCausalLM
+
+
+def adapt(root, kind="llama", auto=CAUSAL, targets=("q_proj", "v_proj"), **config):
+    """Save a base model and a LoRA adapter for it, and return peft's own model."""
+    base = auto.from_pretrained(tiny.save(root / "base", kind, auto=auto))
+    torch.manual_seed(0)
+    adapted = peft.get_peft_model(base, peft.LoraConfig(target_modules=targets, **config))
+    for parameter in adapted.parameters():
+        if parameter.requires_grad:
+            parameter.data += 0.1 * torch.randn_like(parameter)
+    adapted.save_pretrained(root / "lora", save_embedding_layers=False)
+    return adapted.eval()
+
+
+def with_adapter(root):
+    return opened(f"hf:{root / 'base'}", adapter=str(root / "lora"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "auto", "targets", "config"),
+    [
+        ("llama", CAUSAL, ["q_proj", "lm_head"], {"task_type": "CAUSAL_LM", "lora_dropout": 0.5}),
+        ("llama", CAUSAL, r"model\.layers\.1\..*_proj", {"use_dora": True, "modules_to_save": ["norm"]}),
+        ("gpt2", CAUSAL, ["c_attn"], {"fan_in_fan_out": True}),
+        ("bert", transformers.AutoModel, ["query"], {"bias": "all"}),
+        ("bert", transformers.AutoModelForSequenceClassification, ["query"], {"task_type": "SEQ_CLS"}),
+        ("t5", transformers.AutoModelForSeq2SeqLM, ["q", "v"], {"task_type": "SEQ_2_SEQ_LM"}),
+    ],
+)
+def test_an_adapter_gives_pefts_states(tmp_path, kind, auto, targets, config):
+    adapted = adapt(tmp_path, kind, auto, targets, **config)
+    expected = plain_means(adapted.get_encoder() if kind == "t5" else adapted, tiny.tokenizer(kind), TEXTS)
+    model = with_adapter(tmp_path)
+    for layer in (2, 3):
+        assert_close(model.encode(STIMULI, [layer])[layer], expected[layer])
+
+
+def test_static_vectors_include_an_adapter_on_the_embeddings(tmp_path):
+    merged = adapt(tmp_path, targets=["embed_tokens"]).merge_and_unload()
+    expected = merged.get_input_embeddings().weight[tiny.tokenizer().encode(" cat")].detach()
+    assert_close(with_adapter(tmp_path).encode([Stimulus(" cat", (1, 4))], ["static"])["static"], expected)
+
+
+def test_an_adapter_is_a_part_of_the_identity(tmp_path):
+    adapt(tmp_path)
+    base, adapted = opened(f"hf:{tmp_path / 'base'}").identify(), with_adapter(tmp_path).identify()
+    assert base.weights != adapted.weights
+    assert base.source != adapted.source
+    assert opened(f"hf:{tmp_path / 'lora'}").identify() == adapted
+    tiny.edit(tmp_path / "lora" / "adapter_config.json", lora_alpha=99)
+    assert with_adapter(tmp_path).identify().variant != adapted.variant
+
+
+@pytest.mark.parametrize(("old", "new"), [("layers.1.", "blocks.1."), ("base_model.model.", "other.")])
+def test_an_adapter_whose_keys_do_not_match_is_an_error(tmp_path, old, new):
+    adapt(tmp_path)
+    path = tmp_path / "lora" / "adapter_model.safetensors"
+    save_file({name.replace(old, new): value for name, value in load_file(path).items()}, path)
+    with pytest.raises(AlignEvalError, match=rf"lacks.*layers\.1\.self_attn\.q_proj.*unused.*{new}"):
+        with_adapter(tmp_path).encode(STIMULI, [1])
+
+
+def test_an_adapter_for_a_deeper_model_is_an_error(tmp_path):
+    adapt(tmp_path)
+    tiny.save(tmp_path / "base", "llama", auto=CAUSAL, num_hidden_layers=2)
+    with pytest.raises(AlignEvalError, match=r"unused keys.*layers\.2\."):
+        with_adapter(tmp_path).encode(STIMULI, [1])
+
+
+def test_prompt_tuning_is_refused(tmp_path):
+    tiny.save(tmp_path / "base")
+    peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2).save_pretrained(tmp_path / "lora")
+    with pytest.raises(UsageError, match="prompt tuning"):
+        with_adapter(tmp_path)

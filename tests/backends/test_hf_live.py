@@ -1,0 +1,80 @@
+"""A model that a training loop hands over."""
+
+import peft
+import pytest
+import tiny
+import torch
+import transformers
+from opening import BACKENDS, assert_close, plain_means
+
+from align_eval.core import Settings, Stimulus, UsageError
+
+TEXTS = ["The cat saw the bird.", "A dog"]
+STIMULI = [Stimulus(text) for text in TEXTS]
+
+
+def wrap(network, tokenizer=None):
+    return BACKENDS["hf"].wrap(network, tokenizer or tiny.tokenizer(), Settings())
+
+
+def causal(**changes):
+    return tiny.model(auto=transformers.AutoModelForCausalLM, **changes)
+
+
+def lora(network):
+    config = peft.LoraConfig(target_modules=["c_attn"], fan_in_fan_out=True, init_lora_weights=False)
+    return peft.get_peft_model(network, config).eval()
+
+
+@pytest.mark.parametrize("wrapper", [lambda network: network, torch.nn.DataParallel, lora])
+def test_a_live_model_is_read_without_dropout_or_autocast(wrapper):
+    network = causal()
+    wrapped = wrapper(network)
+    expected = plain_means(network, tiny.tokenizer(), TEXTS)
+    model = wrap(wrapped.train())
+    with torch.autocast("cpu"):
+        for layer in (2, 3):
+            assert_close(model.encode(STIMULI, [layer])[layer], expected[layer])
+
+
+def test_a_live_model_is_left_as_it_was():
+    network, tokenizer = causal().bfloat16().train(), tiny.tokenizer()
+    network.transformer.h[0].eval()
+    network.transformer.h[1].register_forward_hook(lambda *_: None)
+    network.transformer.h[2].register_forward_pre_hook(lambda *_: torch.rand(1) is None or None)
+    tokenizer.backend_tokenizer.enable_truncation(5)
+
+    def state():
+        modules = [(m, m.training, [*m._forward_hooks, *m._forward_pre_hooks]) for m in network.modules()]
+        weights = [(p.data_ptr(), p.dtype, p.grad) for p in network.parameters()]
+        return modules, weights, torch.get_rng_state().tolist(), tokenizer.backend_tokenizer.to_str()
+
+    before = state()
+    model = wrap(network, tokenizer)
+    assert model.identify().about["dtype"] == "bfloat16"
+    model.encode(STIMULI, ["static", 1])
+    model.encode(STIMULI, [3])
+    model.close()
+    assert state() == before
+    ids = torch.tensor([[5, 6, 7]])
+    output = network(ids, labels=ids, output_hidden_states=True)
+    output.loss.backward()
+    assert len(output.hidden_states) == tiny.DEPTH + 1
+
+
+def test_one_changed_weight_changes_the_identity():
+    network = causal()
+    before = wrap(network).identify()
+    assert wrap(causal()).identify() == before
+    network.transformer.h[1].mlp.c_fc.weight.data[3, 4] += 1e-6
+    assert wrap(network).identify().weights != before.weights
+
+
+def test_what_is_no_model_and_tokenizer_is_refused():
+    with pytest.raises(UsageError, match="model and then its tokenizer"):
+        wrap(tiny.tokenizer(), causal())
+    prompted = peft.get_peft_model(
+        causal(), peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
+    )
+    with pytest.raises(UsageError, match="prompt tuning"):
+        wrap(prompted)
