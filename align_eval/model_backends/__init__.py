@@ -3,10 +3,12 @@
 from align_eval import hookimpl
 from align_eval.core import Backend
 from align_eval.model_backends._hf import Clip, HuggingFace, UntrainedControl
+from align_eval.model_backends._static import StaticBackend
+from align_eval.model_backends._vllm import VLLM
 
 __all__: list[str] = []
 
 
 @hookimpl
 def align_eval_backends() -> list[Backend]:
-    return [HuggingFace(), Clip(), UntrainedControl()]
+    return [HuggingFace(), Clip(), UntrainedControl(), StaticBackend(), VLLM()]

@@ -1,0 +1,162 @@
+"""Files in the formats of word2vec and GloVe: parsed once by gensim, and memory-mapped afterwards."""
+
+import gzip
+import logging
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BufferedIOBase
+from pathlib import Path
+
+import numpy as np
+
+from align_eval._storage import cache_dir, file_digest, recall, remember, replacing
+from align_eval.core import Array, UsageError
+
+_log = logging.getLogger("align_eval")
+
+_CACHE_VERSION = 1
+_HEADER = re.compile(rb"(\d+) (\d+)\s*")
+_ROW = re.compile(rb"[^ ]+( [-+]?[\d.][-+\d.eE]*)+\s*")
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_OTHER_FORMATS = {
+    b"version https://git-lfs": "a Git LFS pointer, not the vectors. Run `git lfs pull`",
+    b"\xba\x16\x4f\x2f": "a fastText model. Give the .vec file that comes with it",
+    b"\x80": "a pickle, such as gensim's save() writes, and loading one can run any code. "
+    "Export it with save_word2vec_format()",
+    b"PK\x03\x04": "a zip archive. Unpack it, and give one of its files",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's vectors, and the row of each word that has one."""
+
+    rows: dict[str, int]
+    vectors: Array
+
+
+@dataclass(frozen=True)
+class Layout:
+    count: int | None
+    """How many words the header promises, if there is a header."""
+    width: int
+    binary: bool
+
+
+def read_layout(path: Path) -> Layout:
+    """How the file is laid out, judged by its first lines. A file of another kind is refused."""
+    with _reading(path) as file:
+        first = file.readline(2**20).removeprefix(b"\xef\xbb\xbf")
+        rest = file.read(2**16)
+        gzipped = isinstance(file, gzip.GzipFile)
+    for signature, what in _OTHER_FORMATS.items():
+        if first.startswith(signature):
+            raise UsageError(f"{path} is {what}.")
+    if gzipped != (path.suffix.lower() == ".gz"):  # gensim goes by the name
+        problem = "is gzipped, so its name must end in .gz" if gzipped else "ends in .gz but is not gzipped"
+        raise UsageError(f"{path} {problem}.")
+    if header := _HEADER.fullmatch(first):
+        count, width = map(int, header.groups())
+        row = rest.partition(b"\n")[0]
+        is_text = _ROW.fullmatch(row) and _width(row) == width
+        return Layout(count, width, binary=not is_text and bool(_CONTROL_BYTE.search(rest)))
+    if _ROW.fullmatch(first):
+        return Layout(None, _width(first), binary=False)
+    if b"\0\0\0" in first + rest:
+        raise UsageError(f"{path} is binary but not word2vec. For a fastText model, give its .vec file.")
+    raise UsageError(
+        f"{path} is not a word2vec or GloVe file. Line 1 must hold `COUNT WIDTH`, or a word and its "
+        f"numbers, in UTF-8 with single spaces between, and it starts {first[:40]!r}."
+    )
+
+
+def load_table(path: Path) -> Table:
+    """The file's table from the cache, which is filled first if its entry is absent or damaged."""
+    key = f"{file_digest(path)}.v{_CACHE_VERSION}"
+    stored = cache_dir() / "static" / f"{key}.npy"
+    index = recall("static", key)
+    if not (index and stored.is_file() and file_digest(stored) == index["sha256"]):
+        _log.info("Parsing %s. Later runs will map it from the cache.", path)
+        words, vectors = _parse(path)
+        with replacing(stored) as partial, partial.open("wb") as file:
+            np.save(file, vectors)
+        index = {"words": words, "sha256": file_digest(stored)}
+        remember("static", key, index)
+    words = index["words"]
+    # Backwards, so that of two words that are equal in NFC the first stays.
+    rows = {words[row]: row for row in reversed(range(len(words))) if words[row]}
+    return Table(rows, np.load(stored, mmap_mode="r", allow_pickle=False))
+
+
+def _parse(path: Path) -> tuple[list[str | None], Array]:
+    """Each row's word, or `None` if the row stands for no word, and the vectors."""
+    from gensim.models import KeyedVectors
+
+    layout = read_layout(path)
+    limit = None if layout.binary else _count_rows(path, layout)
+    with _naming(path), np.errstate(over="ignore"):
+        parsed = KeyedVectors.load_word2vec_format(
+            str(path),
+            binary=layout.binary,
+            no_header=layout.count is None,
+            limit=limit,
+            encoding="utf-8-sig",
+            unicode_errors="replace",  # word2vec cuts long words short in the middle of a character
+        )
+    keys, vectors = parsed.index_to_key, parsed.vectors
+    if not vectors.size:
+        raise UsageError(f"{path} holds no vectors.")
+    if (broken := ~np.isfinite(vectors.sum(axis=1, dtype=np.float64))).any():
+        raise UsageError(f"{path}: the vector of '{keys[broken.argmax()]}' is not finite in float32.")
+    if garbled := [key for key in keys if key and "\ufffd" in key]:
+        _log.warning(
+            "%s: %d words, such as %r, are not UTF-8 and match no text.", path, len(garbled), garbled[0]
+        )
+    # A row of zeros is how many exports mark a word that they lack.
+    filled = vectors.any(axis=1)
+    words = [unicodedata.normalize("NFC", keys[row]) if filled[row] else None for row in range(len(keys))]
+    return words, vectors
+
+
+def _count_rows(path: Path, layout: Layout) -> int:
+    """Also checks them: gensim repeats a lone number to fill a row, and stops at the header's count."""
+    with _reading(path) as file:
+        lines = enumerate(file, start=1)
+        if layout.count is not None:
+            next(lines)
+        widths = [(number, _width(line)) for number, line in lines]
+    while widths and widths[-1][1] < 0:
+        widths.pop()
+    for number, width in widths:
+        if width != layout.width:
+            found = "it is empty" if width < 0 else f"found {width}"
+            raise UsageError(
+                f"{path}, line {number}: expected a word and {layout.width} numbers with single spaces "
+                f"between, but {found}."
+            )
+    if layout.count not in (None, len(widths)):
+        raise UsageError(f"{path} has {len(widths)} vectors, but its header says {layout.count}.")
+    return len(widths)
+
+
+def _width(line: bytes) -> int:
+    """How many fields follow the word; -1 on an empty line."""
+    return stripped.count(b" ") if (stripped := line.rstrip()) else -1
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[BufferedIOBase]:
+    with _naming(path), path.open("rb") as file:
+        yield gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        raise UsageError(f"Could not read {path}: {error}") from error
