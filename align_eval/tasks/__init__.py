@@ -8,6 +8,7 @@ from align_eval.tasks import (
     _counterfactual,
     _equivalence,
     _native,
+    _perturbation,
     _shani,
     _shani_translated,
     _starter,
@@ -30,6 +31,7 @@ def align_eval_tasks() -> Iterator[Task]:
     yield from _equivalence.TASKS
     yield _swjn.TASK
     yield from _counterfactual.TASKS
+    yield _perturbation.TASK
     yield from _user_data.TASKS
     yield from _starter.TASKS
     yield from _streamed.TASKS
