@@ -56,9 +56,16 @@ class _Corpus:
         return corpus(texts, notes={"source": source})
 
     def _draw(self, location: str) -> list[str]:
-        # JSON Lines is read as text, as the json loader fails when later records bring new metadata fields.
-        parquet = location.lower().endswith(".parquet")
-        with closing(stream("parquet" if parquet else "text", data_files=location, split="train")) as rows:
+        from pyarrow.dataset import ParquetFragmentScanOptions
+
+        if parquet := location.lower().endswith(".parquet"):
+            # By default pyarrow fetches row groups far ahead of those that are read.
+            on_demand = ParquetFragmentScanOptions(pre_buffer=False)
+            rows = stream("parquet", data_files=location, split="train", fragment_scan_options=on_demand)
+        else:
+            # The json loader would fail when later records bring new metadata fields.
+            rows = stream("text", data_files=location, split="train")
+        with closing(rows):
             documents = ((row if parquet else json.loads(row["text"]))["text"] for row in rows)
             try:
                 pool = list(islice(sentences(documents), POOL))
