@@ -7,6 +7,7 @@ from align_eval.core import Task
 from align_eval.tasks import (
     _counterfactual,
     _equivalence,
+    _jabberwocky,
     _native,
     _perturbation,
     _shani,
@@ -36,3 +37,4 @@ def align_eval_tasks() -> Iterator[Task]:
     yield from _starter.TASKS
     yield from _streamed.TASKS
     yield from _tuckute.TASKS
+    yield _jabberwocky.TASK
