@@ -2,7 +2,9 @@
 
 from align_eval import hookimpl
 from align_eval.core import Backend
+from align_eval.model_backends._controls import BagOfWordsControl, RandomControl
 from align_eval.model_backends._hf import Clip, HuggingFace, UntrainedControl
+from align_eval.model_backends._npz import Npz
 from align_eval.model_backends._static import StaticBackend
 from align_eval.model_backends._vllm import VLLM
 
@@ -11,4 +13,13 @@ __all__: list[str] = []
 
 @hookimpl
 def align_eval_backends() -> list[Backend]:
-    return [HuggingFace(), Clip(), UntrainedControl(), StaticBackend(), VLLM()]
+    return [
+        HuggingFace(),
+        Clip(),
+        Npz(),
+        RandomControl(),
+        BagOfWordsControl(),
+        UntrainedControl(),
+        StaticBackend(),
+        VLLM(),
+    ]

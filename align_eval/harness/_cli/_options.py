@@ -1,0 +1,73 @@
+"""The options that several commands share. Each gives `None` when unset, so a config file can fill it in."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def listed(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    return list(values) or None
+
+
+def joined(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> str | None:
+    return ",".join(values) if values else None
+
+
+def _keyed(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str] | None:
+    for value in values:
+        if "=" not in value:
+            raise click.BadParameter(f"'{value}' is not of the form KEY=VALUE.")
+    return {key: rest for key, _, rest in (value.partition("=") for value in values)} or None
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[_F], _F]:
+    def decorate(function: _F) -> _F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def _repeatable(*names: str, metavar: str, callback: Any, help: str) -> Callable[[Any], Any]:
+    return click.option(*names, metavar=metavar, multiple=True, callback=callback, help=help)
+
+
+model_settings = _together(
+    _repeatable(
+        "--model-arg",
+        "model_args",
+        metavar="KEY=VALUE",
+        callback=_keyed,
+        help="A backend's option. Repeatable.",
+    ),
+    click.option("--device", metavar="D", help="cpu (default), cuda, cuda:1, ..."),
+    click.option("--dtype", metavar="T", help="float32 (default), bfloat16 or float16."),
+    click.option("--batch-size", metavar="N", help="Texts in a batch. Default: by a token budget."),
+    click.option(
+        "--truncate", is_flag=True, default=None, help="Cut texts that are too long, and count them."
+    ),
+)
+
+selection = _together(
+    _repeatable("--model", "models", metavar="SPEC", callback=listed, help="Such as hf:gpt2. Repeatable."),
+    _repeatable("--tasks", metavar="A,B", callback=joined, help="Tasks, groups or files. Default: starter."),
+    _repeatable(
+        "--reference",
+        metavar="SPEC|peers",
+        callback=listed,
+        help="What sentence tasks compare with. Repeatable. Default: the panel.",
+    ),
+    click.option(
+        "--protocol", metavar="paper|fair", help="How words are spelled and looked up. Default: paper."
+    ),
+    _repeatable(
+        "--task-arg", "task_args", metavar="KEY=VALUE", callback=_keyed, help="A task's option. Repeatable."
+    ),
+    click.option("--limit", metavar="N", help="Use only N items of each task."),
+    click.option("--config", metavar="FILE", help="A YAML file of these options. Flags override it."),
+    model_settings,
+)

@@ -1,0 +1,50 @@
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+
+def _summary(value: object) -> str:
+    return (value.__doc__ or "").strip().partition("\n")[0]
+
+
+def _options(declared: Mapping[str, Any]) -> str:
+    return ", ".join(declared)
+
+
+@click.command("ls")
+@click.argument("kind", type=click.Choice(["tasks", "backends", "metrics", "plugins"]), required=False)
+def command(kind: str | None) -> None:
+    """List the tasks, backends, metrics or plugins."""
+    from align_eval.core import Pair
+    from align_eval.leaderboard._terminal import text_table
+    from align_eval.registry import Registry
+
+    registry = Registry()
+    tables = {
+        "tasks": [("Task", "Group", "What it holds", "Options")]
+        + [
+            (
+                name + "PATH" * name.endswith(":"),
+                task.group or "",
+                task.description + f" ({task.authorship})" * bool(task.authorship),
+                _options(task.options),
+            )
+            for name, task in registry.tasks.items()
+        ],
+        "backends": [("Backend", "What it runs", "Options")]
+        + [
+            (f"{name}:", _summary(backend), _options(backend.options))
+            for name, backend in registry.backends.items()
+        ],
+        "metrics": [("Metric", "Against", "What it measures")]
+        + [
+            (name, "a model" if metric.takes is Pair else "people", _summary(metric))
+            for name, metric in registry.metrics.items()
+        ],
+        "plugins": [("Plugin", "Status")]
+        + [(owner, f"adds {count}") for owner, count in Counter(registry.owners.values()).items()]
+        + [(name, f"skipped: {error}") for name, error in registry.broken.items()],
+    }
+    click.echo("\n\n".join(text_table(rows) for name, rows in tables.items() if kind in (None, name)))

@@ -1,0 +1,89 @@
+"""A run from end to end: plan, encode, score, record."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from align_eval._storage import cache_dir
+from align_eval.core import Options
+from align_eval.harness._concept_scoring import concept_scoring
+from align_eval.harness._concept_set import ConceptSet
+from align_eval.harness._encoding import encoding
+from align_eval.harness._executor import Executor, Work, run_here
+from align_eval.harness._options import RunOptions
+from align_eval.harness._pair_scoring import PairScoring
+from align_eval.harness._plan import Plan
+from align_eval.harness._progress import progress
+from align_eval.harness._recorder import Recorder
+from align_eval.harness._result_files import require_writable
+from align_eval.harness._results import Results
+from align_eval.harness._run_state import Run
+from align_eval.registry import Registry
+
+
+def evaluate(
+    models: Any = None, tasks: Any = None, *, plugins: Sequence[object] = (), **options: Any
+) -> Results:
+    """Score models on tasks, as `align-eval run` does.
+
+    A model is a spec such as `"hf:gpt2"`, a `{"spec", "name", "options"}` mapping, or a live transformers
+    model as `(model, tokenizer)` or `{"model", "tokenizer", "name"}`. A task is a name or a
+    `{"spec", "name", "options"}` mapping. The options are the command line's, with underscores; `model_args`
+    and `task_args` are mappings. Nothing is written unless `output_path` is given. `plugins` adds modules or
+    objects that implement the hooks without being installed.
+
+    Raises `align_eval.core.UsageError` for a bad name, option or file, before any weights load.
+    """
+    return execute(make_plan({"models": models, "tasks": tasks, **options}, plugins))
+
+
+def make_plan(given: Options, plugins: Sequence[object] = (), defaults: Options | None = None) -> Plan:
+    """What is given overrides the config file, which overrides `defaults`."""
+    options = {name: value for name, value in given.items() if value is not None}
+    if path := options.pop("config", None):
+        from align_eval.harness._config import read_config
+
+        config = read_config(path)
+        for name in options.keys() & {"model_args", "task_args"}:
+            if isinstance(config.get(name), dict):
+                options[name] = config[name] | options[name]
+        options = config | options
+    return Plan(RunOptions.parse({**(defaults or {}), **options}), Registry(plugins))
+
+
+def execute(plan: Plan, arguments: Sequence[str] | None = None) -> Results:
+    require_writable(cache_dir())
+    if plan.options.output_path:
+        require_writable(Path(plan.options.output_path))
+    plan.prepare()
+    with _executor(plan) as carry_out, progress() as bars, tempfile.TemporaryDirectory() as scratch:
+        run = Run(plan, Recorder(plan, arguments), Path(scratch), bars)
+        carry_out(encoding(run))
+        carry_out(_scoring(run))
+    return Results(run.records)
+
+
+@contextmanager
+def _executor(plan: Plan) -> Iterator[Executor]:
+    if plan.options.executor == "local":
+        yield run_here
+    else:
+        from align_eval.harness._ray import cluster
+
+        with cluster(plan) as run_there:
+            yield run_there
+
+
+def _scoring(run: Run) -> Iterator[Work]:
+    for planned in run.plan.tasks:
+        if isinstance(planned.data, ConceptSet):
+            yield from concept_scoring(run, planned, planned.data)
+        elif planned.data:
+            yield from PairScoring(run, planned, planned.data).tiles()
+        elif failure := planned.failure:
+            for subject in run.plan.models:
+                run.publish(
+                    [run.recorder.without_value(planned, subject, m, failure) for m in planned.stand_ins]
+                )

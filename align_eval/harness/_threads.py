@@ -1,0 +1,34 @@
+"""Spreads scoring over the cores. The kernels and LAPACK release the GIL, so threads share their work."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+_T = TypeVar("_T")
+
+
+def cores() -> int:
+    """Those that this process may use, which a cluster's scheduler can restrict."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def threads(most: int) -> Iterator[Callable[[list[Callable[[], _T]]], list[_T]]]:
+    """A function that runs calls on up to `most` threads. It empties the list, so each is freed when done."""
+    workers = max(min(most, cores()), 1)
+    pool = ThreadPoolExecutor(workers)
+
+    def run(calls: list[Callable[[], _T]]) -> list[_T]:
+        futures = [pool.submit(call) for call in calls]
+        calls.clear()
+        return [future.result() for future in futures]
+
+    try:
+        with threadpool_limits(max(cores() // workers, 1), "blas"):
+            yield run
+    finally:
+        pool.shutdown(cancel_futures=True)
