@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from align_eval._intervals import margin_of_error
 from align_eval.core import Array, Metric, Options, Score, Undefined
 from align_eval.harness._failure import Failure
 
@@ -89,24 +90,6 @@ class Estimate(Score):
             for sample in self.samples
         ]
         return replace(self, samples=samples) if samples else self
-
-
-def standard_error(halves: Sequence[float] | Array) -> tuple[float, int] | None:
-    """SE^2 = mean((h1 - h2)^2) / 4 over the splits, and their number. None if most are undefined."""
-    gaps = np.diff(np.array(halves, float).reshape(-1, 2)).ravel()
-    known = gaps[~np.isnan(gaps)]
-    if not len(known) or 2 * len(known) < len(gaps):
-        return None
-    return math.sqrt(np.mean(known**2) / 4), len(known)
-
-
-def margin_of_error(halves: Sequence[float] | Array, level: float = 0.95) -> float | None:
-    if (found := standard_error(halves)) is None:
-        return None
-    from scipy.special import stdtrit
-
-    error, splits = found
-    return float(stdtrit(splits, (1 + level) / 2)) * error
 
 
 def measure(metric: Metric, sample: Any, *, n: int, coverage: float, condition: str | None) -> list[Estimate]:
