@@ -40,7 +40,7 @@ def _read(path: Path) -> dict[str, list[str]]:
         lines = path.read_text(encoding="utf-8").splitlines()
     except (OSError, ValueError) as error:
         raise UsageError(
-            f"Cannot read {path}. WordNet's folder holds index.noun and noun.exc: install Debian's or Ubuntu's "
+            f"Cannot read {path}. WordNet's folder holds index.noun and noun.exc: install Debian's "
             "wordnet-base and pass --wordnet /usr/share/wordnet, or unpack the database files from "
             "https://wordnet.princeton.edu and pass their dict folder."
         ) from error
