@@ -97,7 +97,10 @@ class Chat:
             json.dumps(items, ensure_ascii=False).encode()  # half a surrogate pair could not be written
             return items
 
-        item = _object({name: {"type": _JSON_TYPES[kind]} for name, kind in fields.items()})
+        numbers = {"enum": list(range(1, count + 1))}
+        item = _object(
+            {n: {"type": _JSON_TYPES[t]} | (numbers if t is int else {}) for n, t in fields.items()}
+        )
         schema = _object({"items": {"type": "array", "items": item, "minItems": count, "maxItems": count}})
         shape = ", ".join(f'"{name}": <{_JSON_TYPES[kind]}>' for name, kind in fields.items())
         prompt += f'\n\nReply with JSON alone: {{"items": [{{{shape}}}]}}, with exactly {count} in "items".'
