@@ -14,7 +14,7 @@ from align_eval.model_backends._word_vectors import Table, load_table, read_layo
 
 _RULES_VERSION = 1
 """Keys the vector cache, so it goes up with any change to how a text becomes a vector."""
-_MIN_KNOWN = 0.9
+_MIN_KNOWN = 0.95
 """The share of a text's letters that must be in known words.
 
 Letters and not words, because about half of a jabberwocky sentence's words are real, but they are short.

@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import itertools
 import pickle
 import threading
 import zipfile
@@ -11,6 +12,7 @@ import pytest
 from gensim.models import KeyedVectors
 from gensim.test.utils import datapath
 
+import align_eval
 from align_eval.core import AlignEvalError, Settings, Stimulus, UsageError
 from align_eval.model_backends import _gensim_data
 from align_eval.model_backends._static import StaticBackend
@@ -148,7 +150,8 @@ def test_words_that_are_not_utf8_are_reported(tmp_path, caplog):
         ("The dog barked, in the garden.", ["the", "dog", "barked", "in", "the", "garden"]),
         ("“C++” isn’t the dog's hi-fi", ["C++", "is", "n't", "the", "dog", "'s", "hi-fi"]),
         ("the बिल्ली।", ["the", "बिल्ली"]),
-        ("The horse was in the garden at 1230.", ["the", "horse", "was", "in", "the", "garden"]),
+        ("Horse 1230", ["horse"]),
+        ("The horse was in the garden x", ["the", "horse", "was", "in", "the", "garden"]),
         (Stimulus("This is a dog. ", (10, 13)), ["dog"]),
         (Stimulus("A sea horse", (2, 11), "first"), ["sea"]),
         (Stimulus("A sea horse", (2, 11), "last"), ["horse"]),
@@ -161,7 +164,16 @@ def test_case_phrases_and_punctuation(model, text, keys):
 
 
 @pytest.mark.parametrize(
-    "text", ["wug", "sea anemone", "", "?!", "1230", "The blick was in a florp of the garden and the dax."]
+    "text",
+    [
+        "wug",
+        "sea anemone",
+        "The horse was in the garden xy",
+        "",
+        "?!",
+        "1230",
+        "The blick was in a florp of the garden and the dax.",
+    ],
 )
 def test_a_text_with_too_few_known_words_has_no_vector(model, text):
     assert encode(model, text) == [None]
@@ -255,3 +267,25 @@ def test_a_failed_download_says_why_and_keeps_nothing(release, cache):
     with pytest.raises(AlignEvalError, match="HTTPError"):
         opened(name).identify()
     assert not list((cache / "static").iterdir())
+
+
+def test_coverage_stands_beside_the_score_and_too_little_gives_none(tmp_path):
+    path = saved(tmp_path, TEXT)
+    nouns = list(itertools.permutations(["dog", "garden", "horse", "sea", "cart"], 2))
+    real = [f"The {one} was in the {other}." for one, other in nouns]
+    nonsense = [f"The {one} was in the fl{other}." for one, other in nouns]
+    records = []
+    for name, texts in {"most": real + nonsense[:5], "few": real[:5] + nonsense}.items():
+        corpus = saved(tmp_path, "\n".join(texts).encode(), f"{name}.txt")
+        options = {"reference": ["bow:"], "metrics": ["rsa"], "resamples": 0}
+        records += align_eval.evaluate([f"static:{path}"], [f"corpus:{corpus}"], **options)
+    most, few = records
+    assert (most["status"], most["n"], most["details"]["coverage"]) == ("ok", 20, 0.8)
+    assert (few["status"], few["value"], few["details"]["coverage"]) == ("not_applicable", None, 0.2)
+
+
+def test_it_passes_the_conformance_check(tmp_path):
+    outcomes = align_eval.check(
+        f"static:{saved(tmp_path, TEXT)}", texts=["The dog barked.", "Paris", "a horse"]
+    )
+    assert "ok" in {outcome.status for outcome in outcomes.values()}
