@@ -32,7 +32,7 @@ UNPLEASANT = re.compile(
     r"|porn|topless|spank|oriental|skinned)",
     re.IGNORECASE,
 )
-# Pseudowords that pass the word lists but look crude or echo a meaning, as judged by a model that read them all.
+# These pass the word lists but look crude or echo a meaning. Model-labelled.
 VETOED = """
     anez bacquock coob cosk cuk cunding cuns cux cyx diq dyx fek focks foff foke fup fuv hoze juggery nonk
     pisping pubbies pusties pusty racican stancucks thuck twotas wof woob

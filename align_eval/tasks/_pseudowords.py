@@ -86,14 +86,14 @@ class Pseudowords:
 
     def _suits(self, candidate: str, word: str) -> bool:
         stem, ending = _split(candidate)
-        parts = {word[start:end] for start in range(len(word)) for end in range(start + 4, len(word) + 1)}
+        parts = {candidate[start:end] for end in range(len(candidate) + 1) for start in range(end - 3)}
         return (
             ending == _split(word)[1]
             and (candidate[:1] in "aeiou") == (word[0] in "aeiou")  # so that "a" or "an" still fits
             and re.fullmatch("[a-z]*[aeiouy][a-z]*", candidate) is not None
             and candidate not in self._real
             and not (ending and self._syllables.keys() & {stem, f"{stem}e"})  # "womans" has a meaning
-            and not any(part in candidate for part in self._syllables.keys() & parts)  # so has "feetball"
+            and not any(part in word for part in self._syllables.keys() & parts)  # so has "feetball"
             and candidate not in self.assigned.values()
             and not any(profanity in candidate for profanity in PROFANITIES)
         )
