@@ -94,6 +94,12 @@ def test_what_does_not_apply_gets_a_reason_and_no_number(wordnet):
     assert "no tokenizer" in reasons["tokens_per_item"]
 
 
+def test_another_languages_lookalikes_stay_out_of_the_pooled_polysemy(wordnet):
+    confounds(f"--model random: --tasks concepts:a.csv,concepts:b.csv,concepts:de.csv --wordnet {wordnet}")
+    scored = {task for (task,), record in written("polysemy").items() if record["status"] == "ok"}
+    assert scored == {"concepts:a.csv", "concepts:b.csv"}
+
+
 @pytest.mark.parametrize(("protocol", "space"), [("paper", ""), ("fair", " ")])
 def test_tokens_follow_the_protocol_and_need_no_weights(protocol, space):
     for kind in ("gpt2", "bert"):

@@ -60,8 +60,10 @@ class _Study:
 
     def polysemy(self, wordnet: Path) -> Iterator[Record]:
         senses = sense_counts((word for each in self._lists for word in each.words), wordnet)
-        for each in self._lists:
-            score = _lexical.polysemy({word: senses[word] for word in each.words})
+        scores = [_lexical.polysemy({word: senses[word] for word in each.words}) for each in self._lists]
+        if any(score.value is None for score in scores[:-1]):  # the last is of all the tasks together
+            scores[-1] = Score(None, reason="WordNet does not cover every one of these tasks.")
+        for each, score in zip(self._lists, scores, strict=True):
             record = self._record("polysemy", score, each, self._plan.models[0])
             record["model"] = "wordnet"  # The count is the same for every model.
             record["provenance"]["model"] = {"spec": "wordnet", "options": {}, "fingerprint": ""}
@@ -98,10 +100,12 @@ class _Study:
 
 
 def _origin(about: _Words) -> Options:
-    """The provenance that differs from a single task's."""
+    """The provenance that comes from the words and their tasks, of which there may be several or none."""
     credits = {
         name: " ".join(dict.fromkeys(getattr(planned.task, name) for planned in about.tasks)).strip()
         for name in ("citation", "licence", "authorship")
     }
-    own = {} if len(about.tasks) == 1 else {"task_version": 1, "task_group": None, "task_options": {}}
-    return {"data_hash": digest(about.words), **credits, **own}
+    origin = {"data_hash": digest(about.words), **credits}
+    if len(about.tasks) == 1:
+        return origin
+    return {**origin, "task_version": 1, "task_group": None, "task_options": {}}
