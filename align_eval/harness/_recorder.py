@@ -82,7 +82,8 @@ class Recorder:
         **fields: Any,
     ) -> Record:
         """`fields` are further keys of the record. Its per-item results ride along under `samples`."""
-        mains = [main for main in planned.task.main if may_be_main and _names(main, estimate, layer)]
+        named = [main for main in planned.task.main if _names(main, estimate, layer)]
+        mains = named if may_be_main else []
         if mains:
             estimate = replace(estimate, params=mains[0].params)
         details, chance = dict(estimate.details), estimate.chance
@@ -93,10 +94,9 @@ class Recorder:
         if planned.truncated.get(subject):
             details["truncated"] = planned.truncated[subject]
         if mains and planned.data:
-            details |= {
-                **planned.data.source.notes,
-                **({"halves": estimate.halves} if estimate.halves else {}),
-            }
+            details |= planned.data.source.notes
+        if named and estimate.halves:  # each reference's too, so that `compare` can average some of them
+            details["halves"] = estimate.halves
         status = "error" if estimate.failed else "not_applicable" if estimate.value is None else "ok"
         record = {
             "schema": SCHEMA,
