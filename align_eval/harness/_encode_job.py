@@ -49,7 +49,9 @@ class EncodeJob:
     @property
     def gpus(self) -> int:
         settings = self.subject.settings
-        return 0 if settings.device == "cpu" else settings.options.get("tensor_parallel_size", 1)
+        # vLLM and a device map use GPUs whatever the device is set to.
+        on_gpu = settings.device != "cpu" or bool(settings.options.get("device_map"))
+        return settings.options.get("tensor_parallel_size", int(on_gpu))
 
     def run(self) -> Iterator[tuple[Chunk, dict[Layer, Array] | Failure]]:
         failed = set()

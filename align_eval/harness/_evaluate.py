@@ -57,11 +57,12 @@ def execute(plan: Plan, arguments: Sequence[str] | None = None) -> Results:
     require_writable(cache_dir())
     if plan.options.output_path:
         require_writable(Path(plan.options.output_path))
-    plan.prepare()
-    with _executor(plan) as carry_out, progress() as bars, tempfile.TemporaryDirectory() as scratch:
-        run = Run(plan, Recorder(plan, arguments), Path(scratch), bars)
-        carry_out(encoding(run))
-        carry_out(_scoring(run))
+    with _executor(plan) as carry_out:  # a missing cluster is refused before any weights are fetched
+        plan.prepare()
+        with progress() as bars, tempfile.TemporaryDirectory() as scratch:
+            run = Run(plan, Recorder(plan, arguments), Path(scratch), bars)
+            carry_out(encoding(run))
+            carry_out(_scoring(run))
     return Results(run.records)
 
 

@@ -50,7 +50,7 @@ class Run:
             return None
         options = self.plan.options
         how = [options.protocol, options.seed, self.plan.resamples(planned), options.log_samples]
-        return [_code_digest(), planned.data_hash, repr(planned.all_options), [m.name for m in metrics], how]
+        return [code_digest(), planned.data_hash, repr(planned.all_options), [m.name for m in metrics], how]
 
 
 def recall_scores(key: Any, *place: Any) -> list[Estimate] | None:
@@ -64,7 +64,7 @@ def remember_scores(estimates: Sequence[Estimate], key: Any, *place: Any) -> Non
 
 
 @cache
-def _code_digest() -> str:
+def code_digest() -> str:
     root = Path(align_eval.__file__).parent
     files = [root / "core.py", *root.glob("metrics/*.py"), *root.glob("harness/*.py")]
     return digest(sorted(map(file_digest, files)))

@@ -10,9 +10,14 @@ from threadpoolctl import threadpool_limits
 
 _T = TypeVar("_T")
 
+reserved: int | None = None
+"""On a Ray worker, the cores set aside for its job. Ray counts them, and leaves the process to keep to them."""
+
 
 def cores() -> int:
     """Those that this process may use, which a cluster's scheduler can restrict."""
+    if reserved:
+        return reserved
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
