@@ -1,4 +1,4 @@
-"""The properties that `check` verifies. Each raises `AlignEvalError` if broken, `Undefined` if it cannot apply."""
+"""What `check` verifies. A property raises `AlignEvalError` if broken, `Undefined` if it cannot apply."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -97,6 +97,7 @@ def _require(holds: object, problem: str) -> None:
         raise AlignEvalError(problem)
 
 
+@np.errstate(invalid="ignore")  # NaN has a property of its own
 def _error(one: Array, other: Array) -> float:
     if one.shape != other.shape:
         return np.inf

@@ -31,6 +31,7 @@ class Forward:
         self._network = network
         self._depth = depth
         self._device = input_device(network)
+        self._fast_linears = fast_linears(self._device)
         takes = inspect.signature(network.forward).parameters
         self._options = {"use_cache": False} if "use_cache" in takes else {}
 
@@ -79,7 +80,7 @@ class Forward:
 
     def _run(self, batch: Sequence[Ids], **options: bool) -> Any:
         ids = torch.tensor(batch, device=self._device)
-        with torch.no_grad(), torch.autocast(self._device.type, enabled=False), fast_linears(self._device):
+        with torch.no_grad(), torch.autocast(self._device.type, enabled=False), self._fast_linears:
             return self._network(
                 input_ids=ids,
                 attention_mask=torch.ones_like(ids),

@@ -26,7 +26,8 @@ class HuggingFace:
     def open(self, target: str, settings: Settings) -> Model:
         if (device_map := settings.options["device_map"]) and device_map not in _DEVICE_MAPS:
             raise UsageError.unknown("device_map", device_map, _DEVICE_MAPS)
-        if not target or not (Path(target).expanduser() / _adapters.CONFIG).is_file():
+        folder = Path(target).expanduser()
+        if not (target and (folder / _adapters.CONFIG).is_file()) or (folder / "config.json").exists():
             named = settings.options["adapter"]
             return Pretrained(target, settings, _adapters.Adapter(named) if named else None)
         # A folder that peft saved names its own base model.

@@ -62,6 +62,7 @@ class Live(Transformer):
     def encode(
         self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]
     ) -> Mapping[Layer, Array | Sequence[Array | None]]:
+        vars(self).pop("_encoder", None)  # what it knows of the weights may be a training step old
         with _borrowed(self._network), torch.random.fork_rng(devices=[]):
             return super().encode(stimuli, layers)
 

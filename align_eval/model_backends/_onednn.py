@@ -6,24 +6,55 @@ from typing import Any
 
 import torch
 
+# A copy of a matrix in oneDNN's own layout saves repacking it at each call, some 7% of the time. The cap
+# covers a base-sized model, and keeps a large one from taking twice its memory.
+_PACKED_BYTES = 384 * 2**20
+_WORTH_PACKING = 128  # tokens in a batch
+
 
 def fast_linears(device: Any) -> AbstractContextManager[Any]:
-    """While this is entered, the thread's linear layers are rerouted. No model is changed or copied."""
+    """Reroutes the thread's linear layers whenever it is entered. It changes no model.
+
+    It may hold copies of weights, so it must not outlive a change to them.
+    """
     on_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    usable = on_x86 and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
-    return _Rerouted() if usable else nullcontext()
+    if not (on_x86 and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled):
+        return nullcontext()
+    # glibc hands freed blocks back to the system, and each layer then faults them in again, unless it has
+    # seen a larger one freed. 32 MB is the most that it learns from.
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+    return _Rerouted()
 
 
 class _Rerouted(torch.overrides.TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self._packed: dict[tuple[Any, bool], Any] = {}
+        self._room = _PACKED_BYTES
+
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         if not kwargs:
             if function is torch.nn.functional.linear and _plain(*args):
-                return _linear(*args)
+                return self._linear(*args)
             if function is torch.addmm and _plain(args[1], args[2], args[0]):  # GPT-2's Conv1D
-                return _linear(args[1], args[2].t(), args[0])
+                return self._linear(args[1], args[2], args[0], transposed=True)
         return function(*args, **(kwargs or {}))
+
+    def _linear(self, inputs: Any, weight: Any, bias: Any = None, *, transposed: bool = False) -> Any:
+        matrix = self._packed.get((weight, transposed))
+        if matrix is None:
+            matrix, tokens = weight.t() if transposed else weight, inputs.shape[:-1].numel()
+            if (
+                type(weight) is torch.nn.Parameter
+                and tokens >= _WORTH_PACKING
+                and weight.nbytes <= self._room
+            ):
+                matrix = torch.ops.mkldnn._reorder_linear_weight(matrix.contiguous(), tokens)
+                self._packed[weight, transposed] = matrix
+                self._room -= weight.nbytes
+        return torch.ops.mkldnn._linear_pointwise(inputs, matrix, bias, "none", [], "")
 
 
 def _plain(inputs: Any, weight: Any, bias: Any = None) -> bool:
@@ -37,7 +68,3 @@ def _plain(inputs: Any, weight: Any, bias: Any = None) -> bool:
         and tensor.numel()
         for tensor in tensors
     ) and (inputs.dim() > 1 and weight.dim() == 2 and (bias is None or bias.dim() == 1))
-
-
-def _linear(inputs: Any, weight: Any, bias: Any = None) -> Any:
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")

@@ -80,6 +80,12 @@ def test_an_adapter_for_a_deeper_model_is_an_error(tmp_path):
         with_adapter(tmp_path).encode(STIMULI, [1])
 
 
+def test_a_folder_with_both_a_model_and_an_adapter_is_refused(tmp_path):
+    adapt(tmp_path)
+    with pytest.raises(UsageError, match="both a model and an adapter"):
+        opened(f"hf:{tiny.save(tmp_path / 'lora', 'llama', seed=1)}")
+
+
 def test_prompt_tuning_is_refused(tmp_path):
     tiny.save(tmp_path / "base")
     peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2).save_pretrained(tmp_path / "lora")

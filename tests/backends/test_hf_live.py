@@ -7,6 +7,7 @@ import torch
 import transformers
 from opening import BACKENDS, assert_close, plain_means
 
+import align_eval
 from align_eval.core import Settings, Stimulus, UsageError
 
 TEXTS = ["The cat saw the bird.", "A dog"]
@@ -26,7 +27,7 @@ def lora(network):
     return peft.get_peft_model(network, config).eval()
 
 
-@pytest.mark.parametrize("wrapper", [lambda network: network, torch.nn.DataParallel, lora])
+@pytest.mark.parametrize("wrapper", [lambda network: network, torch.nn.DataParallel, torch.compile, lora])
 def test_a_live_model_is_read_without_dropout_or_autocast(wrapper):
     network = causal()
     wrapped = wrapper(network)
@@ -38,10 +39,13 @@ def test_a_live_model_is_read_without_dropout_or_autocast(wrapper):
 
 
 def test_a_live_model_is_left_as_it_was():
+    def draw(*_):
+        torch.rand(1)
+
     network, tokenizer = causal().bfloat16().train(), tiny.tokenizer()
     network.transformer.h[0].eval()
     network.transformer.h[1].register_forward_hook(lambda *_: None)
-    network.transformer.h[2].register_forward_pre_hook(lambda *_: torch.rand(1) is None or None)
+    network.transformer.h[2].register_forward_pre_hook(draw)
     tokenizer.backend_tokenizer.enable_truncation(5)
 
     def state():
@@ -60,6 +64,25 @@ def test_a_live_model_is_left_as_it_was():
     output = network(ids, labels=ids, output_hidden_states=True)
     output.loss.backward()
     assert len(output.hidden_states) == tiny.DEPTH + 1
+
+
+def test_vectors_follow_the_weights_as_they_train():
+    network, texts = causal(), [f"The cat saw the bird {number}" for number in range(10, 40)]
+    model = wrap(network)
+    for _ in range(2):
+        vectors = model.encode([Stimulus(text) for text in texts], [2])[2]
+        assert_close(vectors, plain_means(network, tiny.tokenizer(), texts)[2])
+        network.transformer.h[0].mlp.c_fc.weight.data *= 2
+
+
+def test_a_live_model_scores_as_its_checkpoint_does(tmp_path):
+    live = {"model": tiny.model().train(), "tokenizer": tiny.tokenizer(), "name": "live"}
+    sentences = tmp_path / "sentences.txt"
+    sentences.write_text("\n".join(f"The cat saw {number**3} birds." for number in range(40)))
+    results = align_eval.evaluate(
+        [live], f"corpus:{sentences}", reference=f"hf:{tiny.save(tmp_path / 'a')}", metrics="rsa", resamples=0
+    )
+    assert [row["value"] for row in results.records] == [pytest.approx(1, abs=1e-4)]
 
 
 def test_one_changed_weight_changes_the_identity():

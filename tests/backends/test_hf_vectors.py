@@ -116,6 +116,14 @@ def test_batch_size_order_and_duplicates_change_nothing(tmp_path, batches, kind,
     assert max(count for count, _ in batches) <= (size or 40)
 
 
+@pytest.mark.parametrize("kind", ["gpt2", "albert", "llama"])
+def test_large_batches_and_small_ones_after_them(tmp_path, kind):
+    """A large batch makes oneDNN repack the weights, which later batches then use."""
+    texts = [f"The cat saw the bird {number}" for number in range(1, 400, 9)]
+    vectors = opened(f"hf:{tiny.save(tmp_path, kind)}").encode([Stimulus(text) for text in texts], [3])[3]
+    assert_close(vectors, plain_means(tiny.model(kind), tiny.tokenizer(kind), texts)[3])
+
+
 def test_a_text_with_no_tokens_has_no_vector(tmp_path):
     model = opened(f"hf:{tiny.save(tmp_path, 'bert')}")
     empty, full = model.encode([Stimulus(""), SENTENCES[0]], [1])[1]
