@@ -50,16 +50,17 @@ def cluster(plan: Plan) -> Iterator[Executor]:
 
 def _connect(address: str) -> None:
     import ray
+    from ray._private.services import canonicalize_bootstrap_address
 
     # Ray takes `local` as an order to start a cluster, and its ray:// client cannot stream a task's results.
     if address == "local" or "://" in address:
         raise UsageError(f"RAY_ADDRESS must be the HOST:PORT of a running cluster's head, not '{address}'.")
     try:
-        if address != "auto":  # Ray itself would keep trying for many minutes
-            head = urlsplit(f"//{address}")
-            socket.create_connection((head.hostname, head.port or 0), timeout=10).close()
+        # Ray keeps trying a dead head, such as the one that `auto` still names after a crash.
+        head = urlsplit(f"//{canonicalize_bootstrap_address(address)}")
+        socket.create_connection((head.hostname, head.port or 0), timeout=10).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except (OSError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise UsageError(
             f"Cannot join a Ray cluster at '{address}': {error}\n"
             "Start one with `ray start --head`, and run this on one of its nodes."

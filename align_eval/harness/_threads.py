@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 _T = TypeVar("_T")
 
 reserved: int | None = None
-"""On a Ray worker, the cores set aside for its job. Ray counts them, and leaves the process to keep to them."""
+"""On a Ray worker, the cores set aside for its job. Ray counts them, but enforces no limit."""
 
 
 def cores() -> int:
