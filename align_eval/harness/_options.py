@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -13,6 +14,7 @@ CHOICES = {
     "dtype": ("float32", "bfloat16", "float16"),
     "executor": ("local", "ray"),
 }
+_DEVICES = ("cpu", "cuda", "mps", "xpu")
 _LEAST = {"resamples": 0, "limit": 1, "seed": 0, "batch_size": 1}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -82,6 +84,8 @@ def _parse(name: str, value: Any) -> Any:
         if (number := coerce(name, value, 0)) < _LEAST[name] or number >= 2**32:
             raise UsageError(f"{name} must be at least {_LEAST[name]} and below 2^32, not {number}.")
         return number
+    if name == "device" and not re.fullmatch(rf"({'|'.join(_DEVICES)})(:\d+)?", str(value)):
+        raise UsageError.unknown(name, str(value), _DEVICES)
     if name == "max_memory":
         return coerce(name, value, 0.0)
     return coerce(name, value, False if name in ("truncate", "log_samples") else "")

@@ -50,8 +50,9 @@ class PlannedTask:
     @property
     def stand_ins(self) -> Sequence[Main]:
         """The rows under which a failure is recorded: the main scores, or else the first metric."""
-        first = self.metrics[0]
-        return self.task.main or [Main(first.name, layer="peak" if first.takes is Concepts else None)]
+        first, asked = self.metrics[0], [metric.name for metric in self.metrics]
+        mains = [main for main in self.task.main if main.metric in asked]
+        return mains or [Main(first.name, layer="peak" if first.takes is Concepts else None)]
 
     @cached_property
     def data_hash(self) -> str | None:
@@ -167,6 +168,8 @@ class Plan:
 
     def prepare(self) -> "Plan":
         """All that comes before encoding."""
+        if self.options.device != "cpu" and self.options.executor == "local":
+            _require_device(self.options.device)
         self.open()
         for planned in self.tasks:
             if planned.data:
@@ -217,6 +220,16 @@ class Plan:
                 sides = [(model, pairing.layer), *zip(references, pairing.counterparts, strict=True)]
                 layers |= {layer: None for owner, layer in sides if owner is subject}
         return [(planned.data.stimuli(under_test), list(layers))] if planned.data and layers else []
+
+
+def _require_device(device: str) -> None:
+    import torch
+
+    kind, _, index = device.partition(":")
+    if int(index or 0) >= (count := getattr(torch, kind).device_count()):
+        raise UsageError(
+            f"There is no device {device}: torch {torch.__version__} finds {count} of that kind."
+        )
 
 
 def _distinct(kind: str, parts: Sequence[_Named]) -> list[_Named]:

@@ -114,9 +114,10 @@ def _least_squares(pair: Pair) -> float:
     return _held_out(pair, _ridge_map, 0.0)
 
 
-# Neither is invariant to order, which decides the folds.
+# The order decides the folds. Rotating B changes nothing, but Pearson's r over all entries depends a little
+# on A's axes.
 METRICS = [
-    Declared("procrustes", Pair, _procrustes, {"rotation", "scale", "translation"}),
-    Declared("linear_predictivity", Pair, _ridge, {"rotation", "scale", "translation"}),
-    Declared("linear_predictivity_ols", Pair, _least_squares, {"rotation", "scale", "translation"}),
+    Declared("procrustes", Pair, _procrustes, {"scale", "translation"}),
+    Declared("linear_predictivity", Pair, _ridge, {"scale", "translation"}),
+    Declared("linear_predictivity_ols", Pair, _least_squares, {"scale", "translation"}),
 ]

@@ -1,5 +1,6 @@
 """Entry-point discovery, and look-up by name."""
 
+import difflib
 import logging
 from collections.abc import Iterable
 from importlib.metadata import EntryPoint, entry_points
@@ -76,7 +77,10 @@ class Registry:
         """The backend and the target of `NAME:TARGET`."""
         name, colon, target = spec.partition(":")
         if not colon:
-            guess = f"{spec}:" if spec in self.backends else f"hf:{spec}"
+            close = difflib.get_close_matches(
+                spec, [*(f"{name}:" for name in self.backends), "peers"], 1, 0.7
+            )
+            guess = close[0] if close else f"hf:{spec}"
             raise UsageError(f"The model '{spec}' names no backend. Did you mean {guess}?")
         if name not in self.backends:
             raise UsageError.unknown("backend", name, self.backends)

@@ -3,6 +3,7 @@ import oracles
 import pytest
 from oracles import related
 from scipy.spatial.distance import squareform
+from scipy.stats import ortho_group
 from sklearn.linear_model import Ridge
 
 from align_eval.core import Undefined, UsageError
@@ -111,6 +112,12 @@ def test_linear_predictivity_at_a_given_penalty_is_ridge_or_least_squares(n, wid
     least_squares = oracles.mapped(a, b, None, lambda x, y: np.linalg.lstsq(y, x, rcond=1e-10)[0])
     assert linear_predictivity(a, b, b[::-1], penalty=7.0) == pytest.approx(ridge, abs=1e-6)
     assert linear_predictivity(a, b, penalty=0) == pytest.approx(least_squares, abs=1e-6)
+
+
+@pytest.mark.parametrize("metric", [procrustes, linear_predictivity])
+def test_rotating_the_model_under_test_does_not_change_a_fitted_map(metric):
+    a, b = related(60)
+    assert metric(a, b @ ortho_group.rvs(32, random_state=0)) == pytest.approx(metric(a, b), abs=1e-9)
 
 
 def test_the_chosen_penalty_is_near_the_best_where_least_squares_interpolates():

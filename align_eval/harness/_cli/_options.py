@@ -16,7 +16,7 @@ def joined(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
     return ",".join(values) if values else None
 
 
-def _keyed(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str] | None:
+def keyed(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str] | None:
     for value in values:
         if "=" not in value:
             raise click.BadParameter(f"'{value}' is not of the form KEY=VALUE.")
@@ -41,7 +41,7 @@ model_settings = _together(
         "--model-arg",
         "model_args",
         metavar="KEY=VALUE",
-        callback=_keyed,
+        callback=keyed,
         help="A backend's option. Repeatable.",
     ),
     click.option("--device", metavar="D", help="cpu (default), cuda, cuda:1, ..."),
@@ -65,7 +65,7 @@ selection = _together(
         "--protocol", metavar="paper|fair", help="How words are spelled and looked up. Default: paper."
     ),
     _repeatable(
-        "--task-arg", "task_args", metavar="KEY=VALUE", callback=_keyed, help="A task's option. Repeatable."
+        "--task-arg", "task_args", metavar="KEY=VALUE", callback=keyed, help="A task's option. Repeatable."
     ),
     click.option("--limit", metavar="N", help="Use only N items of each task."),
     click.option("--config", metavar="FILE", help="A YAML file of these options. Flags override it."),

@@ -6,8 +6,6 @@ from typing import Any
 
 import click
 
-from align_eval.core import AlignEvalError, UsageError
-
 _KINDS = ("semantic", "syntactic", "entity", "discourse", "task", "paraphrase")
 
 
@@ -45,6 +43,7 @@ def command(
 
     If the servers need a key, put it in ALIGN_EVAL_API_KEY.
     """
+    from align_eval.core import AlignEvalError, UsageError
     from align_eval.tasks._generate import generate
     from align_eval.tasks._generate.chat import Server
 

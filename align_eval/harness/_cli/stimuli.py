@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from align_eval.harness._cli import _stimuli_generate
-from align_eval.harness._cli._options import _keyed
+from align_eval.harness._cli._options import keyed
 
 _CONDITIONS = ("scrambled", "word_list", "jabberwocky", "nonword_list", "noun", "verb", "adjective")
 _SHOWN = 10
@@ -32,7 +32,7 @@ def command() -> None:
 )
 @click.option("--seed", metavar="N", default=0, help="For word orders and pseudowords. Default: 0.")
 @click.option(
-    "--task-arg", "task_args", metavar="KEY=VALUE", multiple=True, callback=_keyed, help="How to read PATH."
+    "--task-arg", "task_args", metavar="KEY=VALUE", multiple=True, callback=keyed, help="How to read PATH."
 )
 def derive(
     path: str, output_path: Path, conditions: str, seed: int, task_args: dict[str, str] | None

@@ -1,0 +1,158 @@
+"""Do the intervals cover, and are the chance levels right? By simulation with known truth.
+
+    python benchmarks/calibration.py [--replicates 300] [--items 200]
+
+A world fixes two models, or a model and people. Each replicate draws fresh items from it and is scored by the
+harness's own jobs. The truth is the mean score over replicates: the mean at the same number of items.
+"""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from align_eval.core import Array, Condition, Metric, Norms, Sentences
+from align_eval.harness._concept_job import ConceptJob
+from align_eval.harness._concept_set import ConceptSet
+from align_eval.harness._pair_job import Link, PairJob, Side
+from align_eval.harness._sentence_set import SentenceSet
+from align_eval.harness._statistics import Estimate
+from align_eval.harness._summaries import over_layers
+from align_eval.metrics import align_eval_metrics
+
+METRICS = {metric.name: metric for metric in align_eval_metrics()}
+WIDTH, LATENT, GROUP = 32, 8, 12
+
+Scores = Iterator[tuple[str, Estimate]]
+
+
+def _chosen(names: str) -> list[Metric]:
+    return [METRICS[name] for name in names.split(",")]
+
+
+def _name(estimate: Estimate) -> str:
+    parts = [estimate.metric, *map(str, estimate.params.values()), estimate.condition or ""]
+    return " ".join(parts).strip()
+
+
+def _two_models(n: int, related: bool, rng: np.random.Generator) -> list[Array]:
+    """Noisy views of the same latent items, or of different ones."""
+    maps = np.random.default_rng(0).normal(size=(2, LATENT, WIDTH))
+    latent = rng.normal(size=(2, n, LATENT))
+    return [latent[0 if related else i] @ maps[i] + 2 * rng.normal(size=(n, WIDTH)) for i in range(2)]
+
+
+def _score_pair(conditions: Sequence[Condition], a: Array, b: Array, metrics: str, seed: int) -> Scores:
+    link = Link(Side("a", 0), Side("b", 0))
+    (found,) = PairJob(
+        contrasts=SentenceSet.of(Sentences(conditions), None).contrasts,
+        links=[link],
+        vectors={link.a: a, link.b: b},
+        metrics=_chosen(metrics),
+        seed=seed,
+        resamples=16,
+        explain=False,
+        device="cpu",
+        workers=1,
+    ).run()
+    return ((_name(estimate), estimate) for estimate in found[link])
+
+
+def sentences(n: int, related: bool, seed: int, metrics: str = "rsa,nw_rsa,cf_rsa,procrustes") -> Scores:
+    rng = np.random.default_rng([1, seed])
+    a, b = _two_models(n, related, rng)
+    texts, changed = ([f"{kind}{i}" for i in range(n)] for kind in "ab")
+    only_cf = Condition("perturbed", texts, perturbed=changed, skip=set(METRICS) - {"cf_rsa"})
+    vectors = np.vstack([b, b + 2 * rng.normal(size=b.shape)])
+    return _score_pair([Condition(None, texts), only_cf], a, vectors, metrics, seed)
+
+
+def groups(n: int, related: bool, seed: int) -> Scores:
+    """Groups of 12 texts, a quarter as many as there are items."""
+    texts = [str(i) for i in range(n // 4 * GROUP)]
+    grouped = Condition("in groups", texts, groups=[str(i // GROUP) for i in range(len(texts))])
+    a, b = _two_models(len(texts), related, np.random.default_rng([2, seed]))
+    return _score_pair([grouped], a, b, "rsa", seed)
+
+
+def concepts(
+    n: int, related: bool, seed: int, metrics: str = "ami,typicality_rho", layers: int = 3
+) -> Scores:
+    """Eight categories. An item that people find atypical lies farther from its category's name."""
+    rng = np.random.default_rng([3, seed])
+    names, labels = np.random.default_rng(0).normal(size=(8, WIDTH)), rng.integers(8, size=n)
+    spread = rng.uniform(1, 3, n)
+    ratings = -spread + rng.normal(size=n) / 2
+    data = ConceptSet.of(
+        Norms([f"{i:05}" for i in range(n)], list(map(str, labels)), ratings.tolist()), "paper", None
+    )
+    shared = names[labels] + 0.7 * spread[:, None] * rng.normal(size=(n, WIDTH))
+    items = [(shared if related else 0) + rng.normal(size=(n, WIDTH)) for _ in range(layers)]
+    (found,) = ConceptJob(
+        data=data,
+        condition=None,
+        vectors={layer: np.vstack([x, names[np.unique(labels)]]) for layer, x in enumerate(items)},
+        metrics=_chosen(metrics),
+        options={},
+        seed=seed,
+        resamples=16,
+        explain=False,
+        workers=1,
+    ).run()
+    yield from ((_name(estimate), estimate) for estimate in found[0])
+    yield from (("ami peak", e) for layer, e in over_layers(found) if (layer, e.metric) == ("peak", "ami"))
+
+
+def replicate(world: Callable[[int], Scores], times: int) -> dict[str, list[Estimate]]:
+    found = defaultdict(list)
+    for seed in range(times):
+        for name, estimate in world(seed):
+            found[name].append(estimate)
+    return found
+
+
+def coverage(estimates: Sequence[Estimate]) -> float:
+    """The share of intervals that hold the mean score."""
+    truth = np.mean(np.array([estimate.value for estimate in estimates], float))
+    low, high = np.array([estimate.interval for estimate in estimates], float).T
+    return float(np.mean((low <= truth) & (truth <= high)))
+
+
+def against_chance(estimates: Sequence[Estimate]) -> tuple[float, float, float]:
+    """The mean score, the mean chance level, and the standard error of their difference."""
+    values, chances = np.array([(estimate.value, estimate.chance) for estimate in estimates], float).T
+    return values.mean(), chances.mean(), np.std(values - chances, ddof=1) / np.sqrt(len(values))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--replicates", type=int, default=300)
+    parser.add_argument("--items", type=int, default=200)
+    arguments = parser.parse_args()
+    error = np.sqrt(0.95 * 0.05 / arguments.replicates)
+    print(
+        f"{arguments.items} items, {arguments.replicates} replicates. A coverage is known to ±{error:.1%} (1 SE).\n"
+    )
+    print(
+        "| Score | Mean, related | Coverage, related | Coverage, unrelated | Mean, unrelated | Chance | SE of the gap |"
+    )
+    print("|---|---|---|---|---|---|---|")
+    for world in (sentences, groups, concepts):
+        related, unrelated = (
+            replicate(partial(world, arguments.items, r), arguments.replicates) for r in (True, False)
+        )
+        for name, estimates in related.items():
+            flagged = np.mean([bool(estimate.flag) for estimate in estimates])
+            cells = [
+                name + f" (flagged in {flagged:.0%})" * bool(flagged),
+                f"{against_chance(estimates)[0]:.3f}",
+                *(f"{coverage(each):.1%}" for each in (estimates, unrelated[name])),
+                *(f"{number:.3f}" for number in against_chance(unrelated[name])),
+            ]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
