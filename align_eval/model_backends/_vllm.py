@@ -13,7 +13,7 @@ import numpy as np
 
 from align_eval.core import AlignEvalError, Array, Layer, Model, Options, Settings, UsageError
 from align_eval.model_backends._batching import passes
-from align_eval.model_backends._checkpoint import Checkpoint
+from align_eval.model_backends._checkpoint import Checkpoint, listed
 from align_eval.model_backends._hf import HuggingFace, Pretrained
 from align_eval.model_backends._tokens import Row
 
@@ -83,10 +83,12 @@ class Engine:
         os.environ["VLLM_NO_USAGE_STATS"] = "1"
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")  # stdout is for results
         os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+        os.environ.setdefault("VLLM_USE_V2_MODEL_RUNNER", "0")  # the runner that is tested
         safe = checkpoint.weight_files[0].suffix == ".safetensors"
         other = settings.options["tokenizer"]
         words = Checkpoint.locate(other, marker="tokenizer_config.json") if other else checkpoint
         self._checkpoint = checkpoint
+        _refuse_gaps(checkpoint)
         with self._failing():
             from vllm import LLM
             from vllm.config import PoolerConfig
@@ -149,3 +151,23 @@ class Engine:
             yield
         except Exception as error:  # vLLM has no common base for its errors
             raise AlignEvalError(f"vLLM failed on '{self._checkpoint.source}': {error}") from error
+
+
+def _refuse_gaps(checkpoint: Checkpoint) -> None:
+    """vLLM runs a matrix that the checkpoint lacks on whatever was in its memory, and says nothing."""
+    import torch
+    from transformers import AutoModel
+    from transformers.modeling_utils import load_state_dict
+
+    with torch.device("meta"):
+        network = AutoModel.from_config(checkpoint.config)
+    needed = {name for name, _ in network.named_parameters()}
+    held = {
+        name.removeprefix(f"{network.base_model_prefix}.")
+        for path in checkpoint.weight_files
+        for name in load_state_dict(str(path), map_location="meta", weights_only=True)
+    }
+    if getattr(checkpoint.config, "quantization_config", None):  # each scheme has names of its own in a layer
+        needed, held = ({name.rpartition(".")[0] for name in names} for names in (needed, held))
+    if gaps := needed - held:
+        raise AlignEvalError(f"'{checkpoint.source}' lacks these weights: {listed(gaps)}.")

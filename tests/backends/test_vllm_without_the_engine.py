@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import pytest
 import tiny
 from opening import opened, slot
+from safetensors.torch import load_file, save_file
 
 from align_eval.core import AlignEvalError, Stimulus, UsageError
 
@@ -54,6 +55,16 @@ def test_the_engine_gets_the_options_and_reports_no_usage(vllm, llama):
         model.encode([Stimulus("Rain.")], [1])
     expected = {"dtype": "bfloat16", "tensor_parallel_size": 4, "gpu_memory_utilization": 0.5}
     assert expected.items() <= vllm.LLM.call_args.kwargs.items()
+
+
+def test_a_missing_weight_is_named_before_the_engine_starts(vllm, tmp_path):
+    tiny.save(tmp_path, "llama")
+    weights = load_file(path := tmp_path / "model.safetensors")
+    weights["renamed"] = weights.pop("layers.1.self_attn.k_proj.weight")
+    save_file(weights, path, {"format": "pt"})
+    with pytest.raises(AlignEvalError, match=r"lacks these weights: layers\.1\.self_attn\.k_proj\.weight\.$"):
+        opened(f"vllm:{tmp_path}").encode([Stimulus("Rain.")], [1])
+    vllm.LLM.assert_not_called()
 
 
 def test_an_untested_architecture_is_sent_to_hf(vllm, tmp_path):
