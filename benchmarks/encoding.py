@@ -4,7 +4,7 @@
 
 Needs `pip install 'align-eval[benchmarks]'`. Every time is that of a whole command, start-up included, and
 align-eval starts with an empty cache. It has no command that only encodes, so it also scores RSA within
-groups of 25 sentences, against the vectors of the one-pass script. That costs little, and shows that they agree.
+groups of 25 sentences, against the vectors of the one-pass script. That costs little, and shows they agree.
 
 align-eval runs the 11 blocks that the penultimate layer needs, and only those count towards its FLOPS. Both
 peers run all 12, as their users do.

@@ -19,7 +19,7 @@ def passes(rows: Sequence[Row], *, causal: bool) -> dict[Ids, list[int]]:
     for number, row in enumerate(rows):
         if row.pooled:
             by_text[row.ids].append(number)
-    by_input = defaultdict(list)
+    by_input: dict[Ids, list[int]] = defaultdict(list)
     for ids, numbers in by_text.items():
         if causal and len(ids) <= _LONGEST_TRIMMED:  # later tokens cannot change the pooled ones
             ids = ids[: max(rows[number].pooled[-1] for number in numbers) + 1]
