@@ -4,6 +4,7 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from align_eval._records import Record, key, read_folder
@@ -30,6 +31,13 @@ def is_control(record: Record) -> bool:
     return bool(record["provenance"]["model"].get("control"))
 
 
+def task_label(record: Record) -> str:
+    """The task's name, marked if a model made its data or only part of it was scored."""
+    provenance = record["provenance"]
+    marks = [provenance.get("authorship"), provenance.get("limit") and f"limit {provenance['limit']}"]
+    return f"{record['task']} ({', '.join(filter(None, marks))})" if any(marks) else record["task"]
+
+
 def data_of(record: Record) -> tuple[str, str, int]:
     """Scores can be compared only if this is the same."""
     provenance = record["provenance"]
@@ -38,7 +46,8 @@ def data_of(record: Record) -> tuple[str, str, int]:
 
 def merge(folders: Sequence[str]) -> list[Record]:
     """Copies of a score count once. Copies that disagree are all kept, each with a `conflict` key."""
-    found = [(folder, _checked(record, folder)) for folder in folders for record in read_folder(folder)]
+    files = [file for folder in folders for file in sorted(Path(folder).rglob("*.jsonl")) or [Path(folder)]]
+    found = [(str(file.parent), _checked(record, file)) for file in files for record in read_folder(file)]
     merged: list[Record] = []
     conflicts = []
     for _, copies in sorted(grouped(found, lambda copy: _identity(copy[1])).items()):
@@ -60,7 +69,7 @@ def merge(folders: Sequence[str]) -> list[Record]:
     return merged
 
 
-def _checked(record: Record, folder: str) -> Record:
+def _checked(record: Record, file: Path) -> Record:
     numbers = [record[field] for field in ("value", "ci_low", "ci_high", "chance")]
     provenance = record.get("provenance")
     if not (
@@ -72,7 +81,7 @@ def _checked(record: Record, folder: str) -> Record:
         and all(isinstance(part, dict) for part in (record["params"], record["details"], provenance))
         and isinstance(record["provenance"].get("model"), dict)
     ):
-        raise UsageError(f"In {folder}, a record of {record['model']} on {record['task']} is malformed.")
+        raise UsageError(f"In {file}, a record of {record['model']} on {record['task']} is malformed.")
     return record if record["reference"] == "human" else record | {"protocol": ANY_PROTOCOL}
 
 

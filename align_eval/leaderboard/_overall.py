@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from align_eval._records import Record
-from align_eval.leaderboard._merge import ANY_PROTOCOL, grouped
+from align_eval.leaderboard._merge import ANY_PROTOCOL, grouped, task_label
 from align_eval.leaderboard._ranking import Standing, mean, ranks
 from align_eval.leaderboard._selection import of_prevailing_data
 from align_eval.leaderboard._table import Row, Table, in_order, number_cell, rank_cell
@@ -32,8 +32,7 @@ def overall_tables(tables: Sequence[Table]) -> Iterator[Table]:
         yield _table("Concepts and sentences", about, [concepts, sentences])
     for title, suite in (("Concepts", concepts), ("Sentences", sentences)):
         if suite:
-            tasks = {table.task: table.rows[0].records[0]["provenance"].get("authorship") for table in suite}
-            names = ", ".join(f"{task} ({mark})" if mark else task for task, mark in tasks.items())
+            names = ", ".join(dict.fromkeys(task_label(table.rows[0].records[0]) for table in suite))
             yield _table(title, f"The mean of (score - chance) / (1 - chance) over {names}.", [suite])
 
 
@@ -94,15 +93,16 @@ def _result(model: str, suites: Sequence[Sequence[Table]], protocol: str) -> _Re
     }
     records = list(found.values())
     wanted = [dict.fromkeys((table.task, table.score) for table in suite) for suite in suites]
-    if lacking := list(
-        dict.fromkeys(task for suite in wanted for task, score in suite if (task, score) not in found)
-    ):
-        tasks = ", ".join(lacking) if len(lacking) < 4 else f"{len(lacking)} tasks"
-        return _Result(records, None, f"not ranked: lacks a {protocol} score on {tasks}")
+    if lacking := [score for suite in wanted for score in suite if score not in found]:
+        (task, score), more = lacking[0], f" and {len(lacking) - 1} more" * (len(lacking) > 1)
+        under = f" under {protocol}" * any(
+            t.protocol != ANY_PROTOCOL for s in suites for t in s if t.task == task
+        )
+        return _Result(records, None, f"not ranked: lacks {score} on {task}{under}{more}")
     if any(record["chance"] is None or record["chance"] >= 1 for record in records):
         return _Result(records, None, "not ranked: a score has no chance level, as with --resamples 0")
     if doubtful := [r["task"] for r in records if "conflict" in r or "flag" in r["details"]]:
-        return _Result(records, None, f"not ranked: its score on {doubtful[0]} is not")
+        return _Result(records, None, f"not ranked: its score on {doubtful[0]} is in doubt")
     if len({record["provenance"]["model"].get("fingerprint") for record in records}) > 1:
         return _Result(records, None, "not ranked: its scores come from different weights or settings")
     standing = mean(

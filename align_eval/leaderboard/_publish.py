@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from align_eval._records import Record
 from align_eval._storage import replacing
@@ -10,6 +11,9 @@ from align_eval.leaderboard import _text_formats
 from align_eval.leaderboard._overall import overall_tables
 from align_eval.leaderboard._table import Table
 from align_eval.leaderboard._task_tables import task_tables
+
+if TYPE_CHECKING:  # pandas and matplotlib are slow to import, and the text formats need neither
+    from align_eval.leaderboard._charts import Chart
 
 _TEXT_FORMATS = {
     "md": (".md", _text_formats.markdown),
@@ -23,17 +27,37 @@ def board(records: Sequence[Record]) -> list[Table]:
     return [*overall_tables(tables), *tables]
 
 
-def write(path: Path, content: bytes) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(content)
-
-
 def publish(records: Sequence[Record], form: str, path: Path | None) -> str:
     """Writes the board to `path`. Without one, returns it."""
+    if form == "figures":
+        if path is None:
+            raise UsageError("Name a folder for the figures with --output-path.")
+        if not _figures(records, path):
+            raise UsageError("No figure can be drawn from these records.")
+        return ""
     if not (tables := board(records)):
-        raise UsageError("These records hold no main score.")
-    suffix, render = _TEXT_FORMATS[form]
-    if path is None:
-        return render(tables)
-    write(path / f"leaderboard{suffix}" if path.is_dir() else path, render(tables).encode())
-    return ""
+        raise UsageError("These records hold no main score. --format figures may still draw them.")
+    if form == "html":
+        from align_eval.leaderboard._site import page
+
+        folder = path if path and path.suffix.lower() not in (".html", ".htm") else None
+        text = page(tables, _figures(records, folder and folder / "figures"), with_files=bool(folder))
+        path = folder / "index.html" if folder else path
+    else:
+        suffix, render = _TEXT_FORMATS[form]
+        text = render(tables)
+        path = path / f"leaderboard{suffix}" if path and path.is_dir() else path
+    if path:
+        with replacing(path) as partial:
+            partial.write_bytes(text.encode())
+    return "" if path else text
+
+
+def _figures(records: Sequence[Record], folder: Path | None) -> "list[tuple[Chart, bytes]]":
+    """Each chart with its SVG. Given a folder, exports them too."""
+    from align_eval.leaderboard._charts import export, render
+    from align_eval.leaderboard._figures import charts
+
+    return [
+        (chart, export(chart, folder) if folder else render(chart, "svg")[0]) for chart in charts(records)
+    ]

@@ -7,6 +7,11 @@ from typing import NamedTuple
 from align_eval._records import Record
 from align_eval.leaderboard._merge import is_control
 
+RULES = (
+    "A model's rank is one more than the number of models that beat it in a paired test at 95%, so models "
+    "that cannot be told apart share a rank. Rows in different tables cannot be compared. L and the other "
+    "columns after Protocol play no part in a rank."
+)
 TEXT_COLUMNS = ("Model", "Protocol", "Notes")
 FLAGGED = " (flagged)"
 

@@ -7,13 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from align_eval.leaderboard._merge import grouped
-from align_eval.leaderboard._table import FLAGGED, TEXT_COLUMNS, Row, Table, printable
-
-RULES = (
-    "A model's rank is one more than the number of models that beat it in a paired test at 95%, so models "
-    "that cannot be told apart share a rank. Rows in different tables cannot be compared. L and the other "
-    "columns after Protocol play no part in a rank."
-)
+from align_eval.leaderboard._table import FLAGGED, RULES, TEXT_COLUMNS, Row, Table, printable
 
 _CSV_FIELDS = ("rank", "model", "value", "ci_low", "ci_high", "chance", "coverage", "control")
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -102,6 +96,6 @@ def comma_separated(tables: Sequence[Table]) -> str:
     lines = [_csv_line(table, row) for table in tables for row in table.rows]
     fields = list(dict.fromkeys(field for line in lines for field in line))
     text = io.StringIO()
-    rows = [fields, *([line.get(field) for field in fields] for line in lines)]
+    rows: list[Sequence[object]] = [fields, *([line.get(field) for field in fields] for line in lines)]
     csv.writer(text, lineterminator="\n").writerows(map(_csv_value, row) for row in rows)
     return text.getvalue()

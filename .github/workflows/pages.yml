@@ -1,0 +1,41 @@
+name: Publish the leaderboard
+
+on:
+  push:
+    branches: [main]
+    paths: ["leaderboard/**", "align_eval/leaderboard/**", ".github/workflows/pages.yml"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency: pages
+
+jobs:
+  build:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      # The board is made from records alone, so the gigabytes that run models are left out.
+      - run: pip install click jinja2 jsonlines matplotlib pandas platformdirs pluggy scipy
+      - run: pip install --no-deps .
+      - run: align-eval leaderboard leaderboard/results --format html --output-path site
+      - uses: actions/upload-pages-artifact@v3
+        with:
+          path: site
+
+  deploy:
+    needs: build
+    runs-on: ubuntu-latest
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deployment.outputs.page_url }}
+    steps:
+      - id: deployment
+        uses: actions/deploy-pages@v4

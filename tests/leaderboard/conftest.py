@@ -1,0 +1,187 @@
+"""Records for the board: from small real runs, and made to order where a test needs chosen values."""
+
+import csv
+import io
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import align_eval
+from align_eval.harness._cli import main
+from align_eval.tasks._sources import EMBEDDED
+
+WORDS = 24
+GROUPS, GROUP_SIZE = 4, 10
+SENTENCES = (
+    (EMBEDDED / "starter_sentences.txt").read_text(encoding="utf-8").splitlines()[: GROUPS * GROUP_SIZE]
+)
+REVERSED = [" ".join(reversed(sentence.split())) for sentence in SENTENCES]
+
+
+def _write_csv(path, header, rows):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def _model(folder, name, noise, layers=3):
+    """Vectors that hold the categories and one shared geometry, more clearly in later layers."""
+    texts = [*(f"w{i}" for i in range(WORDS)), *(f"c{i}" for i in range(3)), *SENTENCES, *REVERSED]
+    shared = np.random.default_rng(0).standard_normal((len(texts), 8))
+    shared[:WORDS] = (
+        shared[WORDS + np.arange(WORDS) % 3] + shared[:WORDS] * np.linspace(0.1, 1, WORDS)[:, None]
+    )
+    own = np.random.default_rng(int(100 * noise)).standard_normal((layers, *shared.shape))
+    vectors = shared + own * noise * np.linspace(2, 1, layers)[:, None, None]
+    np.savez(folder / f"{name}.npz", texts=np.array(texts), vectors=vectors if layers > 1 else vectors[0])
+    return {"spec": f"npz:{folder / name}.npz", "name": name}
+
+
+@pytest.fixture(scope="session")
+def results(tmp_path_factory):
+    """A folder with every kind of record that a run on files can give."""
+    folder = tmp_path_factory.mktemp("runs")
+    rows = [(f"w{i}", f"c{i % 3}", -i) for i in range(WORDS)]
+    words = _write_csv(folder / "words.csv", ("item", "category", "typicality"), rows)
+    rows = [
+        (text, changed, i // GROUP_SIZE)
+        for i, (text, changed) in enumerate(zip(SENTENCES, REVERSED, strict=True))
+    ]
+    texts = _write_csv(folder / "texts.csv", ("text", "perturbed", "group"), rows)
+    words = [{"spec": f"concepts:{words}", "name": "words"}]
+    corpus, pairs, groups = (
+        {"spec": f"{kind}:{texts}", "name": kind} for kind in ("corpus", "pairs", "groups")
+    )
+    clear, noisy, flat = (
+        _model(folder, "clear", 0.2),
+        _model(folder, "noisy", 1.5),
+        _model(folder, "flat", 0.4, 1),
+    )
+    panel = [clear, _model(folder, "second", 0.3), _model(folder, "third", 0.5)]
+    steps = [_model(folder, f"step{step}", noise) for step, noise in ((0, 3), (20, 1), (100, 0.1))]
+
+    def run(name, models, tasks, resamples=0, **options):
+        options = {"resamples": resamples, "output_path": str(folder / "results" / name), **options}
+        align_eval.evaluate(models=models, tasks=tasks, **options)
+
+    scores = ["ami", "typicality_rho", "l_objective"]
+    run("main", [clear, noisy, flat, "random:"], words, 2, metrics=scores)
+    run(
+        "frontier",
+        [flat, "random:"],
+        words,
+        metrics=scores[2:],
+        task_args={"frontier": True, "betas": "0.5,1,2"},
+    )
+    run("readouts", [noisy], words, metrics=["ami"], task_args={"template": "all", "pooling": "all"})
+    run("readouts", [clear], words, metrics=["ami"], task_args={"pooling": "all"})
+    run("steps", steps, words, metrics=["ami", "l_objective", "effective_rank", "gini", "hoyer"])
+    run("main", [clear, noisy, flat, "bow:"], [corpus], 2, reference=panel)
+    run(
+        "main",
+        [noisy, flat, "bow:"],
+        [pairs, groups],
+        reference=panel,
+        metrics=["rsa", "cf_rsa"],
+        layers="all",
+    )
+    return folder / "results"
+
+
+@pytest.fixture(scope="session")
+def cli():
+    def invoke(*arguments, status=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return invoke
+
+
+@pytest.fixture(scope="session")
+def record():
+    """A main score of a concept task. Its halves lie `gaps` apart. Unknown keywords go to the provenance."""
+
+    def make(model, value, *, gaps=(0.002, -0.002, 0.002, 0.002), about=(), details=(), **fields):
+        halves = [(value or 0) + sign * gap / 2 for gap in gaps for sign in (1, -1)]
+        made = {"schema": 1, "protocol": "fair", "task": "rosch75", "model": model, "reference": "human"}
+        made |= {"metric": "ami", "params": {}, "condition": None, "layer": "peak", "value": value, "n": 100}
+        made |= {"ci_low": value and value - 0.05, "ci_high": value and value + 0.05, "chance": 0.0}
+        made |= {
+            "main": True,
+            "status": "ok",
+            "details": {"coverage": 1.0, "halves": halves, **dict(details)},
+        }
+        provenance = {
+            "data_hash": "aaaa",
+            "task_group": "shani",
+            "seed": 0,
+            "limit": None,
+            "task_options": {},
+        }
+        provenance["model"] = {"spec": model, "fingerprint": model, **dict(about)}
+        for name, given in fields.items():
+            (made if name in (*made, "depth", "reason") else provenance)[name] = given
+        return made | {"provenance": provenance}
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def folder_of(tmp_path_factory):
+    def write(*records):
+        folder = tmp_path_factory.mktemp("records")
+        (folder / "scores.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+        return folder
+
+    return write
+
+
+@pytest.fixture
+def board(cli, folder_of):
+    """The rows of the CSV board, by table and then by model."""
+
+    def rows(*records):
+        tables = {}
+        for row in csv.DictReader(
+            io.StringIO(cli("leaderboard", folder_of(*records), "--format", "csv").stdout)
+        ):
+            title = row["score"] if row["task"] == "Overall" else f"{row['task']}: {row['setting']}"
+            tables.setdefault(title, {})[row["model"]] = row
+        return tables
+
+    return rows
+
+
+@pytest.fixture(scope="module")
+def _browser():
+    """Not for the whole session: Playwright keeps an event loop running, which other tests would meet."""
+    if not (chromium := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic", "--no-first-run", *quiet]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def visit(_browser):
+    """Opens a file. The test fails if the page then logs, throws, opens a dialog or requests anything."""
+    page, events = _browser.new_page(), []
+
+    def open_file(path):
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda happened: events.append(happened))
+        page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url))
+        page.goto(path.as_uri())
+        return page
+
+    yield open_file
+    page.close()
+    assert not events

@@ -1,0 +1,176 @@
+import numpy as np
+import pytest
+
+from align_eval.leaderboard._charts import render
+from align_eval.leaderboard._figures import charts
+from align_eval.leaderboard._merge import merge
+
+
+@pytest.fixture(scope="module")
+def records(results):
+    return merge([results])
+
+
+@pytest.fixture(scope="module")
+def drawn(records):
+    return {chart.name.removesuffix("_paper"): chart for chart in charts(records)}
+
+
+@pytest.fixture
+def data_of(folder_of):
+    """Each figure's data. Every figure is drawn too."""
+
+    def draw(*records):
+        found = charts(merge([folder_of(*records)]))
+        assert all(render(chart, "svg") for chart in found)
+        return {chart.name: chart.data for chart in found}
+
+    return draw
+
+
+def values(records, **fields):
+    return [row["value"] for row in records if all(row[name] == value for name, value in fields.items())]
+
+
+def test_a_figure_is_drawn_when_its_records_are_there(drawn, results):
+    assert list(drawn) == [
+        *("ami_by_layer", "typicality_rho_by_layer", "frontier", "beta", "readouts", "seeds", "dynamics"),
+        *("dynamics_by_layer", "nw_rsa", "equivalence", "equivalence_by_depth", "counterfactual"),
+        *("counterfactual_by_depth", "matrix"),
+    ]
+    assert all(b"<svg" in render(chart, "svg")[0] for chart in drawn.values())
+    assert [chart.name for chart in charts(merge([results / "frontier"]))] == ["frontier_paper", "beta_paper"]
+
+
+def test_files_are_the_same_every_time(drawn):
+    svg, pdf = render(drawn["beta"], "svg", "pdf")
+    assert pdf.startswith(b"%PDF")
+    assert b"CreationDate" not in pdf
+    assert render(drawn["beta"], "svg", "pdf") == [svg, pdf]
+
+
+def test_the_frontier_marks_people_and_the_control(drawn, records):
+    data = drawn["frontier"].data.query("panel == 'words: L' and control")
+    assert sorted(data.query("role == ''").x) == list(range(2, 24))
+    human = values(records, model="random:", layer="peak", params={"partition": "human", "beta": 1.0})
+    assert data.query("role == 'people'")[["x", "y"]].to_numpy().tolist() == [[3, pytest.approx(human[0])]]
+
+
+def test_the_gap_in_l_at_each_beta(drawn, records):
+    human, kmeans = (
+        values(records, model="random:", layer="peak", params={**params, "beta": 2.0})[0]
+        for params in ({"partition": "human"}, {"partition": "kmeans", "k": 3})
+    )
+    assert list(drawn["beta"].data.query("control and x == 2").y) == pytest.approx([human - kmeans])
+
+
+def test_the_default_readout_fills_the_free_cell(drawn):
+    default = drawn["readouts"].data.query("condition == ''")
+    assert default[["x", "series"]].to_numpy().tolist() == [['"This is a {word}. "', "mean"]] * 2
+
+
+def test_checkpoints_go_in_numeric_order(drawn, records):
+    curve = drawn["dynamics"].data.query("ylabel == 'Peak AMI'")
+    assert list(curve.x) == [0, 20, 100]
+    assert list(curve.y) == [
+        values(records, model=f"step{n}", metric="ami", layer="peak")[0] for n in (0, 20, 100)
+    ]
+    assert list(drawn["dynamics_by_layer"].data.series.unique()) == ["step0", "step20", "step100"]
+
+
+def test_only_checkpoints_make_a_training_run(data_of, record):
+    names = [
+        "hf:pythia@step1000",
+        "hf:pythia@step512-tokens2B",
+        "hf:MiniLM-L6",
+        "hf:MiniLM-L12",
+        "hf:x/ckpt-1",
+    ]
+    data = data_of(*(record(name, 0.5, details={"layer": 1}) for name in names))["dynamics_fair"]
+    assert list(data.x.unique()) == [512, 1000]
+
+
+def test_bars_average_over_pairs_at_the_penultimate_layer(drawn, records):
+    perturbed = {"task": "pairs", "metric": "cf_rsa", "condition": "perturbed"}
+    each = [
+        np.mean(
+            [values(records, model=model, layer=layer, reference=other, **perturbed) for other in references]
+        )
+        for model, layer in (("noisy", 1), ("flat", "static"), ("bow:", "static"))
+        for references in [("clear", "second", "third")]
+    ]
+    bars = drawn["counterfactual"].data.query("x == 'pairs: perturbed'").set_index("series").y
+    assert bars.to_dict() == pytest.approx(
+        {"mean of the models": np.mean(each[:2]), "bow: (control)": each[2]}
+    )
+
+
+def test_nw_rsa_has_global_and_chance_lines(drawn):
+    data = drawn["nw_rsa"].data.query("panel == 'corpus: knn' and not control")
+    assert data.role.value_counts().to_dict() == {"": 6, "chance": 6, "global": 1}
+    assert data.query("role == 'chance'").y.max() < -0.3
+
+
+def test_limited_runs_and_disputed_scores_are_not_mixed_in(data_of, record):
+    def sized(model, value, **fields):
+        return record(model, value, about={"parameters": 10**8}, **fields)
+
+    limited = [sized(model, 0.9, limit=9, data_hash="bbbb") for model in "abcd"]
+    data = data_of(sized("a", 0.5), sized("b", 0.1), sized("b", 0.2), *limited)["ami_by_size_fair"]
+    assert data[["series", "x", "y"]].to_numpy().tolist() == [["a", 1e8, 0.5]]
+
+
+def test_languages(data_of, record):
+    spanish = record("a", 0.3, task="rosch75_es", authorship="model-translated")
+    data = data_of(record("a", 0.5), record("b", 0.6), spanish)["languages_fair"]
+    assert dict(zip(data.x, data.y, strict=True)) == {"English": 0.5, "Spanish (model-translated)": 0.3}
+
+
+@pytest.mark.parametrize(
+    ("name", "conditions"),
+    [("perturbation", ["intact", "paraphrase"]), ("off_manifold", ["sentence", "jabberwocky"])],
+)
+def test_depth_curves_average_models_of_any_depth(data_of, record, name, conditions):
+    common = {"task": "t", "metric": "rsa", "reference": "r"}
+    found = data_of(
+        *(
+            record(
+                model,
+                slope * at / last,
+                layer=at,
+                depth=at / last,
+                condition=c,
+                main=at == last - 1,
+                **common,
+            )
+            for model, last, slope in (("a", 2, 0.2), ("b", 3, 0.6))
+            for at in range(last + 1)
+            for c in conditions
+        )
+    )
+    assert list(found[name].x) == [f"t: {condition}" for condition in conditions]
+    curves = found[f"{name}_by_depth"]
+    assert list(curves.y) == pytest.approx(list(0.4 * curves.x))
+
+
+def test_confounds(data_of, record):
+    static = {"main": False, "layer": "static"}
+    counts = {"tasks": ["x", "y"], "histogram": {"1": 3, "2": 1}}
+    found = data_of(
+        record("a", 1.25, metric="tokens_per_item", task="x+y", details=counts, **static),
+        record(
+            "a",
+            1.0,
+            metric="tokens_per_item",
+            task="x",
+            details={"tasks": ["x"], "histogram": {"1": 2}},
+            **static,
+        ),
+        record("wordnet", 1.25, metric="polysemy", task="x+y", details=counts, **static),
+        record("a", 0.3, metric="vocabulary_overlap", task="vocabulary", reference="b", **static),
+    )
+    assert {name: list(data.y) for name, data in found.items()} == {
+        "tokens_per_item": [0.75, 0.25],
+        "polysemy": [0.75, 0.25],
+        "vocabulary_overlap": [0.3],
+    }
