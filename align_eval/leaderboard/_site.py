@@ -15,7 +15,7 @@ from align_eval.leaderboard._table import RULES, TEXT_COLUMNS, Table
 def page(tables: Sequence[Table], figures: Sequence[tuple[Chart, bytes]], with_files: bool) -> str:
     """`figures` holds each chart's SVG. `with_files` adds links to the files in figures/."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "site"),
+        loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -60,16 +60,16 @@ def _latex_text(text: str) -> str:
 
 
 def latex(tables: Sequence[Table]) -> str:
-    blocks = [r"% Needs \usepackage{booktabs,adjustbox}."]
+    blocks = [r"% Needs \usepackage{booktabs,graphicx}."]
     for table in tables:
         header, *rows = (" & ".join(line) + r" \\" for line in _lines(table, _latex_text))
         alignment = "".join("l" if title in TEXT_COLUMNS else "r" for title, _ in table.columns)
         caption = _latex_text(f"{table.task}: {table.title}. {table.about}".strip())
         lines = [
             *(r"\begin{table}[htbp]", r"\centering", rf"\caption{{{caption}}}"),
-            r"\begin{adjustbox}{max width=\linewidth}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             *(rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-            *(r"\end{tabular}", r"\end{adjustbox}", r"\end{table}"),
+            *(r"\end{tabular}}", r"\end{table}"),
         ]
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks) + "\n"
