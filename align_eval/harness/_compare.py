@@ -6,6 +6,7 @@ docs/regression-tests.md gives the rule.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist, stdev
 from typing import Literal
 
 import numpy as np
@@ -112,12 +113,22 @@ def _noise(scores: Match, level: float) -> tuple[float | None, str]:
         # A split depends on the seed and its own number alone, so a shorter run's are a longer run's first.
         shared = min(len(old), len(new))
         noise = margin_of_error(new[:shared] - old[:shared], level)
+        if noise is not None:
+            noise = max(noise, _luck(scores, level))
         how = f"paired on the {shared // 2} splits that both have" * (len(old) != len(new))
     else:
         one, other = margin_of_error(old, level), margin_of_error(new, level)
         noise = None if one is None or other is None else math.hypot(one, other)
         how = "unpaired and so less sensitive, because the seeds differ"
     return noise, "no estimate of noise, so the margin alone decides" if noise is None else how
+
+
+def _luck(scores: Match, level: float) -> float:
+    """k-means can jump to another optimum on the whole sample and on few halves. Its seeds then disagree."""
+    old, new = (side[0]["details"].get("seed_values", []) for side in (scores.old, scores.new))
+    if len(old) != len(new) or len(old) < 2:
+        return 0.0
+    return NormalDist().inv_cdf((1 + level) / 2) * stdev(np.subtract(new, old).tolist()) / math.sqrt(len(old))
 
 
 def _caveats(old: Sequence[Record], new: Sequence[Record]) -> Iterator[str]:

@@ -116,6 +116,15 @@ def test_a_fall_within_noise_passes_and_is_pointed_out():
     assert "not beyond noise" in str(comparison)
 
 
+@pytest.mark.parametrize(("seed_values", "verdict"), [([0.5, 0.5, 0.44], "ok"), ([0.48] * 3, "worse")])
+def test_one_unlucky_start_of_k_means_is_noise_though_no_half_shows_it(seed_values, verdict):
+    old, new = (
+        record(np.mean(values), details={"halves": [0.5, 0.5], "seed_values": values})
+        for values in ([0.5] * 3, seed_values)
+    )
+    assert verdicts(compare([old], [new])) == [verdict]
+
+
 @pytest.mark.parametrize("halves", [(), (None, 0.5)])
 def test_without_an_estimate_of_noise_the_margin_decides(halves):
     [change] = compare([record()], [record(0.49, halves)]).changes
