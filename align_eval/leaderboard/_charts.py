@@ -213,10 +213,11 @@ def _heat(axes: Axes, panel: Frame, data: Frame, styles: _Styles) -> None:
     columns.sort(key=lambda name: rows.index(name) if name in rows else len(rows))  # gives a diagonal
     table = panel.pivot_table("y", "x", "series").reindex(index=rows, columns=columns)
     values = table.to_numpy(float)
-    mesh = axes.pcolormesh(*(np.arange(n) for n in values.shape[::-1]), values, cmap="Blues")
+    axes.pcolormesh(*(np.arange(n) for n in values.shape[::-1]), values, cmap="Blues")
+    dark = 0.4 * np.nanmin(values) + 0.6 * np.nanmax(values)
     for (row, column), value in np.ndenumerate(values):
         if not np.isnan(value):
-            colour = "white" if float(mesh.norm(float(value))) > 0.6 else "black"
+            colour = "white" if value > dark else "black"
             size = min(8, 170 / values.shape[1])
             axes.text(column, row, f"{value:z.2f}", ha="center", va="center", color=colour, fontsize=size)
     labels = [textwrap.fill(name, 24) for name in columns]

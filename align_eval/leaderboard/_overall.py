@@ -54,8 +54,12 @@ def _suite(tables: Sequence[Table], names: set[str]) -> list[Table]:
     return [alike[0] for alike in grouped(kept, lambda t: (t.task, t.score, t.protocol)).values()]
 
 
+def _has_protocol(suites: Sequence[Sequence[Table]]) -> bool:
+    return any(table.protocol != ANY_PROTOCOL for suite in suites for table in suite)
+
+
 def _table(title: str, about: str, suites: Sequence[Sequence[Table]]) -> Table:
-    has_protocol = any(table.protocol != ANY_PROTOCOL for suite in suites for table in suite)
+    has_protocol = _has_protocol(suites)
     # The table over both suites is for models that took part in both.
     entrants = [{row.model: row for table in suite for row in table.rows} for suite in suites]
     models = sorted(set.intersection(*map(set, entrants)) or entrants[0])
@@ -93,12 +97,11 @@ def _result(model: str, suites: Sequence[Sequence[Table]], protocol: str) -> _Re
     }
     records = list(found.values())
     wanted = [dict.fromkeys((table.task, table.score) for table in suite) for suite in suites]
+    if _has_protocol(suites) and all(record["protocol"] != protocol for record in records):
+        return _Result(records, None, f"not ranked: no score under --protocol {protocol}")
     if lacking := [score for suite in wanted for score in suite if score not in found]:
-        (task, score), more = lacking[0], f" and {len(lacking) - 1} more" * (len(lacking) > 1)
-        under = f" under {protocol}" * any(
-            t.protocol != ANY_PROTOCOL for s in suites for t in s if t.task == task
-        )
-        return _Result(records, None, f"not ranked: lacks {score} on {task}{under}{more}")
+        (task, score), more = lacking[0], f", and {len(lacking) - 1} more" * (len(lacking) > 1)
+        return _Result(records, None, f"not ranked: lacks {score} on {task}{more}")
     if any(record["chance"] is None or record["chance"] >= 1 for record in records):
         return _Result(records, None, "not ranked: a score has no chance level, as with --resamples 0")
     if doubtful := [r["task"] for r in records if "conflict" in r or "flag" in r["details"]]:

@@ -144,7 +144,7 @@ def _marks(records: Sequence[Record], others: Sequence[Record]) -> list[str]:
         provenance.get("authorship"),
         limit and f"--limit {limit}",
         other_data and f"data {data[:8] or 'not loaded'}",
-        *(option for option, count in options.items() if other_data and count == len(records)),
+        *(option for option, count in options.items() if count == len(records)),
         _setting(first) in map(_setting, others)
         and f"reference weights {provenance.get('reference', '')[:8]}",
     ]

@@ -136,7 +136,7 @@ def test_what_stays_out_of_the_overall_rank(board, record, fields):
         ({"chance": None}, "no chance level"),
         ({"about": {"fingerprint": "retrained"}}, "different weights"),
         ({"main": False, "details": {"flag": "few pairs"}}, "in doubt"),
-        ({"protocol": "paper"}, "under fair"),
+        ({"protocol": "paper"}, "lacks ami at peak on rosch73"),
     ],
 )
 def test_an_overall_rank_needs_every_score_to_be_sound(board, record, fields, reason):
@@ -144,6 +144,12 @@ def test_an_overall_rank_needs_every_score_to_be_sound(board, record, fields, re
     table = board(*sound, record("b", 0.9, task="rosch73", **fields))["Concepts"]
     assert ranks(table) == {"a": 1, "b": None}
     assert reason in table["b"]["notes"]
+
+
+def test_a_run_under_paper_alone_is_ranked_only_beside(board, record):
+    row = board(record("a", 0.5, protocol="paper"))["Concepts"]["a"]
+    assert (row["rank"], row["Rank, paper"]) == ("", "1")
+    assert "--protocol fair" in row["notes"]
 
 
 def test_flagged_scores_failures_and_l_are_shown_and_not_ranked(board, record):
