@@ -2,7 +2,7 @@
 
     python benchmarks/encoding.py 10000
 
-Needs `pip install 'align-eval[benchmarks]'`. Every time is that of a whole command, start-up included, and
+Needs `pip install '.[benchmarks]'`. Every time is that of a whole command, start-up included, and
 align-eval starts with an empty cache. It has no command that only encodes, so it also scores RSA within
 groups of 25 sentences, against the vectors of the one-pass script. That costs little, and shows they agree.
 

@@ -17,7 +17,7 @@ from align_eval._intervals import margin_of_error
 from align_eval.core import Array, Metric, Options, Score, Undefined
 from align_eval.harness._failure import Failure
 
-LEAST_COVERAGE = 0.5
+_LEAST_COVERAGE = 0.5
 
 _Place = TypeVar("_Place", bound=Hashable)
 
@@ -96,8 +96,8 @@ def measure(metric: Metric, sample: Any, *, n: int, coverage: float, condition: 
     """One call of a metric. Whatever goes wrong in it becomes a score without a value."""
     common: Options = {"metric": metric.name, "condition": condition}
     try:
-        if coverage < LEAST_COVERAGE:
-            raise Undefined(f"only {coverage:.0%} of the items have vectors")
+        if coverage < _LEAST_COVERAGE:
+            raise Undefined(_too_few(coverage))
         result = metric.score(sample)
         scores = list(result) if isinstance(result, Iterable) else [Score(result)]
         return [Estimate(**vars(_settled(score, n, coverage)), **common) for score in scores]
@@ -107,7 +107,14 @@ def measure(metric: Metric, sample: Any, *, n: int, coverage: float, condition: 
         return [Estimate(None, reason=Failure.of(error).reason, failed=True, **common)]
 
 
+def _too_few(coverage: float) -> str:
+    return f"only {coverage:.0%} of the items have vectors"
+
+
 def _settled(score: Score, n: int, coverage: float) -> Score:
+    coverage *= score.details.get("coverage", 1)  # a metric may have had to leave out more
+    if coverage < _LEAST_COVERAGE:
+        score = replace(score, value=None, reason=score.reason or _too_few(coverage))
     known = score.value is not None and math.isfinite(score.value)
     return replace(
         score,

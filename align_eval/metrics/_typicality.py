@@ -60,11 +60,12 @@ def _score(sample: Concepts) -> list[Score]:
 
     def form(params: Options, similarity: Array, correlate: Callable[[], float]) -> Score:
         n = int(np.isfinite(similarity).sum())
+        about: Options = {"params": params, "n": n, "details": {"coverage": n / len(similarity)}}
         try:
-            return Score(correlate(), params=params, n=n, samples=() if params else samples)
+            return Score(correlate(), samples=() if params else samples, **about)
         except Undefined as reason:
             why = str(reason) if n else "the model has no vectors for the categories' names"
-            return Score(None, params=params, n=n, reason=why)
+            return Score(None, reason=why, **about)
 
     return [
         form({}, to_name, lambda: spearman(sample.typicality, to_name)),

@@ -34,6 +34,13 @@ def test_typicality_is_one_spearman_over_all_items():
     assert one(results, metric="silhouette", params={}, layer="static")["chance"] is None
 
 
+@pytest.mark.parametrize(("names", "status"), [(3, "ok"), (1, "not_applicable")])
+def test_a_category_whose_name_has_no_vector_lowers_typicalitys_coverage(names, status):
+    model = npz("m.npz", WORDS[: 60 + names], VECTORS[: 60 + names])
+    rho = one(evaluate([model], [task()], resamples=0), metric="typicality_rho", main=True)
+    assert (rho["status"], rho["n"], rho["details"]["coverage"]) == (status, 15 * names, names / 4)
+
+
 def test_peak_and_mean_summarise_the_hidden_states():
     results = evaluate([layered(4, 0.7, 2)], [task()], resamples=4)
     ami = [one(results, metric="ami", layer=layer)["value"] for layer in range(3)]
