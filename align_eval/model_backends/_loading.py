@@ -82,6 +82,8 @@ def _recipe(checkpoint: Checkpoint) -> tuple[Any, Any]:
     if is_clip(config):
         text_config(config).projection_dim = config.projection_dim  # the tower's own copy can be stale
         config = text_config(config)
+    if getattr(text_config(config), "attn_logit_softcapping", None):
+        config._attn_implementation = "eager"  # the default attention silently leaves out Gemma 2's capping
     own_code = checkpoint.trust_remote_code and hasattr(config, "auto_map")
     if config.model_type in MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES and not own_code:
         return transformers.AutoModelForTextEncoding, config

@@ -36,6 +36,8 @@ def batches(monkeypatch):
 def test_every_layer_is_that_of_transformers(tmp_path, kind):
     model = opened(f"hf:{tiny.save(tmp_path, kind)}")
     network, tokenizer = tiny.model(kind), tiny.tokenizer(kind)
+    if kind == "gemma2":
+        network.set_attn_implementation("eager")  # the only one that caps attention, as the model must
     network = getattr(network, PARTS[kind]) if kind in PARTS else network
     sentences = plain_means(network, tokenizer, TEXTS)
     states, own = plain_states(network, tokenizer, "This is a dog. ")
