@@ -271,17 +271,25 @@ def test_a_full_disk_on_the_driver_stops_the_run_and_frees_the_cluster(session):
             raise OSError("no space left")
 
     def slow():
+        started.touch()
         time.sleep(600)
         yield
 
+    def quick():
+        while not started.exists():
+            time.sleep(0.1)
+        yield 1
+
     def meets_a_twin():
         folder.joinpath(str(os.getpid())).touch()
-        while len(list(folder.iterdir())) < 2:
+        deadline = time.monotonic() + 60
+        while not (met := len(list(folder.iterdir())) == 2) and time.monotonic() < deadline:
             time.sleep(0.1)
-        yield "met"
+        yield "met" if met else "alone"
 
+    started = Path("started").absolute()
     with pytest.raises(OSError, match="no space left"):
-        _ray._run_there([Errand(slow, []), Unwritable(lambda: iter([1]), [])])
+        _ray._run_there([Errand(slow, []), Unwritable(quick, [])])
     (folder := Path("meeting").absolute()).mkdir()
     events = []
     _ray._run_there([Errand(meets_a_twin, events), Errand(meets_a_twin, events)])  # takes both cores

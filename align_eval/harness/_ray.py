@@ -138,7 +138,7 @@ def _run_there(queue: Iterable[Work]) -> None:
             _collect(flights)
     finally:
         for results in flights:
-            ray.cancel(results)
+            ray.cancel(results, force=True)  # a job deep in native code would not hear a polite request
 
 
 @contextmanager
