@@ -269,7 +269,8 @@ class Representation(Memo):
 
     def __init__(self, vectors: Array, *, device: str = "cpu") -> None:
         super().__init__()
-        self.vectors = vectors
+        self.vectors = vectors.view()
+        self.vectors.flags.writeable = False  # other metrics and pairs read them too
         self.device = device
 
     def derive(self, function: Callable[..., _T], *args: Hashable) -> _T:

@@ -92,6 +92,8 @@ class EncodeJob:
             raise AlignEvalError(
                 f"{self.subject.name} gave NaN or infinity at layer {layer} for {text!r}.{advice}"
             )
+        if len(present) == len(rows):
+            return vectors
         matrix = np.full((len(rows), vectors.shape[1]), np.nan, np.float32)
         matrix[present] = vectors
         return matrix

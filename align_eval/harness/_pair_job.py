@@ -130,7 +130,9 @@ class _Scorer:
         def view(views: dict[tuple[Side, bytes], Representation], side: Side, texts: Array) -> Representation:
             key = side, texts.tobytes()
             if key not in views:
-                views[key] = Representation(self._job.vectors[side][texts], device=self._job.device)
+                in_a_row = len(texts) and (np.diff(texts) == 1).all()  # then no copy is needed
+                vectors = self._job.vectors[side][slice(texts[0], texts[-1] + 1) if in_a_row else texts]
+                views[key] = Representation(vectors, device=self._job.device)
             return views[key]
 
         present = self._present(link, contrast)

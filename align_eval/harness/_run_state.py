@@ -1,7 +1,7 @@
 """What the steps of one run share: the plan, the caches, the failures so far and the finished records."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,7 @@ def recall_scores(key: Any, *place: Any) -> list[Estimate] | None:
 
 def remember_scores(estimates: Sequence[Estimate], key: Any, *place: Any) -> None:
     if key and not any(estimate.failed for estimate in estimates):
-        remember("scores", [key, place], [asdict(estimate) for estimate in estimates])
+        remember("scores", [key, place], [vars(estimate) for estimate in estimates])
 
 
 @cache

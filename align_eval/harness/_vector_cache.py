@@ -55,16 +55,17 @@ class VectorCache:
         return wanted
 
     def load(self, layer: Layer, keys: Sequence[bytes]) -> Array:
-        wanted, rows = set(keys), {}
+        wanted, matrix = set(keys), np.full((len(keys), 1), np.nan, np.float32)
         for found, vectors in self._read(layer, wanted):
-            rows |= dict(zip(found, vectors[list(found.values())], strict=True))
+            # A shard that holds no vector at all is one wide.
+            if vectors.shape[1] > matrix.shape[1]:
+                matrix = np.full((len(keys), vectors.shape[1]), np.nan, np.float32)
+            for at, key in enumerate(keys):
+                if key in found:
+                    matrix[at] = vectors[found[key]]
             wanted -= found.keys()
         if wanted:
             raise AlignEvalError("Vectors left the cache during the run. Run the command again.")
-        # A shard that holds no vector at all is one wide.
-        matrix = np.empty((len(keys), max(map(len, rows.values()))), np.float32)
-        for at, key in enumerate(keys):
-            matrix[at] = rows[key]
         return matrix
 
     def _read(self, layer: Layer, wanted: set[bytes]) -> Iterator[tuple[dict[bytes, int], Array]]:

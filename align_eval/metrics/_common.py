@@ -57,8 +57,9 @@ def require_items(vectors: Array, least: int) -> None:
 
 def centred(vectors: Array) -> Array:
     """The vectors less their mean, in float64."""
-    deviations = vectors - vectors.mean(axis=0, dtype=np.float64)
-    if np.linalg.norm(deviations) <= NOISE * np.linalg.norm(vectors.astype(np.float64, copy=False)):
+    mean = vectors.mean(axis=0, dtype=np.float64)
+    deviations = vectors - mean
+    if np.vdot(deviations, deviations) / len(vectors) <= NOISE**2 * (mean @ mean):
         raise Undefined("all the vectors are the same, up to rounding")
     return deviations
 

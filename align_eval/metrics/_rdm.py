@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from align_eval.core import Array, Representation, Undefined
-from align_eval.metrics._common import centred, require_items, unit_length
+from align_eval.metrics._common import centred, require_items
 
 STEPS = 2**29
 """Distances are whole multiples of 1 / STEPS: 2e-9, coarse enough that float64 rounding leaves ties tied."""
@@ -24,13 +24,15 @@ class Rdm(NamedTuple):
     """The least k at which either item is among the other's k nearest. A tie goes to the lower index."""
 
 
-def directions(deviations: Array) -> Array:
-    """Rows whose dot products are the Pearson correlations of the given rows."""
-    rows = deviations - deviations.mean(axis=1, keepdims=True)
+def directions(rows: Array) -> Array:
+    """Rescales float64 rows in place, so that their dot products are their Pearson correlations."""
+    total = np.vdot(rows, rows)
+    rows -= rows.mean(axis=1, keepdims=True)
     squares = np.einsum("ij,ij->i", rows, rows)
-    if squares.min() <= 1e-24 * np.vdot(deviations, deviations):
+    if squares.min() <= 1e-24 * total:
         raise Undefined("a centred vector is constant, so its correlation distance is undefined")
-    return unit_length(rows)
+    rows /= np.sqrt(squares)[:, None]
+    return rows
 
 
 def in_steps(correlations: Array) -> Array:
@@ -46,7 +48,10 @@ def rdm(model: Representation) -> Rdm:
         raise Undefined(f"{len(model.vectors)} items are too many; the limit is {_MOST_ITEMS}")
     rows = directions(centred(model.vectors))
     keys = _sorted_keys(rows) if model.device == "cpu" else sorted_keys_on(model.device, rows)
-    return Rdm(*_rdm_kernels.unpack(keys, len(rows)))
+    # numpy asks for huge pages, which numba does not, and the kernel writes all over these arrays.
+    found = Rdm(*(np.empty(len(keys), kind) for kind in (np.uint32, np.uint32, np.uint16)))
+    _rdm_kernels.unpack(keys, len(rows), *found)
+    return found
 
 
 def _sorted_keys(rows: Array) -> Array:
@@ -55,8 +60,11 @@ def _sorted_keys(rows: Array) -> Array:
 
     n = len(rows)
     keys = np.empty(n * (n - 1) // 2, np.int64)
+    scratch = np.empty(_BLOCK * n)
     for start in range(0, n, _BLOCK):
-        _rdm_kernels.pack(rows[start : start + _BLOCK] @ rows[start:].T, start, STEPS, keys)
+        block, rest = rows[start : start + _BLOCK], rows[start:]
+        correlations = scratch[: len(block) * len(rest)].reshape(len(block), len(rest))
+        _rdm_kernels.pack(np.matmul(block, rest.T, out=correlations), start, STEPS, keys)
     keys.sort()
     return keys
 

@@ -24,10 +24,8 @@ def pack(correlations: Array, start: int, steps: int, keys: Array) -> None:
 
 
 @njit(nogil=True, cache=True)
-def unpack(keys: Array, n: int) -> tuple[Array, Array, Array]:
-    """Distance, doubled rank and reach of every pair, from the sorted keys."""
-    distance, rank = np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint32)
-    reach = np.empty(len(keys), np.uint16)
+def unpack(keys: Array, n: int, distance: Array, rank: Array, reach: Array) -> None:
+    """Fill in the distance, doubled rank and reach of every pair, from the sorted keys."""
     # Sorted pairs meet each item's neighbours nearest first, so counting them ranks the neighbours too.
     met = np.zeros(n, np.uint16)
     first = 0
@@ -43,7 +41,6 @@ def unpack(keys: Array, n: int) -> tuple[Array, Array, Array]:
             at = _position(i, j, n)
             distance[at], rank[at], reach[at] = steps, first + last, min(met[i], met[j])
         first = last + 1
-    return distance, rank, reach
 
 
 @njit(nogil=True, cache=True, fastmath=True)
