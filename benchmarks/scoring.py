@@ -36,7 +36,8 @@ RSATOOLBOX = """
 import rsatoolbox
 rdms = rsatoolbox.rdm.calc_rdm([rsatoolbox.data.Dataset(x - x.mean(0)) for x in models], "correlation")
 values = rsatoolbox.rdm.compare(rdms, rdms, "spearman")
-json.dump([(i, j, {}, values[i, j]) for i, j in itertools.combinations(range(len(models)), 2)], open("toolbox.json", "w"))
+found = [(i, j, {}, values[i, j]) for i, j in itertools.combinations(range(len(models)), 2)]
+json.dump(found, open("toolbox.json", "w"))
 """
 
 

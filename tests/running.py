@@ -37,7 +37,7 @@ def npz(path, texts, vectors):
 
 
 def norms(n=60, k=4, width=16, noise=1.0, seed=0):
-    """Columns for `concepts:`, and vectors for the words and then the names, in which typical means central."""
+    """Columns for `concepts:`, and vectors for the words and then the names. Typical means central."""
     rng = np.random.default_rng(seed)
     names, labels, atypical = rng.normal(size=(k, width)), np.arange(n) % k, rng.uniform(0.5, 1.5, n)
     vectors = names[labels] + noise * atypical[:, None] * rng.normal(size=(n, width))

@@ -1,4 +1,4 @@
-"""A tiny model is really trained on sentences that name each word's category, and its checkpoints are swept."""
+"""A tiny model is really trained on sentences that name each word's category, then its checkpoints swept."""
 
 import json
 from pathlib import Path

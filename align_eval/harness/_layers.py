@@ -36,6 +36,7 @@ def pairings(
     if wanted is None:
         return [main]
     found = []
+    matched: list[Layer]
     for layer in (subject.hidden or subject.layers) if wanted == "all" else chosen(subject, wanted):
         if (at := depth(subject, layer)) is not None:
             matched = [

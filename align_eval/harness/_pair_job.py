@@ -177,7 +177,8 @@ class _Scorer:
                 self._by_group[unit] = each
             elif draw.kind == "half":
                 each = {
-                    group: self._by_group[unit][group] for group in np.flatnonzero(draw.keeps(contrast.units))
+                    group: self._by_group[unit][group]
+                    for group in np.flatnonzero(draw.keeps(contrast.units)).tolist()
                 }
             found[unit] = _mean_over_groups(each, contrast, self._job.explain and draw.kind == "whole")
         return found

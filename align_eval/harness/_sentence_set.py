@@ -101,11 +101,12 @@ class SentenceSet:
         """A per-item result with texts in place of row numbers, and the task's further columns."""
         contrast, described = self._named(condition), dict(sample)
         for key in sample.keys() & {"item", "other"}:
-            described[key] = self.texts[contrast.texts[sample[key]]]
+            at = int(sample[key])
+            described[key] = self.texts[contrast.texts[at]]
             if contrast.perturbed is not None:
-                described[f"{key}_perturbed"] = self.texts[contrast.perturbed[sample[key]]]
+                described[f"{key}_perturbed"] = self.texts[contrast.perturbed[at]]
             if self.source.columns and self._is_described(contrast):
-                row = contrast.rows[sample[key]]
+                row = contrast.rows[at]
                 described[f"{key}_columns"] = {
                     name: column[row] for name, column in self.source.columns.items()
                 }

@@ -50,7 +50,7 @@ def _held_out(curve: Sequence[Estimate]) -> Options:
     """Choose the layer on one half of the items, and score it on the other."""
     halves = np.array([estimate.halves for estimate in curve]).reshape(len(curve), -1, 2)
     halves = halves[:, ~np.isnan(halves).any(axis=(0, 2))]
-    if not halves.size:
+    if len(curve) < 2 or not halves.size:
         return {}
     held_out = np.take_along_axis(halves[:, :, ::-1], halves.argmax(axis=0)[None], axis=0).mean()
     return {"held_out": float(held_out), "selection_bias": float(halves.max(axis=0).mean() - held_out)}

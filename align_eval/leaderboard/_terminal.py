@@ -97,7 +97,10 @@ def _cells(record: Record) -> list[str]:
         record["provenance"]["model"].get("control") and "control",
         details.get("partial_panel") and f"mean of the other {len(details['references'])}: not ranked",
         "chance_adjusted" in details and f"adjusted {_number(details['chance_adjusted'])}",
-        "held_out" in details and f"selection bias {_number(details['selection_bias'])}",
+        "held_out" in details
+        and f"held out on halves {_number(details['held_out'])}, bias {_number(details['selection_bias'])}",
+        details.get("noise_ceiling_of") == record["metric"]
+        and f"noise ceiling {details['noise_ceiling']:.3f}",
         "drop" in details and f"drop {_number(details['drop'])}",
         "word_overlap" in details and f"word overlap {details['word_overlap']:.2f}",
         details.get("coverage", 1) < 1 and f"coverage {details['coverage']:.1%}",

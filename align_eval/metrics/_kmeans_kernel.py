@@ -75,10 +75,10 @@ def _lloyd(gram: Array, squares: Array, centres: Array) -> tuple[Array, float]:
         members = labels
         labels, distances = _assign(products, sizes, members, squares)
         # An emptied cluster restarts from the item that lies farthest from its centre.
-        for c in np.flatnonzero(np.bincount(labels, minlength=k) == 0):
+        for empty in np.flatnonzero(np.bincount(labels, minlength=k) == 0):
             farthest = np.argmax(distances)
             if distances[farthest] > 1e-10 * squares[farthest]:
-                labels[farthest], distances[farthest] = c, 0.0
+                labels[farthest], distances[farthest] = empty, 0.0
     return labels, distances.sum()
 
 

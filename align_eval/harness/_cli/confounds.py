@@ -21,7 +21,7 @@ _NO_WORDNET = (
 )
 @click.option("--output-path", metavar="DIR", help="Default: results.")
 @click.pass_context
-def command(ctx: click.Context, wordnet: Path | None, **options: Any) -> None:
+def command(ctx: click.Context, /, wordnet: Path | None, **options: Any) -> None:
     """Measure polysemy, tokens per item and vocabulary overlap. Runs no model.
 
     The tasks must be concept tasks, and are the group shani unless others are named.

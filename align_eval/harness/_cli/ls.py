@@ -1,5 +1,5 @@
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
@@ -22,7 +22,7 @@ def command(kind: str | None) -> None:
     from align_eval.registry import Registry
 
     registry = Registry()
-    tables = {
+    tables: dict[str, Sequence[Sequence[str]]] = {
         "tasks": [("Task", "Group", "What it holds", "Options")]
         + [
             (

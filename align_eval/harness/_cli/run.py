@@ -20,7 +20,7 @@ from align_eval.harness._cli._options import joined, selection
 @click.option("--log-samples", is_flag=True, default=None, help="Write per-item results too.")
 @click.option("--output-path", metavar="DIR", help="Default: results.")
 @click.pass_context
-def command(ctx: click.Context, **options: Any) -> None:
+def command(ctx: click.Context, /, **options: Any) -> None:
     """Score models on tasks, print a table and write result records."""
     from align_eval.harness._evaluate import execute, make_plan
 
