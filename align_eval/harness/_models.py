@@ -1,6 +1,8 @@
 """The models of a run: opened, identified, and the default panel."""
 
+import ctypes
 import gc
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -106,6 +108,9 @@ class Subject:
             getattr(self._model, "close", lambda: None)()
             self._model = None
             gc.collect()
+            # glibc keeps the gigabytes that a model's activations passed through, and scoring needs them.
+            if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+                trim(0)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_model": None}
