@@ -36,38 +36,39 @@ def _repeatable(*names: str, metavar: str, callback: Any, help: str) -> Callable
     return click.option(*names, metavar=metavar, multiple=True, callback=callback, help=help)
 
 
-model_settings = _together(
+model_args = _repeatable(
+    "--model-arg", "model_args", metavar="KEY=VALUE", callback=keyed, help="A backend's option. Repeatable."
+)
+
+models_and_tasks = _together(
+    _repeatable("--model", "models", metavar="SPEC", callback=listed, help="Such as hf:gpt2. Repeatable."),
+    _repeatable("--tasks", metavar="A,B", callback=joined, help="Tasks, groups or files. Default: starter."),
+    model_args,
     _repeatable(
-        "--model-arg",
-        "model_args",
-        metavar="KEY=VALUE",
-        callback=keyed,
-        help="A backend's option. Repeatable.",
+        "--task-arg", "task_args", metavar="KEY=VALUE", callback=keyed, help="A task's option. Repeatable."
     ),
+    click.option("--config", metavar="FILE", help="A YAML file of a run's options. Flags override it."),
+)
+
+references = _repeatable(
+    "--reference",
+    metavar="SPEC|peers",
+    callback=listed,
+    help="What sentence tasks compare with. Repeatable. Default: the panel.",
+)
+
+stimuli = _together(
+    click.option(
+        "--protocol", metavar="paper|fair", help="How words are spelled and looked up. Default: paper."
+    ),
+    click.option("--limit", metavar="N", help="Use only N items of each task."),
+)
+
+encoding = _together(
     click.option("--device", metavar="D", help="cpu (default), cuda, cuda:1, ..."),
     click.option("--dtype", metavar="T", help="float32 (default), bfloat16 or float16."),
     click.option("--batch-size", metavar="N", help="Texts in a batch. Default: by a token budget."),
     click.option(
         "--truncate", is_flag=True, default=None, help="Cut texts that are too long, and count them."
     ),
-)
-
-selection = _together(
-    _repeatable("--model", "models", metavar="SPEC", callback=listed, help="Such as hf:gpt2. Repeatable."),
-    _repeatable("--tasks", metavar="A,B", callback=joined, help="Tasks, groups or files. Default: starter."),
-    _repeatable(
-        "--reference",
-        metavar="SPEC|peers",
-        callback=listed,
-        help="What sentence tasks compare with. Repeatable. Default: the panel.",
-    ),
-    click.option(
-        "--protocol", metavar="paper|fair", help="How words are spelled and looked up. Default: paper."
-    ),
-    _repeatable(
-        "--task-arg", "task_args", metavar="KEY=VALUE", callback=keyed, help="A task's option. Repeatable."
-    ),
-    click.option("--limit", metavar="N", help="Use only N items of each task."),
-    click.option("--config", metavar="FILE", help="A YAML file of these options. Flags override it."),
-    model_settings,
 )

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from align_eval.harness._cli._options import model_settings
+from align_eval.harness._cli._options import encoding, model_args
 
 
 @click.command("check")
@@ -14,7 +14,8 @@ from align_eval.harness._cli._options import model_settings
     multiple=True,
     help="A text to try besides the built-in ones. Repeatable.",
 )
-@model_settings
+@model_args
+@encoding
 def command(spec: str, **options: Any) -> None:
     """Verify that a backend's vectors can be trusted."""
     from align_eval.harness._check import CheckFailed, check

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from align_eval.harness._cli._options import selection
+from align_eval.harness._cli._options import models_and_tasks, stimuli
 
 _NO_WORDNET = (
     "Polysemy was left out. For it, install the package wordnet-base and pass --wordnet /usr/share/wordnet."
@@ -11,7 +11,8 @@ _NO_WORDNET = (
 
 
 @click.command("confounds")
-@selection
+@models_and_tasks
+@stimuli
 @click.option(
     "--wordnet",
     metavar="DIR",

@@ -2,11 +2,13 @@ from typing import Any
 
 import click
 
-from align_eval.harness._cli._options import selection
+from align_eval.harness._cli._options import models_and_tasks, references, stimuli
 
 
 @click.command("fetch")
-@selection
+@models_and_tasks
+@references
+@stimuli
 def command(**options: Any) -> None:
     """Download the models, the panel and the data now, to run offline later."""
     from align_eval.core import AlignEvalError

@@ -2,11 +2,12 @@ from typing import Any
 
 import click
 
-from align_eval.harness._cli._options import selection
+from align_eval.harness._cli._options import models_and_tasks, stimuli
 
 
 @click.command("inspect")
-@selection
+@models_and_tasks
+@stimuli
 @click.option(
     "--show", metavar="N", type=click.IntRange(0), default=10, help="Examples in each list. Default: 10."
 )

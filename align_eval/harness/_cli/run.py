@@ -2,11 +2,14 @@ from typing import Any
 
 import click
 
-from align_eval.harness._cli._options import joined, selection
+from align_eval.harness._cli._options import encoding, joined, models_and_tasks, references, stimuli
 
 
 @click.command("run")
-@selection
+@models_and_tasks
+@references
+@stimuli
+@encoding
 @click.option("--metrics", metavar="A,B", multiple=True, callback=joined, help="In place of each task's own.")
 @click.option(
     "--layers", metavar="all|static|N,N", help="Default: all for concepts, the penultimate for sentences."
