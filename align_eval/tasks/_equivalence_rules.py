@@ -1,10 +1,9 @@
 """The rule filters for an equivalence group, from Appendix B of Wu and Khosla."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from align_eval.tasks._text import content_words, words
+from align_eval.tasks._text import content_words, is_latin, words
 
 # The paper gives each class a range of word counts but does not print them, so these are ours.
 WORD_COUNTS = {
@@ -33,8 +32,7 @@ def sentence_violations(kind: str, text: str) -> list[str]:
     found = []
     if (count := len(words(text))) not in (allowed := WORD_COUNTS[kind]):
         found.append(f"'{text}' has {count} words, not {allowed[0]} to {allowed[-1]}")
-    # The script stands in for the paper's test for English. French would pass it.
-    if any(letter.isalpha() and "LATIN" not in unicodedata.name(letter, "") for letter in text):
+    if not is_latin(text):
         found.append(f"'{text}' is not in the Latin alphabet")
     return found
 

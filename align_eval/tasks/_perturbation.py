@@ -12,8 +12,8 @@ from align_eval.tasks._sentence_sources import Row, stsb
 from align_eval.tasks._sources import EMBEDDED
 from align_eval.tasks._text import detokenise, scramble, word_list, word_overlap, words
 
+PAIR_WORDS = range(18, 36)
 _WRITTEN = "paraphrases.tsv"
-_LENGTHS = range(18, 36)
 _MOST_SHARED = 0.6
 _EQUIVALENT = 4.0  # on STS-B's scale: "mostly equivalent, but some unimportant details differ"
 
@@ -34,7 +34,7 @@ def _published() -> Iterator[Row]:
         pair = (row.first, row.second)
         if (
             float(row.label) >= _EQUIVALENT
-            and all(len(words(text)) in _LENGTHS and _is_clean(text) for text in pair)
+            and all(len(words(text)) in PAIR_WORDS and _is_clean(text) for text in pair)
             and rewords(*pair)
             and seen.isdisjoint(pair)
         ):

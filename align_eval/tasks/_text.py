@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from align_eval.tasks._sampling import shuffled
@@ -43,6 +44,11 @@ _DETOKENISING = (
 def words(text: str) -> list[str]:
     """The words as spelt, without surrounding punctuation. `isn't`, `part-time` and `3.5` are one each."""
     return _WORD.findall(text)
+
+
+def is_latin(text: str) -> bool:
+    """The script stands in for the alignment paper's test for English. French would pass it."""
+    return all("LATIN" in unicodedata.name(letter, "") for letter in filter(str.isalpha, text))
 
 
 def is_negation(word: str) -> bool:

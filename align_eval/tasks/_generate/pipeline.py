@@ -1,7 +1,6 @@
 """Generate, filter by rule, audit and repair. The limits are the paper's."""
 
 import logging
-import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +9,8 @@ from functools import partial
 from align_eval.tasks._equivalence_rules import sentence_violations, violations, wording
 from align_eval.tasks._generate import prompts
 from align_eval.tasks._generate.chat import Chat
-from align_eval.tasks._text import words
+from align_eval.tasks._perturbation import PAIR_WORDS
+from align_eval.tasks._text import is_latin, words
 
 BATCH = 25
 ANCHOR_ROUNDS = 5
@@ -181,10 +181,9 @@ class Pairs(Pipeline):
         return pairs | {"Invalid calls": self.chat.invalid, "Discarded sentences": 2 * sum(pairs.values())}
 
     def _rules(self, text: str) -> list[str]:
-        latin = all("LATIN" in unicodedata.name(letter, "") for letter in filter(str.isalpha, text))
-        if latin and len(words(text)) in prompts.PAIR_WORDS:
+        if is_latin(text) and len(words(text)) in PAIR_WORDS:
             return []
-        return [f"'{text}' is not English of {prompts.span(prompts.PAIR_WORDS)} words"]
+        return [f"'{text}' is not English of {prompts.span(PAIR_WORDS)} words"]
 
     def _audit(self, candidates: Sequence[_Candidate]) -> list[str]:
         of_anchors = super()._audit(candidates)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from align_eval.tasks._equivalence_rules import MAX_PER_OPENING, MIN_OPENINGS, VARIED_OPENINGS, WORD_COUNTS
+from align_eval.tasks._perturbation import PAIR_WORDS
 from align_eval.tasks._text import content_words
 
-PAIR_WORDS = range(18, 36)
 TOPICS = [
     *("housework", "travel", "science", "sport", "cooking", "school", "office work", "shopping", "weather"),
     *("gardening", "animals", "music", "health", "transport", "crafts", "farming", "computers", "books"),
