@@ -111,7 +111,8 @@ def _family(name: str, title: str, rows: Frame) -> Iterator[Chart]:
             .groupby(["panel", "series", "x"], sort=False)
             .y.agg(lambda y: y.mean(skipna=False))
         )
-        caption = f"The mean of the models' curves, interpolated to common depths. {_POOLED}"
+        models = ", ".join(sorted(swept.model.unique()))
+        caption = f"The mean curve of {models}, interpolated to common depths. {_POOLED}"
         data = data.dropna().reset_index().assign(xlabel="Relative depth")
         yield Chart(f"{name}_by_depth", f"{title}, by depth", caption, "lines", data)
 
