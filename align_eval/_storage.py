@@ -11,6 +11,8 @@ from typing import Any
 
 import platformdirs
 
+from align_eval.core import AlignEvalError
+
 PARTIAL_SUFFIX = ".partial"
 
 
@@ -32,6 +34,20 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def download(url: str, checksum: str | None, path: Path, advice: str) -> Path:
+    """`path`, fetched unless it is there with that checksum. `advice` says where to put a copy of one's own."""
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        return Path(pooch.retrieve(url, checksum, fname=path.name, path=path.parent))
+    except (OSError, ValueError) as error:
+        problem = "it failed its checksum" if type(error) is ValueError else type(error).__name__
+        raise AlignEvalError(
+            f"Could not download {path.name} ({problem}). Get it from {url} and {advice}."
+        ) from error
 
 
 def digest(value: Any) -> str:

@@ -1,11 +1,11 @@
 """A comparison as a plain table, as Markdown and as JUnit XML."""
 
-import re
 from collections import Counter
 from xml.etree import ElementTree
 
+from align_eval._text import markdown_text, printable, text_table
 from align_eval.harness._compare import Change, Comparison
-from align_eval.leaderboard._terminal import score_name, text_table
+from align_eval.leaderboard._terminal import score_name
 
 _NUMBERS = ("Old", "New", "Change", "Interval")
 _HEADER = ("Verdict", "Task", "Model", "Against", "Score", *_NUMBERS, "Notes")
@@ -19,7 +19,7 @@ def markdown(comparison: Comparison) -> str:
     rule = ["--:" if title in _NUMBERS else "---" for title in _HEADER]
     rows = [
         [
-            cell if title in _NUMBERS else _literal(cell)
+            cell if title in _NUMBERS else markdown_text(cell)
             for title, cell in zip(_HEADER, _cells(change), strict=True)
         ]
         for change in comparison.changes
@@ -35,7 +35,7 @@ def junit(comparison: Comparison) -> str:
     suite = ElementTree.SubElement(root, "testsuite", name="align-eval", tests=str(len(comparison.changes)))
     for change in comparison.changes:
         verdict, task, model, against, score, old, new, difference, interval, note = _cells(change)
-        name = f"{model} against {against}: {score}, protocol {_printable(change.record['protocol'])}"
+        name = f"{model} against {against}: {score}, protocol {printable(change.record['protocol'])}"
         case = ElementTree.SubElement(suite, "testcase", classname=task, name=name)
         message = f"{verdict}: old {old}, new {new}, change {difference}, interval {interval}. {note}".strip()
         if verdict in ("ok", "better"):
@@ -66,18 +66,9 @@ def _cells(change: Change) -> list[str]:
     ]
     return [
         change.verdict,
-        *map(_printable, names),
+        *map(printable, names),
         *("-" if value is None else f"{value:z.4f}" for value in (change.old, change.new)),
         "-" if change.difference is None else f"{change.difference:+z.4f}",
         "[{:+z.4f}, {:+z.4f}]".format(*change.interval) if change.interval else "-",
-        _printable(change.note),
+        printable(change.note),
     ]
-
-
-def _printable(name: str) -> str:
-    """A line break would end a table's row, and XML cannot hold control characters at all."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in name)
-
-
-def _literal(cell: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~$@#:]", r"\\\g<0>", cell)

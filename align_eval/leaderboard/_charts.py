@@ -20,7 +20,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from align_eval._storage import replacing
-from align_eval.leaderboard._table import printable
+from align_eval._text import printable
 
 Frame: TypeAlias = Any
 _Styles: TypeAlias = dict[str, dict[str, Any]]

@@ -30,11 +30,6 @@ def rank_cell(rank: int | None) -> Cell:
     return Cell(str(rank or "-"), rank)
 
 
-def printable(text: str) -> str:
-    """On one line, with control characters spelled out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
 @dataclass(kw_only=True)
 class Row:
     records: Sequence[Record]

@@ -1,25 +1,14 @@
 """The table that a run prints: each task's main scores, best first."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from align_eval._records import Record, key
+from align_eval._text import text_table
 
 _HEADER = ("Model", "Against", "Score", "Layer", "Value", "95% interval", "Chance", "n", "Notes")
 _RIGHT_ALIGNED = ("Value", "Chance", "n")
 _BESIDE_MAIN = ("rsa", "cf_rsa")
-
-
-def text_table(rows: Sequence[Sequence[str]], right_aligned: Iterable[str] = ()) -> str:
-    """Plain columns under a header row. Nothing is wrapped or cut, so the text can be piped and searched."""
-    rows = [["".join(c if c.isprintable() else repr(c)[1:-1] for c in cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    pads = [str.rjust if title in right_aligned else str.ljust for title in rows[0]]
-    lines = [rows[0], ["-" * width for width in widths], *rows[1:]]
-    return "\n".join(
-        "  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip()
-        for line in lines
-    )
 
 
 def score_name(record: Record) -> str:

@@ -1,13 +1,13 @@
 """The board as Markdown, CSV and LaTeX. Names come from users' files, so each format escapes all text."""
 
 import csv
-import html
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from align_eval._text import markdown_text, printable
 from align_eval.leaderboard._merge import grouped
-from align_eval.leaderboard._table import FLAGGED, RULES, TEXT_COLUMNS, Row, Table, printable
+from align_eval.leaderboard._table import FLAGGED, RULES, TEXT_COLUMNS, Row, Table
 
 _CSV_FIELDS = ("rank", "model", "value", "ci_low", "ci_high", "chance", "coverage", "control")
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -30,29 +30,24 @@ def _lines(table: Table, escape: Callable[[str], str]) -> list[tuple[str, ...]]:
     return list(zip(*columns, strict=True))
 
 
-def _markdown_text(text: str) -> str:
-    # An underscore inside a word never starts emphasis.
-    return html.escape(re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text)), False)
-
-
 def markdown(tables: Sequence[Table]) -> str:
     return "\n\n".join(["# Leaderboard", RULES, *_markdown_blocks(tables)]) + "\n"
 
 
 def _markdown_blocks(tables: Sequence[Table]) -> Iterator[str]:
     for task, of_task in grouped(tables, lambda table: table.task).items():
-        yield f"## {_markdown_text(task)}"
+        yield f"## {markdown_text(task)}"
         for about, some in grouped(of_task, lambda table: table.about).items():
             for table in some:
-                header, *rows = _lines(table, _markdown_text)
+                header, *rows = _lines(table, markdown_text)
                 rule = [
                     "-" * (len(title) - 1) + ("-" if title.strip() in TEXT_COLUMNS else ":")
                     for title in header
                 ]
-                yield f"### {_markdown_text(table.title)}"
+                yield f"### {markdown_text(table.title)}"
                 yield "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *rows))
             if about:
-                yield _markdown_text(about)
+                yield markdown_text(about)
 
 
 def _latex_text(text: str) -> str:

@@ -6,8 +6,7 @@
 import logging
 from pathlib import Path
 
-from align_eval._storage import cache_dir, file_digest, recall, remember
-from align_eval.core import AlignEvalError
+from align_eval._storage import cache_dir, download, file_digest, recall, remember
 
 _log = logging.getLogger("align_eval")
 
@@ -34,17 +33,8 @@ def fetch(name: str) -> Path:
     if path.is_file() and recall("static", checksum) == file_digest(path):
         return path
 
-    import pooch
-
     url = f"{RELEASES}/{name}/{name}.gz"
     _log.info("Downloading %s", url)
-    pooch.get_logger().setLevel("WARNING")
-    try:
-        pooch.retrieve(url, f"md5:{checksum}", fname=path.name, path=path.parent)
-    except (OSError, ValueError) as error:
-        problem = "it failed its checksum" if type(error) is ValueError else type(error).__name__
-        raise AlignEvalError(
-            f"Could not download {name} ({problem}). Get it from {url} and give it as static:PATH."
-        ) from error
+    download(url, f"md5:{checksum}", path, "give it as static:PATH")
     remember("static", checksum, file_digest(path))
     return path

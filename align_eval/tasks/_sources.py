@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from align_eval._storage import cache_dir, file_digest
+from align_eval._storage import cache_dir, download, file_digest
 from align_eval.core import AlignEvalError
 
 EMBEDDED = Path(__file__).parent / "data"
@@ -35,15 +35,6 @@ class Source:
                 )
             return mirrored
 
-        import pooch
-
-        cached = cache_dir() / "data" / self.path
-        pooch.get_logger().setLevel("WARNING")
-        try:
-            return Path(pooch.retrieve(self.url, self.sha256, fname=cached.name, path=cached.parent))
-        except (OSError, ValueError) as error:
-            problem = "it failed its checksum" if type(error) is ValueError else type(error).__name__
-            raise AlignEvalError(
-                f"Could not download {self.path} ({problem}). Get it from {self.url} and save it as "
-                f"{self.path} in the folder that ALIGN_EVAL_DATA_DIR names, or in {cache_dir() / 'data'}."
-            ) from error
+        cached = cache_dir() / "data"
+        advice = f"save it as {self.path} in the folder that ALIGN_EVAL_DATA_DIR names, or in {cached}"
+        return download(self.url, self.sha256, cached / self.path, advice)

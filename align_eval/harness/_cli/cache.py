@@ -12,8 +12,8 @@ def command(ctx: click.Context) -> None:
     if ctx.invoked_subcommand:
         return
     from align_eval._storage import cache_dir
+    from align_eval._text import text_table
     from align_eval.harness._cache_admin import entries
-    from align_eval.leaderboard._terminal import text_table
 
     found = list(entries())
     rows = [

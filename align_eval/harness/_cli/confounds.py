@@ -27,9 +27,9 @@ def command(ctx: click.Context, /, wordnet: Path | None, **options: Any) -> None
 
     The tasks must be concept tasks, and are the group shani unless others are named.
     """
+    from align_eval._text import text_table
     from align_eval.harness._confounds import confounds
     from align_eval.harness._evaluate import make_plan
-    from align_eval.leaderboard._terminal import text_table
 
     plan = make_plan(options, defaults={"tasks": "shani", "output_path": "results"})
     records = confounds(plan, wordnet, ctx.meta["arguments"])

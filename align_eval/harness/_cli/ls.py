@@ -17,8 +17,8 @@ def _options(declared: Mapping[str, Any]) -> str:
 @click.argument("kind", type=click.Choice(["tasks", "backends", "metrics", "plugins"]), required=False)
 def command(kind: str | None) -> None:
     """List the tasks, backends, metrics or plugins."""
+    from align_eval._text import text_table
     from align_eval.core import Pair
-    from align_eval.leaderboard._terminal import text_table
     from align_eval.registry import Registry
 
     registry = Registry()
