@@ -47,30 +47,30 @@ def rdm(model: Representation) -> Rdm:
     if len(model.vectors) > _MOST_ITEMS:
         raise Undefined(f"{len(model.vectors)} items are too many; the limit is {_MOST_ITEMS}")
     rows = directions(centred(model.vectors))
-    keys = _sorted_keys(rows) if model.device == "cpu" else sorted_keys_on(model.device, rows)
+    distance, keys = _sorted_keys(rows) if model.device == "cpu" else sorted_keys_on(model.device, rows)
     # numpy asks for huge pages, which numba does not, and the kernel writes all over these arrays.
-    found = Rdm(*(np.empty(len(keys), kind) for kind in (np.uint32, np.uint32, np.uint16)))
-    _rdm_kernels.unpack(keys, len(rows), *found)
-    return found
+    rank, reach = np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint16)
+    _rdm_kernels.unpack(keys, len(rows), rank, reach)
+    return Rdm(distance, rank, reach)
 
 
-def _sorted_keys(rows: Array) -> Array:
-    """(distance, i, j) of every pair, packed into 64 bits, so that one plain sort ranks them."""
+def _sorted_keys(rows: Array) -> tuple[Array, Array]:
+    """The distances, and each pair's (distance, i, j) packed into 64 bits, so that one plain sort ranks them."""
     from align_eval.metrics import _rdm_kernels
 
     n = len(rows)
     keys = np.empty(n * (n - 1) // 2, np.int64)
-    scratch = np.empty(_BLOCK * n)
+    distance, scratch = np.empty(len(keys), np.uint32), np.empty(_BLOCK * n)
     for start in range(0, n, _BLOCK):
         block, rest = rows[start : start + _BLOCK], rows[start:]
         correlations = scratch[: len(block) * len(rest)].reshape(len(block), len(rest))
-        _rdm_kernels.pack(np.matmul(block, rest.T, out=correlations), start, STEPS, keys)
+        _rdm_kernels.pack(np.matmul(block, rest.T, out=correlations), start, STEPS, distance, keys)
     keys.sort()
-    return keys
+    return distance, keys
 
 
-def sorted_keys_on(device: str, rows: Array) -> Array:
-    """The same keys, multiplied and sorted by torch on a GPU."""
+def sorted_keys_on(device: str, rows: Array) -> tuple[Array, Array]:
+    """The same, multiplied and sorted by torch on a GPU."""
     import torch
 
     x = torch.from_numpy(rows).to(device)
@@ -80,4 +80,5 @@ def sorted_keys_on(device: str, rows: Array) -> Array:
         i, j = index[start : start + _BLOCK, None], index[None, start:]
         steps = ((1 - x[start : start + _BLOCK] @ x[start:].T) * STEPS).round().long()
         blocks.append((steps << 32 | i << 16 | j)[i < j])
-    return torch.cat(blocks).sort().values.cpu().numpy()
+    keys = torch.cat(blocks)
+    return (keys >> 32).int().cpu().numpy().view(np.uint32), keys.sort().values.cpu().numpy()

@@ -13,19 +13,21 @@ def _position(i: int, j: int, n: int) -> int:
 
 
 @njit(nogil=True, cache=True)
-def pack(correlations: Array, start: int, steps: int, keys: Array) -> None:
-    """Write the keys of a block that begins at row and column `start` and runs to the last column."""
+def pack(correlations: Array, start: int, steps: int, distance: Array, keys: Array) -> None:
+    """Write the distances and keys of a block that begins at row and column `start` and runs to the last column."""
     n = start + correlations.shape[1]
     for row in range(len(correlations)):
         i = start + row
-        source, target = correlations[row, row + 1 :], keys[_position(i, i + 1, n) :]
-        for step in range(len(source)):
-            target[step] = np.int64(np.rint((1 - source[step]) * steps)) << 32 | i << 16 | (i + 1 + step)
+        source, at = correlations[row, row + 1 :], _position(i, i + 1, n)
+        own_distances, own_keys = distance[at:], keys[at:]
+        for p in range(len(source)):
+            rounded = np.int64(np.rint((1 - source[p]) * steps))
+            own_distances[p], own_keys[p] = rounded, rounded << 32 | i << 16 | (i + 1 + p)
 
 
 @njit(nogil=True, cache=True)
-def unpack(keys: Array, n: int, distance: Array, rank: Array, reach: Array) -> None:
-    """Fill in the distance, doubled rank and reach of every pair, from the sorted keys."""
+def unpack(keys: Array, n: int, rank: Array, reach: Array) -> None:
+    """Fill in the doubled rank and reach of every pair, from the sorted keys."""
     # Sorted pairs meet each item's neighbours nearest first, so counting them ranks the neighbours too.
     met = np.zeros(n, np.uint16)
     first = 0
@@ -39,7 +41,7 @@ def unpack(keys: Array, n: int, distance: Array, rank: Array, reach: Array) -> N
             met[i] += 1
             met[j] += 1
             at = _position(i, j, n)
-            distance[at], rank[at], reach[at] = steps, first + last, min(met[i], met[j])
+            rank[at], reach[at] = first + last, min(met[i], met[j])
         first = last + 1
 
 

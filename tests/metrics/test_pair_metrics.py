@@ -84,7 +84,8 @@ def test_nw_rsa_refuses_a_meaningless_setting(setting):
 
 def test_the_gpu_route_sorts_the_same_keys_when_torch_runs_it_on_the_cpu():
     rows = _rdm.directions(with_duplicates()[0])
-    assert np.array_equal(_rdm.sorted_keys_on("cpu", rows), _rdm._sorted_keys(rows))
+    for theirs, ours in zip(_rdm.sorted_keys_on("cpu", rows), _rdm._sorted_keys(rows), strict=True):
+        np.testing.assert_array_equal(theirs, ours, strict=True)
 
 
 SHAPES = [(120, 16, 16), (120, 12, 40), (120, 40, 12), (30, 100, 70), (43, 20, 90)]
