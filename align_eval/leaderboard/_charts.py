@@ -155,7 +155,7 @@ def _scale(axis: Any, values: Any) -> None:
     values = values.dropna().astype(float)
     positive, set_scale = values[values > 0], getattr(axis.axes, f"set_{axis.axis_name}scale")
     # Scores near 0 span many powers of ten too, and are better left on a linear axis.
-    wide = len(positive) and values.min() >= 0 and positive.max() > 30 * positive.min()
+    wide = len(positive) and values.min() >= 0 and positive.max() > 10 * positive.min()
     if wide and (values.max() > 50 or (axis.axis_name == "x" and values.min() > 0)):
         set_scale(
             **{"value": "log"} if values.min() > 0 else {"value": "symlog", "linthresh": positive.min()}
