@@ -108,7 +108,7 @@ def _draw(chart: Chart) -> Figure:
             axes.set_yticks(range(data.x.nunique()), [textwrap.fill(x, 42) for x in data.x.unique()])
             axes.set_ylim(data.x.nunique() - 0.5, -0.5)
             axes.tick_params(axis="y", length=0, labelleft=place % columns == 0)
-        if chart.kind == "heat" and place < (rows - 1) * columns:
+        if chart.kind == "heat" and place + columns < len(panels):  # the panel below names the columns
             axes.set(xticks=[], xlabel="")
     if legend:
         figure.legend(
@@ -204,6 +204,8 @@ def _bars(axes: Axes, panel: Frame, data: Frame, styles: _Styles, filled: bool =
             axes.plot(rows.y, at, linestyle="", alpha=0.7, **style)
     if filled:
         axes.axvline(0, color="black", linewidth=0.6)
+        for between in range(1, data.x.nunique()):  # or a bar of length 0 would seem to part two categories
+            axes.axhline(between - 0.5, color="0.85", linewidth=0.6)
     axes.locator_params(axis="x", nbins=5)
     axes.grid(True, axis="x" if filled else "both")
 
