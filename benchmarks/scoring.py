@@ -3,6 +3,7 @@
     python benchmarks/scoring.py [--literal-pairs 28]
 
 Needs the `benchmarks` extra. Every time is that of a whole command, and align-eval starts with an empty cache.
+align-eval and rsatoolbox take three turns each, and their medians are shown.
 The literal formula shares no work between pairs, so `--literal-pairs` can time a few and scale up.
 """
 
@@ -59,12 +60,17 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         arguments = timing.write_corpus(folder, MODELS, SENTENCES)
-        ours = statistics.median(
-            timing.align_eval(folder, *arguments, "--resamples", "0").seconds for _ in range(3)
-        )
+        rounds = [  # in turns, so that a slow spell of the machine hits both
+            (
+                timing.align_eval(folder, *arguments, "--resamples", "0").seconds,
+                timing.python(folder, "-c", PREAMBLE + RSATOOLBOX).seconds,
+            )
+            for _ in range(3)
+        ]
+        ours, toolbox = map(statistics.median, zip(*rounds, strict=True))
+        print("Ratios to rsatoolbox in each round:", *(f"{theirs / own:.1f}" for own, theirs in rounds), "\n")
         print("| Command | Seconds | Times align-eval's | Largest difference |\n|---|---|---|---|")
-        print(f"| align-eval, 17 settings (median of 3) | {ours:.1f} | 1 | |", flush=True)
-        toolbox = timing.python(folder, "-c", PREAMBLE + RSATOOLBOX).seconds
+        print(f"| align-eval, 17 settings | {ours:.1f} | 1 | |")
         gap = largest_gap(folder, "toolbox.json")
         print(f"| rsatoolbox, RSA alone | {toolbox:.1f} | {toolbox / ours:.1f} | {gap:.0e} |", flush=True)
         start_up, some = (timing.python(folder, "-c", PREAMBLE + LITERAL, str(n)).seconds for n in (0, timed))
