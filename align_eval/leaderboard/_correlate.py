@@ -11,11 +11,11 @@ from scipy import stats
 
 from align_eval._records import Record
 from align_eval._storage import replacing
+from align_eval._text import text_table
 from align_eval.core import UsageError
 from align_eval.leaderboard._charts import Chart, Frame, export
 from align_eval.leaderboard._merge import log
 from align_eval.leaderboard._one_score import Scores
-from align_eval.leaderboard._terminal import text_table
 
 SIZES = ("parameters", "flops_per_token")
 

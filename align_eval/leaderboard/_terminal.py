@@ -96,9 +96,10 @@ def _cells(record: Record) -> list[str]:
         "truncated" in details and f"{details['truncated']} truncated",
         details.get("flag"),
     ]
+    by_a_model = record["reference"] == "human" and record["provenance"]["authorship"] == "model-labelled"
     return [
         record["model"],
-        record["reference"],
+        "labels" if by_a_model else record["reference"],
         score_name(record),
         f"{record['layer']} ({details['layer']})" if "layer" in details else str(record["layer"]),
         _number(record["value"]),
