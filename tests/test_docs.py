@@ -1,5 +1,6 @@
 import re
-import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,10 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
 def test_the_command_reference_is_current():
-    tool = runpy.run_path(str(ROOT / "tools" / "command_reference.py"))
-    assert tool["PAGE"].read_text() == tool["page"](), "run tools/command_reference.py"
+    # In a process of its own, because click keeps the help option that a command was first run with.
+    script = "from command_reference import page; print(page(), end='')"
+    page = subprocess.check_output([sys.executable, "-B", "-c", script], cwd=ROOT / "tools", text=True)
+    assert (ROOT / "docs" / "commands.md").read_text() == page, "run tools/command_reference.py"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
