@@ -5,7 +5,8 @@ from xml.etree import ElementTree
 
 from align_eval._text import markdown_text, printable, text_table
 from align_eval.harness._compare import Change, Comparison
-from align_eval.leaderboard._terminal import score_name
+from align_eval.leaderboard._merge import task_label
+from align_eval.leaderboard._terminal import reference_name, score_name
 
 _NUMBERS = ("Old", "New", "Change", "Interval")
 _HEADER = ("Verdict", "Task", "Model", "Against", "Score", *_NUMBERS, "Notes")
@@ -59,9 +60,9 @@ def _summary(comparison: Comparison) -> str:
 def _cells(change: Change) -> list[str]:
     record = change.record
     names = [
-        record["task"],
+        task_label(record),
         record["model"],
-        record["reference"],
+        reference_name(record),
         f"{score_name(record)} at {record['layer']}",
     ]
     return [

@@ -21,6 +21,12 @@ def score_name(record: Record) -> str:
     )
 
 
+def reference_name(record: Record) -> str:
+    """A concept task's records say `human` whoever made its labels."""
+    by_a_model = record["reference"] == "human" and record["provenance"].get("authorship") == "model-labelled"
+    return "labels" if by_a_model else record["reference"]
+
+
 def run_table(records: Sequence[Record]) -> str:
     by_task = defaultdict(list)
     for record in records:
@@ -96,10 +102,9 @@ def _cells(record: Record) -> list[str]:
         "truncated" in details and f"{details['truncated']} truncated",
         details.get("flag"),
     ]
-    by_a_model = record["reference"] == "human" and record["provenance"]["authorship"] == "model-labelled"
     return [
         record["model"],
-        "labels" if by_a_model else record["reference"],
+        reference_name(record),
         score_name(record),
         f"{record['layer']} ({details['layer']})" if "layer" in details else str(record["layer"]),
         _number(record["value"]),

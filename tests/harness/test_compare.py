@@ -348,3 +348,11 @@ def test_names_stay_text_in_markdown_and_xml():
         "added": "skipped",
     }
     assert all(case.get("name").startswith(shown) for case in suite)
+
+
+def test_a_models_labels_are_marked_in_the_run_and_in_the_gate():
+    run = align_eval.evaluate("bow:", "starter_concepts", metrics="typicality_rho", resamples=0)
+    for table in (repr(run), repr(compare(run, run))):
+        assert "model-labelled" in table
+        assert " labels " in table
+        assert "human" not in table
