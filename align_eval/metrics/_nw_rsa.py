@@ -59,16 +59,18 @@ def weighted_sums(pair: Pair, settings: Sequence[Options]) -> Array:
     from align_eval.metrics import _nw_rsa_kernel as kernel
 
     n = len(pair.a.vectors)
-    schemes = [kernel.SCHEMES.index(setting["weights"]) for setting in settings]
-    scales = [
-        min(max(round(setting["k_prop"] * n), 1), n - 1)
-        if setting["weights"] == "knn"
-        else setting["tau"] * STEPS
-        for setting in settings
-    ]
-    return kernel.weighted_sums(
-        *pair.a.derive(rdm), *pair.b.derive(rdm), np.array(schemes), np.array(scales, float)
-    )
+    schemes = np.array([kernel.SCHEMES.index(setting["weights"]) for setting in settings])
+    scales = np.array([_scale(setting, n) for setting in settings], float)
+    leading_digits = np.array([f"{scale:e}".partition("e")[0] for scale in scales])
+    order = np.lexsort((-scales, leading_digits, schemes))  # tau 1, 0.1, 0.01, then 0.3, 0.03
+    sums = kernel.weighted_sums(*pair.a.derive(rdm), *pair.b.derive(rdm), schemes[order], scales[order])
+    return sums[np.argsort(order)]
+
+
+def _scale(setting: Options, n: int) -> float:
+    if setting["weights"] == "knn":
+        return min(max(round(setting["k_prop"] * n), 1), n - 1)
+    return setting["tau"] * STEPS
 
 
 def correlation(sums: Array) -> float:

@@ -85,6 +85,8 @@ def weighted_sums(
 
     Weights and ranks are measured from the heaviest pair's. Equation 1 does not change under that, but at a
     small tau the weights would otherwise underflow, and the variance would be lost to cancellation.
+
+    A tau that is a tenth of the one before it costs half as much: its weights are the tenth powers.
     """
     origins = [_heaviest(_GEOMEAN, distance_a, distance_b), _heaviest(_MAX, distance_a, distance_b)]
     sums = np.zeros((len(schemes), 7))
@@ -95,7 +97,8 @@ def weighted_sums(
         size = len(block_a)
         for s, scheme in enumerate(schemes):
             origin, least = origins[0 if scheme == _GEOMEAN else 1]
-            if s == 0 or scheme != schemes[s - 1]:
+            follows = s > 0 and scheme == schemes[s - 1]
+            if not follows:
                 u0, v0 = np.float64(rank_a[origin]), np.float64(rank_b[origin])
                 for p in range(size):
                     u[p], v[p] = block_a[p] - u0, block_b[p] - v0
@@ -107,6 +110,9 @@ def weighted_sums(
                 k = scales[s]
                 for p in range(size):
                     w[p] = 1.0 if separation[p] <= k else 0.0
+            elif follows and abs(scales[s - 1] / scales[s] - 10) < 1e-12:
+                for p in range(size):
+                    w[p] = w[p] ** 10
             else:
                 rate = 1 / (scales[s] * math.log(2))
                 for p in range(size):

@@ -48,9 +48,10 @@ def rdm(model: Representation) -> Rdm:
         raise Undefined(f"{len(model.vectors)} items are too many; the limit is {_MOST_ITEMS}")
     rows = directions(centred(model.vectors))
     distance, keys = _sorted_keys(rows) if model.device == "cpu" else sorted_keys_on(model.device, rows)
-    # numpy asks for huge pages, which numba does not, and the kernel writes all over these arrays.
+    # numpy asks for huge pages, which numba does not, and the kernels write all over these arrays.
     rank, reach = np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint16)
-    _rdm_kernels.unpack(keys, len(rows), rank, reach)
+    _rdm_kernels.fill_ranks(keys, len(rows), rank)
+    _rdm_kernels.fill_reaches(keys, len(rows), reach)
     return Rdm(distance, rank, reach)
 
 

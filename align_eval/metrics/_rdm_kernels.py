@@ -7,9 +7,9 @@ from align_eval.core import Array
 
 
 @njit(nogil=True, cache=True, inline="always")
-def _position(i: int, j: int, n: int) -> int:
-    """Where the pair i < j stands in row order."""
-    return i * (2 * n - i - 3) // 2 + j - 1
+def _position(i: int, j: int, n: int) -> np.uint64:
+    """Where the pair i < j stands in row order. An unsigned index needs no check for wrapping around."""
+    return np.uint64((i * (2 * n - i - 3) >> 1) + j - 1)
 
 
 @njit(nogil=True, cache=True)
@@ -26,23 +26,27 @@ def pack(correlations: Array, start: int, steps: int, distance: Array, keys: Arr
 
 
 @njit(nogil=True, cache=True)
-def unpack(keys: Array, n: int, rank: Array, reach: Array) -> None:
-    """Fill in the doubled rank and reach of every pair, from the sorted keys."""
-    # Sorted pairs meet each item's neighbours nearest first, so counting them ranks the neighbours too.
-    met = np.zeros(n, np.uint16)
+def fill_ranks(keys: Array, n: int, rank: Array) -> None:
+    """Write the doubled rank of every pair, from the sorted keys."""
     first = 0
     while first < len(keys):
-        steps = keys[first] >> 32
         last = first
-        while last + 1 < len(keys) and keys[last + 1] >> 32 == steps:
+        while last + 1 < len(keys) and keys[last + 1] >> 32 == keys[first] >> 32:
             last += 1
         for tied in range(first, last + 1):
-            i, j = keys[tied] >> 16 & 0xFFFF, keys[tied] & 0xFFFF
-            met[i] += 1
-            met[j] += 1
-            at = _position(i, j, n)
-            rank[at], reach[at] = first + last, min(met[i], met[j])
+            rank[_position(keys[tied] >> 16 & 0xFFFF, keys[tied] & 0xFFFF, n)] = first + last
         first = last + 1
+
+
+@njit(nogil=True, cache=True)
+def fill_reaches(keys: Array, n: int, reach: Array) -> None:
+    """Sorted pairs meet each item's neighbours nearest first, so counting them ranks the neighbours."""
+    met = np.zeros(n, np.uint16)
+    for key in keys:
+        i, j = key >> 16 & 0xFFFF, key & 0xFFFF
+        met[i] += 1
+        met[j] += 1
+        reach[_position(i, j, n)] = min(met[i], met[j])
 
 
 @njit(nogil=True, cache=True, fastmath=True)

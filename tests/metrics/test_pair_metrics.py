@@ -6,8 +6,18 @@ from scipy.spatial.distance import squareform
 from scipy.stats import ortho_group
 from sklearn.linear_model import Ridge
 
-from align_eval.core import Undefined, UsageError
-from align_eval.metrics import _rdm, cf_rsa, cka, linear_predictivity, mutual_knn, nw_rsa, procrustes, rsa
+from align_eval.core import Pair, Representation, Undefined, UsageError
+from align_eval.metrics import (
+    _nw_rsa,
+    _rdm,
+    cf_rsa,
+    cka,
+    linear_predictivity,
+    mutual_knn,
+    nw_rsa,
+    procrustes,
+    rsa,
+)
 
 
 def with_duplicates():
@@ -43,8 +53,11 @@ DATA = {
 def test_rsa_and_every_nw_rsa_setting_follow_the_literal_formula(data):
     a, b = DATA[data]()
     assert rsa(a, b) == pytest.approx(oracles.rsa(a, b), abs=1e-6)
-    found = [nw_rsa(a, b, **setting) for setting in oracles.SETTINGS]
-    assert found == pytest.approx(oracles.nw_rsa(a, b), abs=1e-5)
+    expected = pytest.approx(oracles.nw_rsa(a, b), abs=1e-5)
+    assert [nw_rsa(a, b, **setting) for setting in oracles.SETTINGS] == expected
+    # A run takes all settings in one pass, where some weights are powers of others.
+    together = _nw_rsa.weighted_sums(Pair(Representation(a), Representation(b)), oracles.SETTINGS)
+    assert [_nw_rsa.correlation(sums) for sums in together] == expected
 
 
 def test_nw_rsa_opens_into_rsa():
