@@ -1,5 +1,7 @@
 """The command line. Each public module here is one subcommand, and defines it as `command`."""
 
+import atexit
+import gc
 import logging
 import pkgutil
 import sys
@@ -72,3 +74,4 @@ def main() -> None:
     With options and no command, `run` is implied:
       align-eval --model hf:gpt2 --tasks rosch75,nwrsa_web
     """
+    atexit.register(gc.freeze)  # or Python spends its last second looking for cycles in torch's modules
