@@ -18,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +26,7 @@ import numpy as np
 import torch
 from transformers import AutoTokenizer
 
-from align_eval.core import Request
+from align_eval.core import Request, Settings, Stimulus
 from align_eval.registry import Registry
 
 MODEL = "google-bert/bert-base-uncased"
@@ -105,6 +106,18 @@ def best_matmul_rate() -> float:
     return max(rates)
 
 
+def shares_of_a_pass(texts: list[str]) -> dict[str, float]:
+    """The share of torch's time in its five costliest operations, on the middle fifth of the texts by length."""
+    backend, target = Registry().find_backend(f"hf:{MODEL}")
+    model = backend.open(target, Settings(options=backend.options))
+    middle = [Stimulus(text) for text in sorted(texts, key=len)[2 * len(texts) // 5 : 3 * len(texts) // 5]]
+    model.encode(middle[:GROUP], [BLOCKS])
+    with torch.profiler.profile() as profile:
+        model.encode(middle, [BLOCKS])
+    times = Counter({event.key: event.self_cpu_time_total for event in profile.key_averages()})
+    return {name: taken / times.total() for name, taken in times.most_common(5)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -129,6 +142,9 @@ def main() -> None:
     if (extra := seconds["align-eval"] - start_up["align-eval"]) > start_up["align-eval"]:  # else it is noise
         rate = (operations(texts) - operations(few)) / extra
         print(f"align-eval, less start-up: {rate / 1e9:.0f} GFLOPS, {rate / limit:.0%} of that")
+    print("\nShares of a pass:")
+    for name, share in shares_of_a_pass(texts).items():
+        print(f"{share:5.0%}  {name}")
 
 
 if __name__ == "__main__":
