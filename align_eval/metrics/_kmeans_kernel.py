@@ -8,6 +8,8 @@ from align_eval.core import Array
 _MOST_ITERATIONS = 300
 _BETTER = 1 - 1e-10
 """A later choice must win by more than rounding, so that exact ties fall alike on any number of threads."""
+_ROUNDING = 1e-10
+"""A squared distance under this share of the variance is zero, or rounding would part equal vectors."""
 
 _compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 
@@ -37,7 +39,7 @@ def _seed_centres(gram: Array, squares: Array, k: int, trials: int, draws: Array
 @_compiled
 def _assign(products: Array, sizes: Array, members: Array, squares: Array) -> tuple[Array, Array]:
     """Each item's nearest centre and squared distance. `products[c, i]` sums item i's with c's members."""
-    n = len(squares)
+    n, rounding = len(squares), _ROUNDING * squares.mean()
     lengths = np.zeros(len(sizes))
     for i in range(n):
         if members[i] >= 0:
@@ -47,7 +49,8 @@ def _assign(products: Array, sizes: Array, members: Array, squares: Array) -> tu
         if sizes[c]:
             row, length, factor = products[c], lengths[c] / sizes[c] ** 2, 2 / sizes[c]
             for i in range(n):
-                distance = max(squares[i] + length - factor * row[i], 0)
+                distance = squares[i] + length - factor * row[i]
+                distance = distance if distance > rounding else 0.0
                 closer = distance < distances[i] * _BETTER
                 labels[i] = c if closer else labels[i]
                 distances[i] = distance if closer else distances[i]
@@ -77,7 +80,7 @@ def _lloyd(gram: Array, squares: Array, centres: Array) -> tuple[Array, float]:
         # An emptied cluster restarts from the item that lies farthest from its centre.
         for empty in np.flatnonzero(np.bincount(labels, minlength=k) == 0):
             farthest = np.argmax(distances)
-            if distances[farthest] > 1e-10 * squares[farthest]:
+            if distances[farthest] > 0:
                 labels[farthest], distances[farthest] = empty, 0.0
     return labels, distances.sum()
 

@@ -42,10 +42,14 @@ def test_kmeans_finds_scikit_learns_partition(n, k, width, seed):
     assert sklearn_metrics.adjusted_rand_score(ours, theirs) == 1
 
 
-def test_kmeans_copes_with_fewer_distinct_points_than_clusters():
-    truth = np.arange(30) % 3
-    found = kmeans(Representation(np.eye(3)[truth]), False, 5, 0)
-    assert sklearn_metrics.adjusted_rand_score(truth, found) == 1
+@pytest.mark.parametrize("shape", ["corners", "random", "one at the mean"])
+def test_kmeans_keeps_equal_vectors_together_when_it_has_clusters_to_spare(shape):
+    for seed in range(50):
+        a, b, c = np.random.default_rng(seed).normal(size=(3, 20))
+        distinct = {"corners": np.eye(3), "random": [a, b, c], "one at the mean": [a, b, (a + b) / 2]}[shape]
+        truth = np.arange(30 + 3 * seed) % 3
+        found = kmeans(Representation(np.array(distinct)[truth]), False, 4 + seed % 5, seed)
+        assert sklearn_metrics.adjusted_rand_score(truth, found) == 1, seed
 
 
 def test_ami_is_the_same_on_one_and_two_threads():
