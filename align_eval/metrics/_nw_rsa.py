@@ -61,8 +61,9 @@ def weighted_sums(pair: Pair, settings: Sequence[Options]) -> Array:
     n = len(pair.a.vectors)
     schemes = np.array([kernel.SCHEMES.index(setting["weights"]) for setting in settings])
     scales = np.array([_scale(setting, n) for setting in settings], float)
+    # The kernel is faster on a tau that follows ten times itself: 1, 0.1, 0.01, then 0.3, 0.03.
     leading_digits = np.array([f"{scale:e}".partition("e")[0] for scale in scales])
-    order = np.lexsort((-scales, leading_digits, schemes))  # tau 1, 0.1, 0.01, then 0.3, 0.03
+    order = np.lexsort((-scales, leading_digits, schemes))
     sums = kernel.weighted_sums(*pair.a.derive(rdm), *pair.b.derive(rdm), schemes[order], scales[order])
     return sums[np.argsort(order)]
 

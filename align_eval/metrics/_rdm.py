@@ -50,7 +50,7 @@ def rdm(model: Representation) -> Rdm:
     distance, keys = _sorted_keys(rows) if model.device == "cpu" else sorted_keys_on(model.device, rows)
     # numpy asks for huge pages, which numba does not, and the kernels write all over these arrays.
     rank, reach = np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint16)
-    _rdm_kernels.fill_ranks(keys, len(rows), rank)
+    _rdm_kernels.fill_ranks(keys, len(rows), rank)  # two passes are faster than one that fills both
     _rdm_kernels.fill_reaches(keys, len(rows), reach)
     return Rdm(distance, rank, reach)
 

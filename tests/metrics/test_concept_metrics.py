@@ -48,7 +48,7 @@ def test_kmeans_keeps_equal_vectors_together_when_it_has_clusters_to_spare(shape
         a, b, c = np.random.default_rng(seed).normal(size=(3, 20))
         distinct = {"corners": np.eye(3), "random": [a, b, c], "one at the mean": [a, b, (a + b) / 2]}[shape]
         truth = np.arange(30 + 3 * seed) % 3
-        found = kmeans(Representation(np.array(distinct)[truth]), False, 4 + seed % 5, seed)
+        found = kmeans(Representation(np.array(distinct)[truth]), False, 4 + (seed + 1) % 5, seed)
         assert sklearn_metrics.adjusted_rand_score(truth, found) == 1, seed
 
 
