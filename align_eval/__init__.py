@@ -14,9 +14,9 @@ hookimpl = pluggy.HookimplMarker("align_eval")
 # Imported on first use, so that `align-eval --help` and a plugin's import stay quick.
 _HOMES = {
     "Results": "_results",
-    "assert_no_regression": "_compare",
-    "check": "_check",
-    "compare": "_compare",
+    "assert_no_regression": "_gate.compare",
+    "check": "_check.backend",
+    "compare": "_gate.compare",
     "evaluate": "_evaluate",
 }
 

@@ -1,3 +1,3 @@
-from align_eval.harness._cli import main
+from align_eval._cli import main
 
 main()

@@ -14,12 +14,12 @@ from functools import partial
 import numpy as np
 
 from align_eval.core import Array, Condition, Metric, Norms, Sentences
-from align_eval.harness._concept_job import ConceptJob
-from align_eval.harness._concept_set import ConceptSet
-from align_eval.harness._pair_job import Link, PairJob, Side
-from align_eval.harness._sentence_set import SentenceSet
-from align_eval.harness._statistics import Estimate
-from align_eval.harness._summaries import over_layers
+from align_eval.harness._plan.concept_set import ConceptSet
+from align_eval.harness._plan.sentence_set import SentenceSet
+from align_eval.harness._score.concept_job import ConceptJob
+from align_eval.harness._score.pair_job import Link, PairJob, Side
+from align_eval.harness._score.statistics import Estimate
+from align_eval.harness._score.summaries import over_layers
 from align_eval.metrics import align_eval_metrics
 
 METRICS = {metric.name: metric for metric in align_eval_metrics()}

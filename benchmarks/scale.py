@@ -16,7 +16,7 @@ from unittest import mock
 import timing
 
 import align_eval
-from align_eval.harness import _pair_job
+from align_eval.harness._score import pair_job
 
 POINTS = ("--resamples", "0")
 Rows = Iterator[tuple[str, timing.Cost]]
@@ -70,9 +70,9 @@ def statistics(folder: Path) -> Rows:
     """One model against four references at 10,000 sentences, with the scoring time split by kind of draw."""
     timing.write_corpus(folder, 5, 10_000)
     seconds: Counter[str] = Counter()
-    score = _pair_job._Scorer.score
+    score = pair_job._Scorer.score
 
-    def timed(scorer: _pair_job._Scorer, draw: _pair_job.Draw) -> object:
+    def timed(scorer: pair_job._Scorer, draw: pair_job.Draw) -> object:
         start = time.perf_counter()
         found = score(scorer, draw)
         seconds.update({draw.kind: time.perf_counter() - start})
@@ -80,7 +80,7 @@ def statistics(folder: Path) -> Rows:
 
     model, *references = (f"npz:{folder}/m{i}.npz" for i in range(5))
     empty_cache = mock.patch.dict("os.environ", ALIGN_EVAL_CACHE_DIR=str(folder / "cache"))
-    with empty_cache, mock.patch.object(_pair_job._Scorer, "score", timed):
+    with empty_cache, mock.patch.object(pair_job._Scorer, "score", timed):
         align_eval.evaluate([model], [f"corpus:{folder}/corpus.txt"], reference=references)
     whole = seconds["whole"]
     print(f"\nScores {whole:.1f} s; intervals add {seconds['half'] / whole:.2f} times that", end="")

@@ -11,6 +11,16 @@ if mirror := os.environ.get("ALIGN_EVAL_DATA_DIR"):
     os.environ["ALIGN_EVAL_DATA_DIR"] = str(Path(mirror).resolve())  # tests change the working folder
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="Run the slow tests too.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("data") and not mirror:
         pytest.skip("set ALIGN_EVAL_DATA_DIR to run the tests on source data")

@@ -7,9 +7,9 @@ import numpy as np
 from click.testing import CliRunner
 
 from align_eval import hookimpl
+from align_eval._cli import main
 from align_eval._records import key, read_folder
 from align_eval.core import Identity
-from align_eval.harness._cli import main
 
 
 def cli(*arguments):

@@ -5,11 +5,11 @@ import pytest
 import tiny
 from click.testing import CliRunner
 
+from align_eval._cli import main
 from align_eval._records import read_folder
 from align_eval.core import Tokens
-from align_eval.harness import _lexical
-from align_eval.harness._cli import main
-from align_eval.harness._wordnet import sense_counts
+from align_eval.harness._confounds import lexical
+from align_eval.harness._confounds.wordnet import sense_counts
 
 WORDNET = Path(os.environ.get("WNSEARCHDIR", "/usr/share/wordnet"))
 SHANI = "mccloskey78+rosch73+rosch75"
@@ -58,17 +58,17 @@ def test_senses_are_distinct_synsets_of_every_base_form_and_part_of_speech(wordn
 
 
 def test_markers_are_stripped_before_vocabularies_are_compared():
-    one = _lexical.cleaned(["house", "##house", "##s", "#", "Cat"])
-    other = _lexical.cleaned(["Ġhouse", "▁house", "house</w>", "s", "cat", "ĊĊ", "▁"])
+    one = lexical.cleaned(["house", "##house", "##s", "#", "Cat"])
+    other = lexical.cleaned(["Ġhouse", "▁house", "house</w>", "s", "cat", "ĊĊ", "▁"])
     assert (one, other) == ({"house", "s", "#", "Cat"}, {"house", "s", "cat"})
-    assert _lexical.overlap(one, other).value == 2 / 5
+    assert lexical.overlap(one, other).value == 2 / 5
 
 
 def test_an_item_without_tokens_is_not_a_count_of_zero():
     known, unknown = Tokens(pieces="<ab>", pooled=[1, 2]), Tokens(pieces="?", pooled=[], unknown=[0])
-    score = _lexical.tokens_per_item([known, unknown])
+    score = lexical.tokens_per_item([known, unknown])
     assert (score.value, score.n, score.details["with_unknown"]) == (2, 1, 1)
-    assert _lexical.tokens_per_item([unknown]).value is None
+    assert lexical.tokens_per_item([unknown]).value is None
 
 
 def test_polysemy_is_recorded_for_each_task_and_for_their_distinct_words(wordnet):

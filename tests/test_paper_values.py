@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from align_eval import evaluate
 from align_eval.core import Representation, Request, Stimulus
 from align_eval.metrics import nw_rsa, rsa
-from align_eval.metrics._kmeans import kmeans
+from align_eval.metrics._concepts.kmeans import kmeans
 from align_eval.registry import Registry
 
 TASKS = ["rosch73", "rosch75", "mccloskey78"]

@@ -16,9 +16,10 @@ import tiny
 import align_eval
 from align_eval._records import key, read_folder
 from align_eval.core import Identity, UsageError
-from align_eval.harness import _encode_job, _ray
-from align_eval.harness._plan import Plan
-from align_eval.harness._vector_cache import VectorCache
+from align_eval.harness._cache.vectors import VectorCache
+from align_eval.harness._encode import job as _encode_job
+from align_eval.harness._execute import ray as _ray
+from align_eval.harness._plan.plan import Plan
 
 pytestmark = pytest.mark.usefixtures("nodes")
 
@@ -230,7 +231,7 @@ def test_a_job_keeps_to_the_cores_that_were_reserved(session):
         import torch
         from threadpoolctl import threadpool_info
 
-        from align_eval.harness._threads import cores, threads
+        from align_eval.harness._execute.threads import cores, threads
 
         with threads(64):
             pools = {pool["num_threads"] for pool in threadpool_info()}

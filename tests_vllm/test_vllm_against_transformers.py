@@ -9,8 +9,8 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoTokeni
 
 import align_eval
 from align_eval.core import AlignEvalError, Settings, Stimulus, UsageError
-from align_eval.model_backends._hf import HuggingFace
-from align_eval.model_backends._vllm import ARCHITECTURES, VLLM
+from align_eval.model_backends._hf.backends import HuggingFace
+from align_eval.model_backends._vllm.backend import ARCHITECTURES, VLLM
 
 GPT2, SMOL = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 SENTENCES = [

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from align_eval.harness._cli import main
+from align_eval._cli import main
 
 PAGE = Path(__file__).parent.parent / "docs" / "commands.md"
 _HEAD = """# Commands

@@ -14,13 +14,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from align_eval.tasks._jabberwocky import ANCHORS, PSEUDOWORDS, SEED
-from align_eval.tasks._off_manifold import LETTERS, Tagged
-from align_eval.tasks._pseudowords import PROFANITIES, Pseudowords
+from align_eval.tasks._build.pseudowords import PROFANITIES, Pseudowords
+from align_eval.tasks._build.tagger import parse, tagged
+from align_eval.tasks._english.off_manifold import LETTERS, Tagged
+from align_eval.tasks._english.words import detokenise, word_overlap
 from align_eval.tasks._sampling import shuffled
-from align_eval.tasks._sentence_sources import Row, paws, rocstories, sick, stsb
-from align_eval.tasks._tagger import parse, tagged
-from align_eval.tasks._text import detokenise, word_overlap
+from align_eval.tasks._sentences.jabberwocky import ANCHORS, PSEUDOWORDS, SEED
+from align_eval.tasks._sentences.sources import Row, paws, rocstories, sick, stsb
 
 # Digits, brackets and abbreviations would survive in jabberwocky and give its meaning away.
 PLAIN = re.compile(r"[A-Z][a-z]*(?:'s|n't)?(?:,? [A-Za-z][a-z]*(?:'s|n't)?){4,24}\.")

@@ -6,20 +6,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from align_eval._records.writing import require_writable
 from align_eval._storage import cache_dir
 from align_eval.core import Options
-from align_eval.harness._concept_scoring import concept_scoring
-from align_eval.harness._concept_set import ConceptSet
-from align_eval.harness._encoding import encoding
-from align_eval.harness._executor import Executor, Work, run_here
-from align_eval.harness._options import RunOptions
-from align_eval.harness._pair_scoring import PairScoring
-from align_eval.harness._plan import Plan
+from align_eval.harness._encode.encoding import encoding
+from align_eval.harness._execute.executor import Executor, Work, run_here
+from align_eval.harness._plan.concept_set import ConceptSet
+from align_eval.harness._plan.options import RunOptions
+from align_eval.harness._plan.plan import Plan
 from align_eval.harness._progress import progress
-from align_eval.harness._recorder import Recorder
-from align_eval.harness._result_files import require_writable
 from align_eval.harness._results import Results
 from align_eval.harness._run_state import Run
+from align_eval.harness._score.concept_scoring import concept_scoring
+from align_eval.harness._score.pair_scoring import PairScoring
+from align_eval.harness._score.recorder import Recorder
 from align_eval.registry import Registry
 
 
@@ -43,7 +43,7 @@ def make_plan(given: Options, plugins: Sequence[object] = (), defaults: Options 
     """What is given overrides the config file, which overrides `defaults`."""
     options = {name: value for name, value in given.items() if value is not None}
     if path := options.pop("config", None):
-        from align_eval.harness._config import read_config
+        from align_eval.harness._plan.config import read_config
 
         config = read_config(path)
         for name in options.keys() & {"model_args", "task_args"}:
@@ -71,7 +71,7 @@ def _executor(plan: Plan) -> Iterator[Executor]:
     if plan.options.executor == "local":
         yield run_here
     else:
-        from align_eval.harness._ray import cluster
+        from align_eval.harness._execute.ray import cluster
 
         with cluster(plan) as run_there:
             yield run_there

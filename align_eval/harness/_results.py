@@ -30,6 +30,6 @@ class Results:
         return iter(self.records)
 
     def __repr__(self) -> str:
-        from align_eval.leaderboard._terminal import run_table
+        from align_eval.leaderboard._render.terminal import run_table
 
         return run_table(self.records)

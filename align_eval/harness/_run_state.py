@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import align_eval
-from align_eval._records import Record
+from align_eval._records import Record, writing
 from align_eval._storage import digest, file_digest, recall, remember
 from align_eval.core import Metric
-from align_eval.harness import _result_files
+from align_eval.harness._cache.vectors import VectorCache, vectors_dir
 from align_eval.harness._failure import Failure
-from align_eval.harness._models import Subject
-from align_eval.harness._plan import Plan, PlannedTask
-from align_eval.harness._recorder import Recorder
-from align_eval.harness._statistics import Estimate
-from align_eval.harness._vector_cache import VectorCache, vectors_dir
+from align_eval.harness._plan.models import Subject
+from align_eval.harness._plan.plan import Plan, PlannedTask
+from align_eval.harness._score.recorder import Recorder
+from align_eval.harness._score.statistics import Estimate
 
 
 @dataclass
@@ -39,7 +38,7 @@ class Run:
     def publish(self, records: Sequence[Record]) -> None:
         """Take the records of one model and task."""
         if records and self.plan.options.output_path:
-            _result_files.write(Path(self.plan.options.output_path), records)
+            writing.write(Path(self.plan.options.output_path), records)
         self.records += records
 
     def score_key(self, planned: PlannedTask, metrics: Sequence[Metric], subjects: Sequence[Subject]) -> Any:
@@ -66,5 +65,5 @@ def remember_scores(estimates: Sequence[Estimate], key: Any, *place: Any) -> Non
 @cache
 def code_digest() -> str:
     root = Path(align_eval.__file__).parent
-    files = [root / "core.py", *root.glob("metrics/*.py"), *root.glob("harness/*.py")]
+    files = [root / "core.py", *root.glob("metrics/**/*.py"), *root.glob("harness/**/*.py")]
     return digest(sorted(map(file_digest, files)))

@@ -13,9 +13,9 @@ from align_eval._records import Record
 from align_eval._storage import replacing
 from align_eval._text import text_table
 from align_eval.core import UsageError
-from align_eval.leaderboard._charts import Chart, Frame, export
-from align_eval.leaderboard._merge import log
-from align_eval.leaderboard._one_score import Scores
+from align_eval.leaderboard._figures.charts import Chart, Frame, export
+from align_eval.leaderboard._select.merge import log
+from align_eval.leaderboard._select.one_score import Scores
 
 SIZES = ("parameters", "flops_per_token")
 

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 from align_eval._records import Record
 from align_eval._storage import replacing
 from align_eval.core import UsageError
-from align_eval.leaderboard import _text_formats
-from align_eval.leaderboard._overall import overall_tables
-from align_eval.leaderboard._table import Table
-from align_eval.leaderboard._task_tables import task_tables
+from align_eval.leaderboard._render import text_formats
+from align_eval.leaderboard._tables.overall import overall_tables
+from align_eval.leaderboard._tables.table import Table
+from align_eval.leaderboard._tables.task_tables import task_tables
 
 if TYPE_CHECKING:  # pandas and matplotlib are slow to import, and the text formats need neither
-    from align_eval.leaderboard._charts import Chart
+    from align_eval.leaderboard._figures.charts import Chart
 
 _TEXT_FORMATS = {
-    "md": (".md", _text_formats.markdown),
-    "csv": (".csv", _text_formats.comma_separated),
-    "latex": (".tex", _text_formats.latex),
+    "md": (".md", text_formats.markdown),
+    "csv": (".csv", text_formats.comma_separated),
+    "latex": (".tex", text_formats.latex),
 }
 
 
@@ -38,7 +38,7 @@ def publish(records: Sequence[Record], form: str, path: Path | None) -> str:
     if not (tables := board(records)):
         raise UsageError("These records hold no main score. --format figures may still draw them.")
     if form == "html":
-        from align_eval.leaderboard._site import page
+        from align_eval.leaderboard._render.site import page
 
         folder = path if path and path.suffix.lower() not in (".html", ".htm") else None
         text = page(tables, _figures(records, folder and folder / "figures"), with_files=bool(folder))
@@ -55,8 +55,8 @@ def publish(records: Sequence[Record], form: str, path: Path | None) -> str:
 
 def _figures(records: Sequence[Record], folder: Path | None) -> "list[tuple[Chart, bytes]]":
     """Each chart with its SVG. Given a folder, exports them too."""
-    from align_eval.leaderboard._charts import export, render
-    from align_eval.leaderboard._figures import charts
+    from align_eval.leaderboard._figures.catalogue import charts
+    from align_eval.leaderboard._figures.charts import export, render
 
     return [
         (chart, export(chart, folder) if folder else render(chart, "svg")[0]) for chart in charts(records)

@@ -3,10 +3,10 @@
 from align_eval import hookimpl
 from align_eval.core import Backend
 from align_eval.model_backends._controls import BagOfWordsControl, RandomControl
-from align_eval.model_backends._hf import Clip, HuggingFace, UntrainedControl
+from align_eval.model_backends._hf.backends import Clip, HuggingFace, UntrainedControl
 from align_eval.model_backends._npz import Npz
-from align_eval.model_backends._static import StaticBackend
-from align_eval.model_backends._vllm import VLLM
+from align_eval.model_backends._static.backend import StaticBackend
+from align_eval.model_backends._vllm.backend import VLLM
 
 __all__: list[str] = []
 

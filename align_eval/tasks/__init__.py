@@ -4,37 +4,35 @@ from collections.abc import Iterator
 
 from align_eval import hookimpl
 from align_eval.core import Task
-from align_eval.tasks import (
-    _counterfactual,
-    _equivalence,
-    _jabberwocky,
-    _native,
-    _perturbation,
-    _shani,
-    _shani_translated,
-    _starter,
-    _streamed,
-    _swjn,
-    _tuckute,
-    _user_data,
-    _web,
+from align_eval.tasks import _starter
+from align_eval.tasks._concepts import native, shani, shani_translated
+from align_eval.tasks._sentences import (
+    counterfactual,
+    jabberwocky,
+    perturbation,
+    streamed,
+    swjn,
+    tuckute,
+    web,
 )
+from align_eval.tasks._sentences.equivalence import classes
+from align_eval.tasks._user import shapes
 
 __all__: list[str] = []
 
 
 @hookimpl
 def align_eval_tasks() -> Iterator[Task]:
-    yield from _shani.TASKS
-    yield from _shani_translated.TASKS
-    yield from _native.TASKS
-    yield _web.TASK
-    yield from _equivalence.TASKS
-    yield _swjn.TASK
-    yield from _counterfactual.TASKS
-    yield _perturbation.TASK
-    yield from _user_data.TASKS
+    yield from shani.TASKS
+    yield from shani_translated.TASKS
+    yield from native.TASKS
+    yield web.TASK
+    yield from classes.TASKS
+    yield swjn.TASK
+    yield from counterfactual.TASKS
+    yield perturbation.TASK
+    yield from shapes.TASKS
     yield from _starter.TASKS
-    yield from _streamed.TASKS
-    yield from _tuckute.TASKS
-    yield _jabberwocky.TASK
+    yield from streamed.TASKS
+    yield from tuckute.TASKS
+    yield jabberwocky.TASK

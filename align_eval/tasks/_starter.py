@@ -3,9 +3,9 @@
 import csv
 
 from align_eval.core import Norms, Request, Sentences
-from align_eval.tasks._concept_family import concept_task, readouts
-from align_eval.tasks._families import corpus, corpus_task
+from align_eval.tasks._concepts.family import concept_task, readouts
 from align_eval.tasks._sampling import shuffled
+from align_eval.tasks._sentences.families import corpus, corpus_task
 from align_eval.tasks._sources import EMBEDDED
 
 

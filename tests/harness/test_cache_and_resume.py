@@ -14,8 +14,8 @@ from running import Plugin, Spy, cli, corpus, norms, npz, one, scores, sentences
 
 from align_eval import evaluate
 from align_eval._records import key, read_folder
-from align_eval.harness import _concept_job, _pair_job
-from align_eval.model_backends import _loading
+from align_eval.harness._score import concept_job, pair_job
+from align_eval.model_backends._hf import loading
 
 TEXTS = sentences(40)
 COLUMNS, WORDS, VECTORS = norms(24)
@@ -56,10 +56,10 @@ def test_an_unchanged_rerun_loads_no_weights_scores_nothing_and_gives_the_same_n
     arguments += ["--limit", 40, "--resamples", 2]
     first = cli(*arguments)
     before = scores("results")
-    monkeypatch.delattr(_loading, "pretrained")
+    monkeypatch.delattr(loading, "pretrained")
     with monkeypatch.context() as patch:
-        patch.delattr(_concept_job.ConceptJob, "run")
-        patch.delattr(_pair_job.PairJob, "run")
+        patch.delattr(concept_job.ConceptJob, "run")
+        patch.delattr(pair_job.PairJob, "run")
         assert (cli(*arguments).stdout, scores("results")) == (first.stdout, before)
     for entry in (Path(os.environ["ALIGN_EVAL_CACHE_DIR"]) / "scores").iterdir():
         entry.unlink()
@@ -115,7 +115,7 @@ def test_a_vector_that_overflows_is_named_and_not_cached():
 def test_a_broken_model_does_not_stop_the_next_and_a_twin_is_warned_of(monkeypatch):
     closed = []
     monkeypatch.setattr(
-        "align_eval.model_backends._transformer.Transformer.close", lambda self: closed.append(self)
+        "align_eval.model_backends._hf.transformer.Transformer.close", lambda self: closed.append(self)
     )
     specs = [
         f"hf:{tiny.save(Path(name), seed=seed)}" for name, seed in (("a", 0), ("b", 1), ("c", 2), ("d", 0))
@@ -202,7 +202,7 @@ def test_a_full_disk_is_reported_and_the_same_command_resumes(monkeypatch, writt
 
 DIES = """
 import itertools, os, signal, sys
-from align_eval.harness._cli import main
+from align_eval._cli import main
 
 writes = itertools.count(1)
 

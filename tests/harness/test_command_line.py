@@ -13,7 +13,7 @@ from running import Plugin, Spy, cli, corpus, npz, one, sentences, table
 from align_eval import evaluate
 from align_eval._records import read_folder
 from align_eval.core import UsageError
-from align_eval.model_backends import _loading
+from align_eval.model_backends._hf import loading
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture
 def no_weights(monkeypatch):
-    monkeypatch.setattr(_loading, "pretrained", lambda *_: sys.exit("weights were loaded"))
+    monkeypatch.setattr(loading, "pretrained", lambda *_: sys.exit("weights were loaded"))
 
 
 @pytest.mark.parametrize(
@@ -79,9 +79,7 @@ def test_a_mistyped_command_or_python_option_gets_a_suggestion():
 
 def test_help_imports_nothing_heavy_and_a_run_on_arrays_needs_no_torch():
     def imported(*arguments):
-        script = (
-            "import sys; from align_eval.harness._cli import main; main(sys.argv[1:], standalone_mode=False)"
-        )
+        script = "import sys; from align_eval._cli import main; main(sys.argv[1:], standalone_mode=False)"
         command = [sys.executable, "-c", f"{script}; print(*sys.modules)", *arguments]
         return set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
 

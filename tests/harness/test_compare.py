@@ -13,10 +13,11 @@ from scipy import stats
 
 import align_eval
 from align_eval import assert_no_regression, compare
+from align_eval._cli import main
 from align_eval.core import UsageError
-from align_eval.harness import _plan, _threads
-from align_eval.harness._cli import main
-from align_eval.harness._options import Entry
+from align_eval.harness._execute import threads
+from align_eval.harness._plan import plan
+from align_eval.harness._plan.options import Entry
 
 TEXTS = [f"text {i}" for i in range(60)]
 
@@ -147,7 +148,7 @@ def test_runs_with_other_resamples_pair_on_the_splits_that_both_have():
 
 
 def test_the_rates_of_the_benchmark_on_a_few_trials(monkeypatch):
-    monkeypatch.setattr(_threads, "reserved", 1)  # on matrices this small, more threads only spin
+    monkeypatch.setattr(threads, "reserved", 1)  # on matrices this small, more threads only spin
     gate = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gate.py"))
     for seed in range(2):
         noisy, worse = gate["trial"](seed, 200)
@@ -198,7 +199,7 @@ def test_a_panel_member_is_compared_on_the_references_that_both_have(others):
 
 def test_so_is_a_member_of_the_default_panel_in_another_dtype(monkeypatch):
     members = [model(f"r{i}", 10 + i) for i in range(3)]
-    monkeypatch.setattr(_plan, "PANEL", [Entry(spec, spec) for spec in members])
+    monkeypatch.setattr(plan, "PANEL", [Entry(spec, spec) for spec in members])
     old = run(members[0], reference=None)
     main_score(old)["provenance"]["model"]["fingerprint"] = "as in bfloat16"
     [change] = compare(old, run(model("tuned", 10, noise=0.6), reference=None)).changes

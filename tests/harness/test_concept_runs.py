@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import paired_cosine_distances
 
 from align_eval import evaluate
 from align_eval.core import Norms, Stimulus, UsageError
-from align_eval.harness._concept_set import ConceptSet
+from align_eval.harness._plan.concept_set import ConceptSet
 
 COLUMNS, WORDS, VECTORS = norms()
 

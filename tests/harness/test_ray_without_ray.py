@@ -7,7 +7,7 @@ import pytest
 
 import align_eval
 from align_eval.core import Settings, UsageError
-from align_eval.harness._encode_job import EncodeJob
+from align_eval.harness._encode.job import EncodeJob
 
 
 @pytest.mark.parametrize(

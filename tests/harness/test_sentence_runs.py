@@ -11,10 +11,10 @@ from running import cli, corpus, npz, one, scores, sentences, table
 
 from align_eval import evaluate
 from align_eval._records import key, read_folder
-from align_eval.harness import _memory, _plan
-from align_eval.harness._options import Entry
-from align_eval.harness._pair_job import Link, Side
-from align_eval.metrics import _rdm
+from align_eval.harness._plan import memory, plan
+from align_eval.harness._plan.options import Entry
+from align_eval.harness._score.pair_job import Link, Side
+from align_eval.metrics._pairs import rdm
 
 MAIN = {"weights": "knn", "k_prop": 0.05}
 TEXTS = sentences(80)
@@ -50,7 +50,7 @@ def test_a_corpus_run_writes_all_17_settings_as_the_formula_gives_them():
 def test_peers_writes_both_directions_and_ranks_each_model_once(monkeypatch):
     ranked = []
     monkeypatch.setattr(
-        _rdm, "_sorted_keys", lambda rows, sort=_rdm._sorted_keys: ranked.append(1) or sort(rows)
+        rdm, "_sorted_keys", lambda rows, sort=rdm._sorted_keys: ranked.append(1) or sort(rows)
     )
     specs, vectors = models(4)
     records = evaluate(specs, [corpus("c.csv", TEXTS)], reference="peers", resamples=0).records
@@ -68,7 +68,7 @@ def test_adding_a_model_or_tiling_changes_no_number(monkeypatch):
     common = {"tasks": [corpus("c.csv", TEXTS)], "resamples": 2}
     evaluate(specs[:1], reference=specs[3], output_path="alone", **common)
     monkeypatch.setenv("ALIGN_EVAL_CACHE_DIR", "other cache")
-    monkeypatch.setattr(_memory.Footprint, "capacity", lambda self, available: 2)
+    monkeypatch.setattr(memory.Footprint, "capacity", lambda self, available: 2)
     evaluate(specs, reference="peers", output_path="tiled", **common)
     alone, tiled = scores("alone"), scores("tiled")
     assert len(tiled) == 20 * 17
@@ -79,7 +79,7 @@ def test_adding_a_model_or_tiling_changes_no_number(monkeypatch):
 def test_tiles_hold_every_link_once_within_their_capacity(capacity):
     sides = [Side(str(i), 0) for i in range(16)]
     links = [Link(a, b) for a in sides for b in sides if a != b]
-    tiles = _memory.tiles(links, capacity)
+    tiles = memory.tiles(links, capacity)
     assert sorted(link for tile in tiles for link in tile) == sorted(links)
     assert max(len({side for link in tile for side in link}) for tile in tiles) <= capacity
     assert len(tiles) <= {2: 120, 3: 120, 8: 6, 16: 1}[capacity]
@@ -94,7 +94,7 @@ def test_a_run_that_cannot_fit_is_refused_with_the_memory_it_needs():
 
 def test_the_panel_row_is_the_mean_and_a_members_mean_is_marked(monkeypatch):
     specs, vectors = models(4)
-    monkeypatch.setattr(_plan, "PANEL", [Entry(spec, spec) for spec in specs[1:]])
+    monkeypatch.setattr(plan, "PANEL", [Entry(spec, spec) for spec in specs[1:]])
     member = npz("copy.npz", TEXTS, vectors[1])
     results = evaluate([specs[0], member], [corpus("c.csv", TEXTS)], resamples=4)
     for model, i, others in ((specs[0], 0, [1, 2, 3]), (member, 1, [2, 3])):

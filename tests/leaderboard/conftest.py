@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 import align_eval
-from align_eval.harness._cli import main
+from align_eval._cli import main
 from align_eval.tasks._sources import EMBEDDED
 
 WORDS = 24

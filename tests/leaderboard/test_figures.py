@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from align_eval.leaderboard._charts import render
-from align_eval.leaderboard._figures import charts
-from align_eval.leaderboard._merge import merge
+from align_eval.leaderboard._figures.catalogue import charts
+from align_eval.leaderboard._figures.charts import render
+from align_eval.leaderboard._select.merge import merge
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from align_eval.leaderboard._merge import merge
 from align_eval.leaderboard._publish import board, publish
+from align_eval.leaderboard._select.merge import merge
 
 FOLDER = Path(__file__).parents[2] / "leaderboard"
 

@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from align_eval._records import read_folder
-from align_eval.leaderboard._provenance import command_of
+from align_eval.leaderboard._render.provenance import command_of
 
 
 @pytest.fixture(scope="module")

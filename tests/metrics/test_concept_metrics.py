@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from align_eval.core import Concepts, Representation, Undefined
 from align_eval.metrics import align_eval_metrics, l_objective
-from align_eval.metrics._kmeans import kmeans
-from align_eval.metrics._l_objective import cluster_entropy
-from align_eval.metrics._typicality import spearman
+from align_eval.metrics._concepts.kmeans import kmeans
+from align_eval.metrics._concepts.l_objective import cluster_entropy
+from align_eval.metrics._concepts.typicality import spearman
 
 METRICS = {metric.name: metric for metric in align_eval_metrics()}
 

@@ -7,17 +7,9 @@ from scipy.stats import ortho_group
 from sklearn.linear_model import Ridge
 
 from align_eval.core import Pair, Representation, Undefined, UsageError
-from align_eval.metrics import (
-    _nw_rsa,
-    _rdm,
-    cf_rsa,
-    cka,
-    linear_predictivity,
-    mutual_knn,
-    nw_rsa,
-    procrustes,
-    rsa,
-)
+from align_eval.metrics import cf_rsa, cka, linear_predictivity, mutual_knn, nw_rsa, procrustes, rsa
+from align_eval.metrics._pairs import nw_rsa as _nw_rsa
+from align_eval.metrics._pairs import rdm
 
 
 def with_duplicates():
@@ -96,8 +88,8 @@ def test_nw_rsa_refuses_a_meaningless_setting(setting):
 
 
 def test_the_gpu_route_sorts_the_same_keys_when_torch_runs_it_on_the_cpu():
-    rows = _rdm.directions(with_duplicates()[0])
-    for theirs, ours in zip(_rdm.sorted_keys_on("cpu", rows), _rdm._sorted_keys(rows), strict=True):
+    rows = rdm.directions(with_duplicates()[0])
+    for theirs, ours in zip(rdm.sorted_keys_on("cpu", rows), rdm._sorted_keys(rows), strict=True):
         np.testing.assert_array_equal(theirs, ours, strict=True)
 
 

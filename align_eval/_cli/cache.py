@@ -1,0 +1,63 @@
+import time
+
+import click
+
+_DAY = 86_400
+
+
+@click.group("cache", invoke_without_command=True)
+@click.pass_context
+def command(ctx: click.Context) -> None:
+    """Show what the cache holds, or prune it."""
+    if ctx.invoked_subcommand:
+        return
+    from align_eval._storage import cache_dir
+    from align_eval._text import text_table
+    from align_eval.harness._cache.admin import entries
+
+    found = list(entries())
+    rows = [
+        (
+            entry.kind,
+            entry.holds,
+            f"{entry.size / 1e6:,.1f}",
+            time.strftime("%Y-%m-%d", time.localtime(entry.last_used)),
+        )
+        for entry in found
+    ]
+    click.echo(text_table([("Kind", "Holds", "MB", "Last used"), *rows], ["MB"]))
+    click.echo(f"{sum(entry.size for entry in found) / 1e6:,.1f} MB in {cache_dir()}")
+
+
+@command.command("prune")
+@click.option(
+    "--model", "models", metavar="SPEC", multiple=True, help="This model's vectors, as `cache` names it."
+)
+@click.option(
+    "--older-than", metavar="DAYS", type=click.FloatRange(0), help="What has not been used for so long."
+)
+@click.option("--all", "everything", is_flag=True, help="Everything, downloaded data included.")
+def prune(models: tuple[str, ...], older_than: float | None, everything: bool) -> None:
+    """Delete cached work, and what killed runs left half-written. Results and model weights stay."""
+    from align_eval.core import UsageError
+    from align_eval.harness._cache.admin import entries, leftovers
+
+    found, now = list(entries()), time.time()
+    known = [entry.holds for entry in found if entry.kind == "vectors"]
+    for model in set(models) - set(known):
+        raise UsageError.unknown("cached model", model, known)
+    chosen = [
+        entry
+        for entry in found
+        if everything or models or older_than is not None
+        if not models or entry.holds in models
+        if older_than is None or now - entry.last_used >= older_than * _DAY
+        if everything or not entry.is_download
+    ]
+    # A recent partial file may belong to a run that is still going.
+    chosen[:0] = [entry for entry in leftovers() if now - entry.last_used > _DAY / 24]
+    freed = 0
+    for entry in chosen:
+        freed += entry.size
+        entry.delete()
+    click.echo(f"Freed {freed / 1e6:,.1f} MB in {len(chosen)} entries.")

@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import click
+
+
+@click.command("leaderboard")
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["md", "csv", "latex", "html", "figures"]),
+    default="md",
+    help="Default: md. figures writes each figure as SVG and PDF.",
+)
+@click.option(
+    "--output-path",
+    metavar="PATH",
+    type=click.Path(path_type=Path),
+    help="A file or a folder. Default: standard output.",
+)
+def command(folders: tuple[str, ...], form: str, output_path: Path | None) -> None:
+    """Merge result folders into ranked tables, figures or a static site."""
+    from align_eval.leaderboard._publish import publish
+    from align_eval.leaderboard._select.merge import merge
+
+    click.echo(publish(merge(folders), form, output_path), nl=False)
+    if output_path:
+        click.echo(f"Wrote {output_path}", err=True)

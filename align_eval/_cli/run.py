@@ -1,0 +1,39 @@
+from typing import Any
+
+import click
+
+from align_eval._cli._options import encoding, joined, models_and_tasks, references, stimuli
+
+
+@click.command("run")
+@models_and_tasks
+@references
+@stimuli
+@encoding
+@click.option("--metrics", metavar="A,B", multiple=True, callback=joined, help="In place of each task's own.")
+@click.option(
+    "--layers", metavar="all|static|N,N", help="Default: all for concepts, the penultimate for sentences."
+)
+@click.option(
+    "--resamples", metavar="N", help="Splits behind an interval; 0 gives point estimates. Default: 16 or 4."
+)
+@click.option("--seed", metavar="N", help="For k-means and resampling. Default: 0.")
+@click.option("--max-memory", metavar="GB", help="What scoring may use. Default: half of the machine's.")
+@click.option("--executor", metavar="local|ray", help="Where jobs run. Default: local.")
+@click.option("--log-samples", is_flag=True, default=None, help="Write per-item results too.")
+@click.option("--output-path", metavar="DIR", help="Default: results.")
+@click.pass_context
+def command(ctx: click.Context, /, **options: Any) -> None:
+    """Score models on tasks, print a table and write result records."""
+    from align_eval.harness._evaluate import execute, make_plan
+
+    plan = make_plan(options, defaults={"output_path": "results"})
+    results = execute(plan, ctx.meta["arguments"])
+    click.echo(results)
+    click.echo(f"Wrote {len(results.records)} records to {plan.options.output_path}", err=True)
+    failures = dict.fromkeys(
+        f"  {row['model']} on {row['task']}: {row['reason']}" for row in results.failures
+    )
+    if failures:
+        click.echo("\n".join(["Failed:", *failures]), err=True)
+        ctx.exit(1)

@@ -1,0 +1,1 @@
+"""Whether a plugin's backend, metric or task keeps its contract."""

@@ -1,0 +1,1 @@
+"""Facts about words and tokenizers that could confound a score."""

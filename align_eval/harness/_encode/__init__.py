@@ -1,0 +1,1 @@
+"""Step 2: fill the cache with the vectors that the plan needs."""

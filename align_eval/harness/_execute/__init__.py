@@ -1,0 +1,1 @@
+"""Where jobs run: on threads in this process, or on Ray."""

@@ -1,0 +1,208 @@
+"""Runs jobs on an existing Ray cluster. Only the driver touches the vector cache and the result files."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from threadpoolctl import threadpool_limits
+
+import align_eval
+from align_eval.core import AlignEvalError, UsageError
+from align_eval.harness._encode.job import EncodeJob
+from align_eval.harness._execute import threads
+from align_eval.harness._execute.executor import Executor, Job, Work
+from align_eval.harness._failure import Failure
+from align_eval.harness._plan.plan import Plan
+from align_eval.harness._run_state import code_digest
+
+_RETRIES = 3
+
+
+@contextmanager
+def cluster(plan: Plan) -> Iterator[Executor]:
+    if live := [subject.name for subject in plan.subjects if subject.entry.live]:
+        raise UsageError(f"{live[0]} lives in this process. For Ray, save it and name it as hf:FOLDER.")
+    if plan.options.device.startswith("cuda:"):
+        raise UsageError("Ray chooses each job's GPU. Use --device cuda, with no index.")
+    if not find_spec("ray"):
+        raise UsageError("--executor ray needs Ray: pip install 'align-eval[ray]'")
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    import ray
+
+    borrowed = ray.is_initialized()
+    if not borrowed:
+        _connect(os.environ.get("RAY_ADDRESS") or "auto")
+    try:
+        _most_cpus(gpus=int(plan.options.device != "cpu"))
+        _check_nodes()
+        yield _run_there
+    finally:
+        if not borrowed:
+            ray.shutdown()
+
+
+def _connect(address: str) -> None:
+    import ray
+    from ray._private.services import canonicalize_bootstrap_address
+
+    # Ray takes `local` as an order to start a cluster, and its ray:// client cannot stream a task's results.
+    if address == "local" or "://" in address:
+        raise UsageError(f"RAY_ADDRESS must be the HOST:PORT of a running cluster's head, not '{address}'.")
+    try:
+        # Ray keeps trying a dead head, such as the one that `auto` still names after a crash.
+        head = urlsplit(f"//{canonicalize_bootstrap_address(address)}")
+        socket.create_connection((head.hostname, head.port or 0), timeout=10).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise UsageError(
+            f"Cannot join a Ray cluster at '{address}': {error}\n"
+            "Start one with `ray start --head`, and run this on one of its nodes."
+        ) from error
+
+
+def _nodes(gpus: int = 0) -> list[dict[str, Any]]:
+    """Those that could take a job."""
+    import ray
+
+    alive = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
+    return [node for node in alive if node["Resources"].get("GPU", 0) >= gpus]
+
+
+def _most_cpus(gpus: int) -> int:
+    """Ray would leave a job that fits no node waiting for ever."""
+    if not (nodes := _nodes(gpus)):
+        raise UsageError(f"No node of the Ray cluster has {f'{gpus} GPU(s)' if gpus else 'a CPU'} for a job.")
+    return max(int(node["Resources"]["CPU"]) for node in nodes)
+
+
+def _release() -> str:
+    """Two checkouts can share a version and still score differently."""
+    return f"{align_eval.__version__} (code {code_digest()[:8]})"
+
+
+def _require_release(expected: str) -> None:
+    if (found := _release()) != expected:
+        raise AlignEvalError(f"{socket.gethostname()} has align-eval {found}, and the driver has {expected}.")
+
+
+def _check_nodes() -> None:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as On
+
+    check = ray.remote(num_cpus=0)(_require_release)
+    asked = [
+        (node, check.options(scheduling_strategy=On(node["NodeID"], soft=True)).remote(_release()))
+        for node in _nodes()
+    ]
+    for node, answer in asked:
+        try:
+            ray.get(answer)
+        except ray.exceptions.RayError as error:
+            raise UsageError(
+                f"Install this same align-eval on the Ray node {node['NodeManagerAddress']}: "
+                + _failure(error).reason.strip().splitlines()[-1]
+            ) from error
+
+
+def _failure(error: Exception) -> Failure:
+    """Ray wraps what a task raised, and puts the traceback in its message."""
+    return Failure.of(getattr(error, "cause", None) or error)
+
+
+@dataclass
+class _Flight:
+    work: Work
+    cpus: int
+    streams: bool
+
+
+def _run_there(queue: Iterable[Work]) -> None:
+    import ray
+
+    flights: dict[Any, _Flight] = {}
+    try:
+        for work in queue:
+            with _blaming(work):
+                flights |= _launch(work)
+            # A job holds its vectors, so none is made until the cluster is about to have room for it.
+            while sum(flight.cpus for flight in flights.values()) > ray.cluster_resources().get("CPU", 0):
+                _collect(flights)
+        while flights:
+            _collect(flights)
+    finally:
+        for results in flights:
+            ray.cancel(results, force=True)  # a job deep in native code would not hear a polite request
+
+
+@contextmanager
+def _blaming(work: Work) -> Iterator[None]:
+    try:
+        yield
+    except OSError:  # a full disk would fail every later job too
+        raise
+    except Exception as error:
+        work.fail(Failure.of(error))
+
+
+def _launch(work: Work) -> dict[Any, _Flight]:
+    import ray
+
+    job = work.job()
+    encodes = isinstance(job, EncodeJob)
+    # A scoring job names its threads. Beside a GPU, those of an encoding job only tokenize.
+    cpus = min(getattr(job, "workers", 2 if job.gpus else 8), _most_cpus(job.gpus))
+    # Only the end of its process is sure to give back a model's memory, or a GPU's.
+    task = ray.remote(
+        num_cpus=cpus, num_gpus=job.gpus, max_retries=_RETRIES, max_calls=int(encodes or job.gpus > 0)
+    )
+    return {task(_on_worker).remote(job, cpus, _release(), Path.cwd()): _Flight(work, cpus, encodes)}
+
+
+def _collect(flights: dict[Any, _Flight]) -> None:
+    """Take one result. Ray runs a killed job again, and does not repeat the results that it had yielded."""
+    import ray
+
+    [results], _ = ray.wait(list(flights))
+    flight = flights.pop(results)
+    try:
+        result = ray.get(next(results))
+    except StopIteration:
+        return
+    except Exception as error:
+        flight.work.fail(_failure(error))
+        return
+    with _blaming(flight.work):
+        flight.work.receive(result)
+        # A scoring job is done at its one result: were its worker to die now, it must not fail as well.
+        if flight.streams:
+            flights[results] = flight
+
+
+def _on_worker(job: Job, cpus: int, release: str, folder: Path) -> Iterator[Any]:
+    _require_release(release)  # the node may have joined since the start
+    threads.reserved = cpus
+    # The variables reach the libraries that are yet to be loaded, such as torch.
+    os.environ.update({f"{pool}_NUM_THREADS": str(cpus) for pool in ("OMP", "MKL", "OPENBLAS", "RAYON")})
+    with threadpool_limits(cpus):
+        if isinstance(job, EncodeJob):
+            _open(job, folder)
+        yield from job.run()
+
+
+def _open(job: EncodeJob, folder: Path) -> None:
+    with suppress(OSError):  # on a shared disk, a relative path then means what it does to the driver
+        os.chdir(folder)
+    try:
+        job.subject.model  # noqa: B018  (opens it)
+    except (AlignEvalError, OSError) as error:
+        raise AlignEvalError(
+            f"The Ray worker on {socket.gethostname()} cannot open {job.subject.name}: {error} "
+            "Models are not sent to workers, so a local path must hold the same files on every node."
+        ) from error

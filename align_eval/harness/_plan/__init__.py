@@ -1,0 +1,1 @@
+"""Step 1: options, models and tasks, checked before any weights load."""

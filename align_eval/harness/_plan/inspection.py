@@ -1,0 +1,59 @@
+"""What a model would be fed for a task, from its tokenizer alone."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from align_eval.core import Stimulus, Tokenizing, Tokens
+from align_eval.harness._plan.concept_set import ConceptSet
+from align_eval.harness._plan.models import Subject
+from align_eval.harness._plan.sentence_set import SentenceSet
+
+
+def describe(subject: Subject, data: ConceptSet | SentenceSet, show: int) -> str:
+    if not isinstance(model := subject.model, Tokenizing):
+        return "  This backend has no tokenizer: it looks up or makes a vector for each whole text."
+    if isinstance(data, SentenceSet):
+        sets = {"Sentences": data.stimuli(under_test=True)}
+    else:
+        sets = {"Static look-up": data.stimuli(None, "static")} if "static" in subject.layers else {}
+        for condition, readout in data.readouts.items() if subject.hidden else ():
+            sets[f"In {readout.template!r}, pooling {readout.pooling}"] = data.stimuli(condition, 0)
+    lines = []
+    for title, stimuli in sets.items():
+        distinct = list(dict.fromkeys(stimuli))
+        lines += [
+            f"  {title}",
+            *(f"    {line}" for line in _report(distinct, model.tokenize(distinct), show)),
+        ]
+    return "\n".join(lines)
+
+
+def _report(stimuli: Sequence[Stimulus], tokenized: Sequence[Tokens], show: int) -> Iterator[str]:
+    fed = list(zip(stimuli, tokenized, strict=True))
+    by_input = defaultdict(list)
+    for stimulus, tokens in fed:
+        if tokens.pooled:
+            # Every unknown piece is the same token to the model, however it is spelled here.
+            pieces = tuple(None if i in tokens.unknown else piece for i, piece in enumerate(tokens.pieces))
+            by_input[pieces, tuple(tokens.pooled)].append(repr(stimulus.target))
+    pooled = sum(len(tokens.pooled) for tokens in tokenized) / len(tokenized)
+    lists = {
+        f"Texts, with {pooled:.2f} pooled tokens «marked» on average": [_line(*each) for each in fed],
+        "Too long, to be refused or truncated": [
+            f"{tokens.excess} tokens over: {stimulus.text[:60]!r}"
+            for stimulus, tokens in fed
+            if tokens.excess
+        ],
+        "Collisions, which get one vector": [" = ".join(texts) for texts in by_input.values() if texts[1:]],
+        "With unknown words": [_line(stimulus, tokens) for stimulus, tokens in fed if tokens.unknown],
+        "Without a vector": [repr(stimulus.target[:60]) for stimulus, tokens in fed if not tokens.pooled],
+    }
+    for title, lines in lists.items():
+        yield f"{title}: {len(lines)}"
+        yield from (f"  {line}" for line in lines[:show])
+
+
+def _line(stimulus: Stimulus, tokens: Tokens) -> str:
+    pooled = set(tokens.pooled)
+    pieces = " ".join(f"«{piece}»" if i in pooled else piece for i, piece in enumerate(tokens.pieces))
+    return f"{stimulus.target[:60]!r}: {pieces.replace('» «', ' ')}"

@@ -1,0 +1,120 @@
+"""The models of a run: opened, identified, and the default panel."""
+
+import ctypes
+import gc
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+
+from align_eval._storage import digest
+from align_eval.core import AlignEvalError, Backend, Identity, Layer, Model, Options, Settings, UsageError
+from align_eval.harness._failure import Failure
+from align_eval.harness._plan.options import Entry, RunOptions, settle
+from align_eval.registry import Registry
+
+PANEL_VERSION = "default-v1"
+PANEL = tuple(
+    Entry(spec, spec, {"revision": revision})
+    for spec, revision in (
+        ("hf:bert-base-uncased", "86b5e0934494bd15c9632b12f734a8a67f723594"),
+        ("hf:roberta-base", "e2da8e2f811d1448a5b465c236feacd80ffbac7b"),
+        ("hf:all-MiniLM-L12-v2", "a50ef00143b4d5391434df20ae11632588ac25be"),
+        ("hf:gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
+    )
+)
+
+
+@dataclass(eq=False)
+class Subject:
+    """A model under test, or a reference."""
+
+    entry: Entry
+    backend: Backend
+    target: str
+    settings: Settings
+    options: Options
+    """The options that the user set."""
+    layers: list[Layer] = field(default_factory=list)
+    identity: Identity | None = None
+    failure: Failure | None = None
+    _model: Model | None = None
+
+    @classmethod
+    def named(cls, registry: Registry, entry: Entry, run: RunOptions, shared: Options) -> "Subject":
+        """Checks the backend's name and the options, and opens nothing."""
+        backend, target = registry.find_backend("hf:" if entry.live else entry.spec)
+        options = settle(backend.options, shared, entry.options, entry.name)
+        settings = Settings(
+            device=run.device,
+            dtype="float32" if any(entry is member for member in PANEL) else run.dtype,
+            batch_size=run.batch_size,
+            truncate=run.truncate,
+            options={**backend.options, **options},
+        )
+        return cls(entry, backend, target, settings, options)
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def model(self) -> Model:
+        if self._model is None:
+            backend: Any = self.backend
+            live = self.entry.live
+            model = backend.wrap(*live, self.settings) if live else backend.open(self.target, self.settings)
+            # Opened a second time, as on a cluster's worker, it must still be what the cache key says.
+            if self.identity and _fingerprint(backend, model.identify()) != self.fingerprint:
+                raise AlignEvalError(f"{self.name} is not the model that was planned: its files differ.")
+            self._model, self.layers = model, list(model.layers)
+        return self._model
+
+    @property
+    def fingerprint(self) -> str:
+        """What keys the model's cached vectors; empty until it is identified."""
+        return _fingerprint(self.backend, self.identity) if self.identity else ""
+
+    @property
+    def hidden(self) -> list[int]:
+        return [layer for layer in self.layers if layer != "static"]
+
+    @property
+    def penultimate(self) -> Layer:
+        return self.hidden[-2:][0] if self.hidden else "static"
+
+    def layer(self, wanted: Layer) -> Layer:
+        """Checks that the model has the layer. A negative index counts from the last."""
+        if wanted != "static" and -len(self.hidden) <= wanted < 0:
+            return self.hidden[wanted]
+        if wanted not in self.layers:
+            known = ["static"] * ("static" in self.layers) + [f"0 to {last}" for last in self.hidden[-1:]]
+            raise UsageError(
+                f"{self.name} has no layer {wanted}. Choose from its layers: {' and '.join(known)}."
+            )
+        return wanted
+
+    def is_same(self, other: "Subject") -> bool:
+        """The same model under any spelling. A copy in another place counts as another model."""
+        mine, theirs = self.identity, other.identity
+        same_source = mine and theirs and mine.source and mine.source == theirs.source
+        return self is other or bool(same_source and self.fingerprint == other.fingerprint)
+
+    def shares_weights(self, other: "Subject") -> bool:
+        return bool(self.identity and other.identity and self.identity.weights == other.identity.weights)
+
+    def release(self) -> None:
+        """Free the model's memory."""
+        if self._model is not None:
+            getattr(self._model, "close", lambda: None)()
+            self._model = None
+            gc.collect()
+            # glibc keeps the gigabytes that a model's activations passed through, and scoring needs them.
+            if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+                trim(0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_model": None}
+
+
+def _fingerprint(backend: Backend, identity: Identity) -> str:
+    return digest([backend.name, identity.weights, dict(identity.variant)])[:32]

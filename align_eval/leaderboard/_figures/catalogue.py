@@ -1,0 +1,47 @@
+"""Every figure that the records allow."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from align_eval._records import Record
+from align_eval.leaderboard._figures.charts import Chart, Frame
+from align_eval.leaderboard._figures.concepts import concept_charts
+from align_eval.leaderboard._figures.frame import detail, frame_of
+from align_eval.leaderboard._figures.sentences import sentence_charts
+
+
+def charts(records: Sequence[Record]) -> list[Chart]:
+    if (frame := frame_of(records)).empty:
+        return []
+    every = (*concept_charts(frame), *sentence_charts(frame), *_confound_charts(frame))
+    return [chart for chart in every if not chart.data.empty]
+
+
+def _confound_charts(frame: Frame) -> Iterator[Chart]:
+    for metric, title, unit in (
+        ("tokens_per_item", "Tokens per item", "Tokens"),
+        ("polysemy", "Polysemy of the items", "WordNet senses"),
+    ):
+        if (rows := frame[frame.metric == metric]).empty:
+            continue
+        # The record over several tasks stands for them.
+        breadth = detail(rows, "tasks").map(len)
+        data = pd.DataFrame(
+            {"panel": f"{row.label} ({row.protocol} protocol)", "series": f"{row.model}, mean {row.y:.2f}"}
+            | {
+                "x": int(count),
+                "y": items / sum(histogram.values()),
+                "xlabel": unit,
+                "ylabel": "Share of items",
+            }
+            for row in rows[breadth == breadth.max()].itertuples()
+            for histogram in [row.details["histogram"]]
+            for count, items in histogram.items()
+        )
+        yield Chart(metric, title, "The distribution over the task's items.", "lines", data)
+    rows = frame[frame.metric == "vocabulary_overlap"].sort_values(["model", "reference"])
+    data = rows.assign(x=rows.model, series=rows.reference, control=False)
+    yield Chart(
+        "vocabulary_overlap", "Vocabulary overlap", "The Jaccard index of two tokenizers.", "heat", data
+    )

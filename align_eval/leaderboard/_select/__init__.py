@@ -1,0 +1,1 @@
+"""Which records stand for a model on a task."""

@@ -1,0 +1,1 @@
+"""Ranked tables, in no format yet."""

@@ -1,0 +1,78 @@
+"""How well a layer's k-means clusters match people's categories (Shani et al., section 5.1)."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from align_eval.core import Array, Concepts, Options, Representation, Score, Undefined
+from align_eval.metrics._common import Declared
+from align_eval.metrics._concepts.kmeans import gram, kmeans, over_seeds, partitions, seeds
+
+
+def _require_categories(labels: Array) -> None:
+    if not 1 < len(np.unique(labels)) < len(labels):
+        raise Undefined("the items are all in one category, or each in its own")
+
+
+def _agreement(sample: Concepts, measure: Callable[[Array, Array], float]) -> list[float]:
+    _require_categories(sample.labels)
+    return [float(measure(sample.labels, clusters)) for clusters in partitions(sample, sample.k)]
+
+
+def _ami(sample: Concepts) -> list[Score]:
+    """Adjusted mutual information between k-means clusters and people's categories."""
+    from sklearn.metrics import adjusted_mutual_info_score
+
+    values = _agreement(sample, adjusted_mutual_info_score)
+    samples: list[Options] = []
+    if sample.explain:
+        rows = zip(sample.labels.tolist(), partitions(sample, sample.k)[0].tolist(), strict=True)
+        samples = [{"item": i, "category": label, "cluster": found} for i, (label, found) in enumerate(rows)]
+    return [over_seeds(values, samples)]
+
+
+def _nmi(sample: Concepts) -> list[Score]:
+    """Normalised mutual information between k-means clusters and people's categories."""
+    from sklearn.metrics import normalized_mutual_info_score
+
+    return [over_seeds(_agreement(sample, normalized_mutual_info_score))]
+
+
+def _ari(sample: Concepts) -> list[Score]:
+    """Adjusted Rand index between k-means clusters and people's categories."""
+    from sklearn.metrics import adjusted_rand_score
+
+    return [over_seeds(_agreement(sample, adjusted_rand_score))]
+
+
+def _distances(model: Representation, unit: bool) -> Array:
+    products = model.derive(gram, unit)
+    squares = np.diag(products)
+    return np.sqrt(np.maximum(squares[:, None] + squares - 2 * products, 0))
+
+
+def _silhouette_of(model: Representation, unit: bool, labels: Array) -> float:
+    from sklearn.metrics import silhouette_score
+
+    _require_categories(labels)
+    return float(silhouette_score(model.derive(_distances, unit), labels, metric="precomputed"))
+
+
+def _kmeans_silhouette(model: Representation, unit: bool, k: int, seed: int) -> float:
+    return _silhouette_of(model, unit, model.derive(kmeans, unit, k, seed))
+
+
+def _silhouette(sample: Concepts) -> list[Score]:
+    """Euclidean silhouette of the k-means clusters, and of people's categories."""
+    model, unit = sample.items, sample.unit_length
+    return [
+        over_seeds([model.derive(_kmeans_silhouette, unit, sample.k, seed) for seed in seeds(sample)]),
+        Score(_silhouette_of(model, unit, sample.labels), params={"partition": "human"}, own_peak=True),
+    ]
+
+
+# k-means draws its starts by position. The harness sorts the words, so a file's order does not matter.
+METRICS = [
+    Declared(name, Concepts, function, {"rotation", "scale"})
+    for name, function in (("ami", _ami), ("nmi", _nmi), ("ari", _ari), ("silhouette", _silhouette))
+]

@@ -1,0 +1,53 @@
+"""The k-means partitions of one layer, which the clustering scores and L share.
+
+This is scikit-learn's `KMeans(k, n_init=10, random_state=seed)`: the same seeding, random stream and
+iterations, and a test holds it to the same partitions. It runs on the Gram matrix, because an interval for
+the best layer takes over a thousand fits, and all the fits on one sample then share one matrix product.
+"""
+
+import math
+
+import numpy as np
+
+from align_eval.core import Array, Concepts, Options, Representation, Score
+from align_eval.metrics._common import centred, require_items, unit_length
+
+_STARTS = 10
+
+
+def points(model: Representation, unit: bool) -> Array:
+    """The centred vectors that are clustered."""
+    require_items(model.vectors, 3)
+    return centred(unit_length(model.vectors) if unit else model.vectors)
+
+
+def gram(model: Representation, unit: bool) -> Array:
+    x = model.derive(points, unit)
+    return x @ x.T
+
+
+def kmeans(model: Representation, unit: bool, k: int, seed: int) -> Array:
+    from align_eval.metrics._concepts.kmeans_kernel import best_partition
+
+    require_items(model.vectors, k + 1)
+    trials = 2 + int(math.log(k))
+    draws = np.random.RandomState(seed % 2**32).random_sample((_STARTS, 1 + (k - 1) * trials))
+    return best_partition(model.derive(gram, unit), k, trials, draws)
+
+
+def seeds(sample: Concepts) -> range:
+    return range(sample.seed, sample.seed + sample.options.get("kmeans_seeds", 3))
+
+
+def partitions(sample: Concepts, k: int) -> list[Array]:
+    """Each item's cluster, for each seed."""
+    return [sample.items.derive(kmeans, sample.unit_length, k, seed) for seed in seeds(sample)]
+
+
+def spread(values: list[float]) -> Options:
+    """The details of a score that is a mean over seeds."""
+    return {"seed_values": values, "seed_sd": float(np.std(values, ddof=1)) if len(values) > 1 else None}
+
+
+def over_seeds(values: list[float], samples: list[Options] | None = None) -> Score:
+    return Score(float(np.mean(values)), details=spread(values), own_peak=True, samples=samples or ())

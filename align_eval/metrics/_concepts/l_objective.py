@@ -1,0 +1,82 @@
+"""The compression-meaning objective L: equations 3 to 5 of Shani et al."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from align_eval.core import Array, Concepts, Options, Representation, Score, UsageError
+from align_eval.metrics._common import Declared, as_matrix, unit_length
+from align_eval.metrics._concepts.kmeans import kmeans, partitions, points, seeds, spread
+
+_FRONTIER = range(2, 51)
+
+
+def l_objective(x: ArrayLike, labels: ArrayLike, beta: float = 1.0) -> float:
+    """L = complexity + beta x distortion, for the partition of the rows of `x` by `labels`.
+
+        complexity = log2 |X| - sum_c |C_c| log2 |C_c| / |X|     bits                        (4)
+        distortion = sum_c sum_(i in c) |x_i - centroid_c|^2 / |X|                           (5)
+
+    L grows with the vectors' length, so it does not rank models.
+    """
+    vectors, clusters = as_matrix(x), np.asarray(labels)
+    if clusters.shape != vectors.shape[:1]:
+        raise UsageError(f"x has {len(vectors)} items, but labels has the shape {clusters.shape}.")
+    complexity, distortion = _terms(vectors, clusters)
+    return complexity + beta * distortion
+
+
+def _terms(x: Array, labels: Array) -> tuple[float, float]:
+    _, clusters, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    complexity = np.log2(len(x)) - sizes @ np.log2(sizes) / len(x)
+    centroids = np.array([x[clusters == cluster].mean(axis=0) for cluster in range(len(sizes))])
+    deviations = x - centroids[clusters]
+    return float(complexity), float(np.vdot(deviations, deviations) / len(x))
+
+
+def cluster_entropy(x: Array, labels: Array) -> float:
+    """The mean over clusters of the matrix-based Renyi entropy at alpha = 1, in bits.
+
+    That is -sum(p log2 p) over the eigenvalues p of a cluster's Gram matrix of unit vectors, at trace 1.
+    """
+    entropies = []
+    for cluster in np.unique(labels):
+        members = unit_length(x[labels == cluster])
+        p = np.linalg.eigvalsh(members @ members.T / len(members))
+        p = p[p > 0]
+        entropies.append(-p @ np.log2(p))
+    return float(np.mean(entropies))
+
+
+def _kmeans_terms(model: Representation, unit: bool, k: int, seed: int) -> tuple[float, float]:
+    return _terms(model.derive(points, unit), model.derive(kmeans, unit, k, seed))
+
+
+def _score(sample: Concepts) -> list[Score]:
+    """Complexity plus distortion, for people's categories and for k-means clusters. Never ranked."""
+    model, unit = sample.items, sample.unit_length
+
+    def at_each_beta(params: Options, terms: list[tuple[float, float]], labels: list[Array]) -> list[Score]:
+        complexity, distortion = np.mean(terms, axis=0).tolist()
+        details = {"complexity": complexity, "distortion": distortion}
+        if sample.whole:
+            details["k"] = len(np.unique(labels[0]))
+            details["entropy"] = float(np.mean([cluster_entropy(model.vectors, each) for each in labels]))
+        return [
+            Score(
+                complexity + beta * distortion,
+                params={**params, "beta": beta},
+                details={**details, **(spread([c + beta * d for c, d in terms]) if "k" in params else {})},
+            )
+            for beta in sample.options.get("betas", [1.0])
+        ]
+
+    human = _terms(model.derive(points, unit), sample.labels)
+    scores = at_each_beta({"partition": "human"}, [human], [sample.labels])
+    sweep = _FRONTIER if sample.whole and sample.options.get("frontier") else ()
+    for k in sorted(k for k in {sample.k, *sweep} if k < len(sample.labels)):
+        terms = [model.derive(_kmeans_terms, unit, k, seed) for seed in seeds(sample)]
+        scores += at_each_beta({"partition": "kmeans", "k": k}, terms, partitions(sample, k))
+    return scores
+
+
+METRICS = [Declared("l_objective", Concepts, _score, {"rotation"})]

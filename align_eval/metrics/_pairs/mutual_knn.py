@@ -1,0 +1,38 @@
+"""Mutual k-nearest-neighbour overlap (Huh et al., 2024)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from align_eval.core import Array, Pair, Representation, UsageError
+from align_eval.metrics._common import Declared, as_pair, centred, require_items
+from align_eval.metrics._pairs.rdm import directions, in_steps
+
+_BLOCK = 512
+
+
+def mutual_knn(a: ArrayLike, b: ArrayLike, *, k: int = 10) -> float:
+    """The mean share of an item's k nearest neighbours that both models agree on, by RSA's distance."""
+    if k < 1:
+        raise UsageError("k must be at least 1.")
+    return _overlap(as_pair(a, b), k)
+
+
+def _neighbours(model: Representation, k: int) -> Array:
+    require_items(model.vectors, k + 2)
+    rows = directions(centred(model.vectors))
+    nearest = []
+    for start in range(0, len(rows), _BLOCK):
+        # The index breaks ties.
+        keys = in_steps(rows[start : start + _BLOCK] @ rows.T) * len(rows) + np.arange(len(rows))
+        np.fill_diagonal(keys[:, start:], np.inf)
+        nearest.append(np.argpartition(keys, k, axis=1)[:, :k].copy())
+    return np.concatenate(nearest)
+
+
+def _overlap(pair: Pair, k: int = 10) -> float:
+    """The share of each item's 10 nearest neighbours that two models agree on."""
+    both = np.sort(np.hstack([pair.a.derive(_neighbours, k), pair.b.derive(_neighbours, k)]), axis=1)
+    return float((both[:, 1:] == both[:, :-1]).sum(axis=1).mean() / k)
+
+
+METRICS = [Declared("mutual_knn", Pair, _overlap, {"scale", "translation", "order", "symmetry"})]

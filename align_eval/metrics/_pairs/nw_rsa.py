@@ -1,0 +1,100 @@
+"""Neighbourhood-weighted RSA: equations 1 and 2 of Wu & Khosla, and their graded weights."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from align_eval.core import Array, Options, Pair, Score, Undefined, UsageError
+from align_eval.metrics._common import Declared, as_pair
+from align_eval.metrics._pairs.rdm import STEPS, rdm
+
+SETTINGS: tuple[Options, ...] = (
+    *({"weights": "knn", "k_prop": k_prop} for k_prop in (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)),
+    *(
+        {"weights": weights, "tau": tau}
+        for weights in ("geomean", "max")
+        for tau in (0.01, 0.03, 0.1, 0.3, 1.0)
+    ),
+)
+_FEW_PAIRS = 10
+
+
+def nw_rsa(
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    k_prop: float | None = None,
+    tau: float | None = None,
+    weights: Literal["knn", "geomean", "max"] | None = None,
+) -> float:
+    """The weighted correlation of the ranks u and v of two models' distances, ranked once over all pairs.
+
+        NW-RSA = sum(W u' v') / sqrt(sum(W u'^2) sum(W v'^2)),   u' = u - sum(W u) / sum(W)          (1)
+
+        knn       W = 1 if either item is among the other's k nearest in either model, else 0        (2)
+        geomean   W = sqrt(exp(-D_A / tau) exp(-D_B / tau))
+        max       W = max(exp(-D_A / tau), exp(-D_B / tau))
+
+    Give `k_prop`, for k = round(k_prop N) within 1..N-1, or `tau`, whose weights are `geomean` unless set.
+    With neither, it is the main score's setting, `k_prop=0.05`. Unrelated models score about -0.6 under
+    `knn`, not 0.
+    """
+    weights = weights or ("knn" if tau is None else "geomean")
+    if weights not in ("knn", "geomean", "max"):
+        raise UsageError.unknown("weights", weights, ("knn", "geomean", "max"))
+    if weights == "knn":
+        k_prop = 0.05 if k_prop is None else k_prop
+        if tau is not None or not 0 < k_prop <= 1:
+            raise UsageError("knn weights take a k_prop above 0 and at most 1, and no tau.")
+    elif k_prop is not None or tau is None or not tau > 0:
+        raise UsageError(f"{weights} weights take a tau above 0, and no k_prop.")
+    (sums,) = weighted_sums(as_pair(a, b), [{"weights": weights, "k_prop": k_prop, "tau": tau}])
+    return correlation(sums)
+
+
+def weighted_sums(pair: Pair, settings: Sequence[Options]) -> Array:
+    """For each setting, the sums over pairs of W, W^2, Wu, Wv, Wu^2, Wv^2 and Wuv, all in one pass."""
+    from align_eval.metrics._pairs import nw_rsa_kernel as kernel
+
+    n = len(pair.a.vectors)
+    schemes = np.array([kernel.SCHEMES.index(setting["weights"]) for setting in settings])
+    scales = np.array([_scale(setting, n) for setting in settings], float)
+    # The kernel is faster on a tau that follows ten times itself: 1, 0.1, 0.01, then 0.3, 0.03.
+    leading_digits = np.array([f"{scale:e}".partition("e")[0] for scale in scales])
+    order = np.lexsort((-scales, leading_digits, schemes))
+    sums = kernel.weighted_sums(*pair.a.derive(rdm), *pair.b.derive(rdm), schemes[order], scales[order])
+    return sums[np.argsort(order)]
+
+
+def _scale(setting: Options, n: int) -> float:
+    if setting["weights"] == "knn":
+        return min(max(round(setting["k_prop"] * n), 1), n - 1)
+    return setting["tau"] * STEPS
+
+
+def correlation(sums: Array) -> float:
+    """Equation 1, multiplied out."""
+    w, _, wu, wv, wuu, wvv, wuv = sums
+    spread_u, spread_v = wuu - wu * wu / w, wvv - wv * wv / w
+    if spread_u <= 1e-12 * wuu or spread_v <= 1e-12 * wvv:
+        raise Undefined("the pairs that carry weight all have the same distance")
+    return float(np.clip((wuv - wu * wv / w) / (np.sqrt(spread_u) * np.sqrt(spread_v)), -1, 1))
+
+
+def _score(pair: Pair) -> list[Score]:
+    """RSA weighted towards near pairs, at the paper's 16 settings."""
+    scores = []
+    for setting, sums in zip(SETTINGS, weighted_sums(pair, SETTINGS), strict=True):
+        effective = float(sums[0] ** 2 / sums[1])
+        flag = f"rests on {effective:.1f} effective pairs" if effective < _FEW_PAIRS else ""
+        details = {"effective_pairs": effective}
+        try:
+            scores.append(Score(correlation(sums), params=setting, details=details, flag=flag, adjust=True))
+        except Undefined as reason:
+            scores.append(Score(None, params=setting, details=details, reason=str(reason)))
+    return scores
+
+
+METRICS = [Declared("nw_rsa", Pair, _score, {"scale", "translation", "order", "symmetry"})]

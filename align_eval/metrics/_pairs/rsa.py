@@ -1,0 +1,61 @@
+"""Representational similarity analysis."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from align_eval.core import Options, Pair, Score, Undefined
+from align_eval.metrics._common import Declared, as_pair
+from align_eval.metrics._pairs.rdm import STEPS, rdm
+
+_DISAGREEMENTS = 25
+
+
+def rsa(a: ArrayLike, b: ArrayLike) -> float:
+    """The Spearman correlation of two models' distances over all pairs i < j.
+
+    Distance is 1 - Pearson's r between two vectors, after the mean vector is subtracted.
+    """
+    return _rsa(as_pair(a, b))
+
+
+def _rsa(pair: Pair) -> float:
+    from align_eval.metrics._pairs.rdm_kernels import rank_products
+
+    uu, vv, uv = rank_products(pair.a.derive(rdm).rank, pair.b.derive(rdm).rank)
+    if not uu * vv:
+        raise Undefined("all the distances of one model are the same")
+    return uv / math.sqrt(uu * vv)
+
+
+def _disagreements(pair: Pair) -> list[Options]:
+    """The pairs whose ranks differ most between the two models."""
+    a, b = pair.a.derive(rdm), pair.b.derive(rdm)
+    gap = np.maximum(a.rank, b.rank) - np.minimum(a.rank, b.rank)
+    cut = max(len(gap) - _DISAGREEMENTS, 0)
+    widest = np.flatnonzero(gap >= max(np.partition(gap, cut)[cut], 1))
+    n = len(pair.a.vectors)
+    row_starts = np.cumsum([0, *range(n - 1, 0, -1)])
+    samples: list[Options] = []
+    for at in sorted(widest, key=lambda at: -int(gap[at]))[:_DISAGREEMENTS]:
+        i = int(np.searchsorted(row_starts, at, side="right")) - 1
+        samples.append(
+            {
+                "item": i,
+                "other": int(i + 1 + at - row_starts[i]),
+                "model_distance": int(b.distance[at]) / STEPS,
+                "reference_distance": int(a.distance[at]) / STEPS,
+                "model_percentile": 50 * int(b.rank[at]) / (len(gap) - 1),
+                "reference_percentile": 50 * int(a.rank[at]) / (len(gap) - 1),
+            }
+        )
+    return samples
+
+
+def _score(pair: Pair) -> list[Score]:
+    """The rank correlation of two models' distances between all items."""
+    return [Score(_rsa(pair), samples=_disagreements(pair) if pair.explain else ())]
+
+
+METRICS = [Declared("rsa", Pair, _score, {"scale", "translation", "order", "symmetry"})]

@@ -1,0 +1,77 @@
+"""PEFT adapters, such as LoRA, on top of a checkpoint."""
+
+import json
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from align_eval._storage import digest, file_digest
+from align_eval.core import AlignEvalError, UsageError
+from align_eval.model_backends._hf.checkpoint import Checkpoint, listed
+
+CONFIG = "adapter_config.json"
+_INERT = {"auto_mapping", "base_model_name_or_path", "inference_mode", "peft_version", "revision"}
+_PEFT_PREFIX = "base_model.model."
+
+
+class Adapter:
+    def __init__(self, target: str) -> None:
+        if not find_spec("peft"):
+            raise UsageError("An adapter needs the peft package: pip install 'align-eval[peft]'.")
+        self.files = Checkpoint.locate(target, marker=CONFIG)
+        try:
+            self.settings = json.loads((self.files.folder / CONFIG).read_bytes())
+        except ValueError as error:
+            raise UsageError(f"Could not read the {CONFIG} of '{target}': {error}") from error
+        refuse_prompts(self.settings)
+
+    @cached_property
+    def _weights(self) -> Path:
+        return self.files.first_of(["adapter_model.safetensors", "adapter_model.bin"])
+
+    def weights_digest(self) -> str:
+        return file_digest(self._weights)
+
+    def computation(self) -> str:
+        settings = {key: value for key, value in self.settings.items() if key not in _INERT}
+        if isinstance(targets := settings.get("target_modules"), list):
+            settings["target_modules"] = sorted(targets)  # peft writes a set, in any order
+        return digest(settings)
+
+    def apply(self, model: Any, network: Any) -> None:
+        """Add the adapter's layers to a model that has no head, of which `network` is the part in use."""
+        import peft
+        import torch
+
+        folder = str(self._weights.parent)
+        try:
+            weights = peft.load_peft_weights(folder, device="cpu")
+            # An adapter names its layers from the top of the model that was trained, which may have had a
+            # head. A stand-in for that model lets the names match.
+            name = model.base_model_prefix
+            headed = not hasattr(model, name) and any(k.startswith(f"{_PEFT_PREFIX}{name}.") for k in weights)
+            host = torch.nn.ModuleDict({name: model}) if headed else model
+            before = {id(parameter) for parameter in network.parameters()}
+            adapted = peft.PeftModel(host, peft.PeftConfig.from_pretrained(folder))
+            report = peft.set_peft_model_state_dict(adapted, weights)
+        except Exception as error:  # each kind of adapter has errors of its own
+            raise AlignEvalError(f"Could not apply the adapter '{self.files.source}': {error!r}") from error
+        # peft leaves a layer that it has no weights for as it was made, and says nothing.
+        added = {id(parameter) for parameter in network.parameters()} - before
+        parameters = dict(adapted.named_parameters())
+        missing = [key for key in report.missing_keys if id(parameters.get(key)) in added]
+        parts = tuple(f"{_PEFT_PREFIX}{part}." for part, _ in host.named_children())
+        if missing or any(key.startswith(parts) for key in report.unexpected_keys):
+            raise AlignEvalError(
+                f"The adapter '{self.files.source}' does not fit the model. It lacks: {listed(missing)}. "
+                f"It holds unused keys: {listed(report.unexpected_keys)}."
+            )
+
+
+def refuse_prompts(settings: dict[str, Any]) -> None:
+    if settings.get("num_virtual_tokens") or settings.get("alora_invocation_tokens"):
+        raise UsageError(
+            "Adapters that act through the prompt (prompt tuning, prefix tuning, activated LoRA) are not "
+            "supported. Those that change weights, such as LoRA, are."
+        )

@@ -1,0 +1,109 @@
+"""From rows of tokens to pooled float32 vectors."""
+
+import logging
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import torch
+
+from align_eval.core import AlignEvalError, Array, Layer
+from align_eval.model_backends._hf.batching import Budget, Ids, passes
+from align_eval.model_backends._hf.forward import Forward, input_device
+from align_eval.model_backends._hf.tokens import Row
+
+_log = logging.getLogger("align_eval")
+
+# A processor is fastest while a batch's states stay in its cache; a GPU wants far more work at once.
+_CPU_TOKENS, _GPU_TOKENS = 1024, 16384
+
+
+class Encoder:
+    """Runs a loaded text network. `sample` is any short text whose last two tokens differ."""
+
+    def __init__(self, network: Any, depth: int, sample: Ids, batch_size: int | None) -> None:
+        self._network = network
+        self._depth = depth
+        self._sample = sample
+        tokens = _CPU_TOKENS if input_device(network).type == "cpu" else _GPU_TOKENS
+        self._budget = Budget(math.inf, batch_size) if batch_size else Budget(tokens, math.inf)
+
+    @cached_property
+    def _forward(self) -> Forward:
+        return Forward(self._network, self._depth, self._sample)
+
+    def encode(self, rows: Sequence[Row], layers: Sequence[Layer]) -> dict[Layer, Array]:
+        """For each layer, rows x width. Every row must have tokens to pool."""
+        embedding = self._network.get_input_embeddings()
+        if (highest := max(max(row.ids) for row in rows)) >= (known := len(embedding.weight)):
+            raise AlignEvalError(
+                f"The tokenizer gave the id {highest}, and the model has only {known} embeddings. "
+                "They do not belong together."
+            )
+        vectors: dict[Layer, Array] = {}
+        if "static" in layers:
+            ids = [row.ids[position] for row in rows for position in row.target]
+            table = _embedded(embedding, torch.tensor(ids, device=input_device(self._network)))
+            vectors["static"] = _means(table, [len(row.target) for row in rows])
+        if hidden := {layer for layer in layers if layer != "static"}:
+            inputs = passes(rows, causal=self._forward.causal)
+            for batch, states in self._run(inputs, hidden):
+                numbers = [number for ids in batch for number in inputs[ids]]
+                texts = [text for text, ids in enumerate(batch) for n in inputs[ids] for _ in rows[n].pooled]
+                positions = [position for number in numbers for position in rows[number].pooled]
+                pooled = torch.tensor(texts), torch.tensor(positions)
+                for layer, state in states.items():
+                    if layer not in vectors:
+                        vectors[layer] = np.empty((len(rows), state.shape[-1]), np.float32)
+                    vectors[layer][numbers] = _means(state[pooled], [len(rows[n].pooled) for n in numbers])
+        return vectors
+
+    def _run(self, inputs: Iterable[Ids], layers: set[int]) -> Iterable[tuple[list[Ids], dict[int, Any]]]:
+        """Each batch with its states. On running out of memory, all that is left is batched anew."""
+        left = dict.fromkeys(inputs)
+        while left:
+            for batch in self._budget.batches(list(left)):
+                try:
+                    states = self._forward.states(batch, layers)
+                except (MemoryError, RuntimeError) as error:
+                    if not _out_of_memory(error):
+                        raise
+                    if len(batch) == 1:
+                        raise AlignEvalError(
+                            f"Out of memory on a single text of {len(batch[0])} tokens. "
+                            "Try --dtype bfloat16, or --model-arg device_map=auto."
+                        ) from None
+                    _log.warning("Out of memory on %d texts at once. Trying half as many.", len(batch))
+                    self._budget.halve(batch)
+                    break
+                yield batch, states
+                del states
+                for ids in batch:
+                    del left[ids]
+
+
+def _out_of_memory(error: Exception) -> bool:
+    # Only CUDA has an exception of its own for it.
+    texts = ("out of memory", "can't allocate memory", "not enough memory")
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(t in str(error) for t in texts)
+
+
+def _embedded(embedding: Any, ids: Any) -> Any:
+    """These tokens' rows of the embedding matrix, without the factor that some models scale them by."""
+    with torch.no_grad():
+        if isinstance(embedding, torch.nn.Embedding) and not embedding.weight.is_meta:
+            return embedding.weight[ids]
+        # Only a call shows an adapter's changes, or fetches a matrix that was offloaded.
+        return embedding(ids) / next(
+            (m.embed_scale for m in embedding.modules() if hasattr(m, "embed_scale")), 1
+        )
+
+
+def _means(table: Any, counts: Sequence[int]) -> Array:
+    """The mean of each run of rows, in float32 whatever the table's dtype."""
+    rows = torch.arange(len(table), device=table.device)
+    starts = torch.tensor([0, *accumulate(counts[:-1])], device=table.device)
+    return torch.nn.functional.embedding_bag(rows, table.float(), starts, mode="mean").cpu().numpy()

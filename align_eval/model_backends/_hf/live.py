@@ -1,0 +1,83 @@
+"""A model that the caller holds in memory, perhaps in mid-training. It is left exactly as it was found."""
+
+import copy
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import transformers
+
+from align_eval._storage import digest
+from align_eval.core import Array, Identity, Layer, Settings, Stimulus, UsageError
+from align_eval.model_backends._hf.adapters import refuse_prompts
+from align_eval.model_backends._hf.loading import text_network
+from align_eval.model_backends._hf.transformer import Transformer
+
+_HOOKED = "_output_capturing_hooks_installed"
+
+
+class Live(Transformer):
+    def __init__(self, model: Any, tokenizer: Any, settings: Settings) -> None:
+        # Looks through the wrappers of DistributedDataParallel, torch.compile and peft.
+        modules = list(model.modules()) if isinstance(model, torch.nn.Module) else []
+        inner = next((module for module in modules if isinstance(module, transformers.PreTrainedModel)), None)
+        if inner is None or not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+            raise UsageError(
+                "A live model is a transformers model and then its tokenizer, "
+                f"not a {type(model).__name__} and a {type(tokenizer).__name__}."
+            )
+        self._adapters = [vars(c) for module in modules for c in getattr(module, "peft_config", {}).values()]
+        for adapter in self._adapters:
+            refuse_prompts(adapter)
+        self._config = inner.config
+        self._network = text_network(inner)
+        super().__init__(inner.config, copy.deepcopy(tokenizer), settings)
+
+    def identify(self) -> Identity:
+        weights = hashlib.sha256()
+        for tensor in self._network.state_dict().values():
+            if tensor.is_meta:
+                raise UsageError("Some of the live model's weights are not in memory. Save it, and use hf:.")
+            weights.update(tensor.cpu().reshape(-1).contiguous().view(torch.uint8).numpy())
+        dtype = str(self._network.get_input_embeddings().weight.dtype).removeprefix("torch.")
+        return Identity(
+            weights.hexdigest(),
+            variant={
+                "config": digest([self._config.to_json_string(), str(self._adapters)]),
+                "tokenizer": self.tokenizer.digest(),
+                "dtype": dtype,
+            },
+            about={
+                "dtype": dtype,
+                "architecture": self._config.model_type,
+                "parameters": sum(parameter.numel() for parameter in self._network.parameters()),
+            },
+        )
+
+    def load(self) -> Any:
+        return self._network
+
+    def encode(
+        self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]
+    ) -> Mapping[Layer, Array | Sequence[Array | None]]:
+        vars(self).pop("_encoder", None)  # what it knows of the weights may be a training step old
+        with _borrowed(self._network), torch.random.fork_rng(devices=[]):
+            return super().encode(stimuli, layers)
+
+
+@contextmanager
+def _borrowed(network: Any) -> Iterator[None]:
+    """Evaluation mode. Afterwards, each module's own mode, and none of the hooks that transformers leaves."""
+    before = [(m, m.training, set(m._forward_hooks), hasattr(m, _HOOKED)) for m in network.modules()]
+    network.eval()
+    try:
+        yield
+    finally:
+        for module, training, hooks, hooked in before:
+            module.training = training
+            for hook in module._forward_hooks.keys() - hooks:
+                del module._forward_hooks[hook]
+            if not hooked:
+                vars(module).pop(_HOOKED, None)

@@ -1,0 +1,127 @@
+"""From a checkpoint to its text network, with every weight accounted for."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import transformers
+from transformers.activations import NewGELUActivation
+from transformers.models.auto.modeling_auto import MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES
+
+from align_eval.core import AlignEvalError, Settings, UsageError
+from align_eval.model_backends._hf.adapters import Adapter
+from align_eval.model_backends._hf.architecture import is_clip, text_config
+from align_eval.model_backends._hf.checkpoint import Checkpoint, listed
+
+
+def pretrained(checkpoint: Checkpoint, adapter: Adapter | None, settings: Settings) -> Any:
+    dtype, projected = getattr(torch, settings.dtype), settings.options.get("projection")
+    safe = checkpoint.weight_files[0].suffix == ".safetensors"
+    loader, config = _recipe(checkpoint)
+    try:
+        with _quiet():
+            model, report = (
+                transformers.CLIPTextModelWithProjection if projected else loader
+            ).from_pretrained(
+                # Only a model with code of its own still has files to fetch.
+                checkpoint.source if checkpoint.trust_remote_code else checkpoint.folder,
+                config=config,
+                dtype=dtype,
+                device_map=settings.options.get("device_map") or settings.device,
+                use_safetensors=safe,
+                weights_only=True,
+                ignore_mismatched_sizes=True,  # to list them below
+                output_loading_info=True,
+                **checkpoint.hub_arguments,
+            )
+    except Exception as error:  # each file format and architecture has errors of its own
+        raise AlignEvalError(f"Could not load the weights of '{checkpoint.source}': {error}") from error
+    network = text_network(model)
+    if projected:
+        network.final_layer_norm = torch.nn.Sequential(network.final_layer_norm, model.text_projection)
+    _refuse_gaps(checkpoint.source, model, network, report)
+    if (found := network.get_input_embeddings().weight.dtype) is not dtype:
+        raise AlignEvalError(f"'{checkpoint.source}' was loaded in {found}, not in {settings.dtype}.")
+    if adapter:
+        adapter.apply(model, network)
+    return _ready(network)
+
+
+def untrained(checkpoint: Checkpoint, settings: Settings) -> Any:
+    """Drawn on the processor in float32, so that a seed is one model on any device and in any dtype."""
+    loader, config = _recipe(checkpoint)
+    with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+        torch.default_generator.manual_seed(settings.options["seed"])
+        model = loader.from_config(
+            config, dtype=torch.float32, trust_remote_code=checkpoint.trust_remote_code
+        )
+    network = text_network(model)
+    for parameter in network.parameters():  # not the buffers: rotary frequencies need float32
+        parameter.data = parameter.data.to(getattr(torch, settings.dtype))
+    return _ready(network.to(settings.device))
+
+
+def text_network(model: Any) -> Any:
+    """The part of a model that turns tokens into hidden states: no head, decoder or vision tower."""
+    network = model.base_model
+    for part in ("language_model", "text_model"):
+        if hasattr(network, part):
+            return text_network(getattr(network, part))
+    if network.config.is_encoder_decoder:
+        network = network.get_encoder()
+    if network.main_input_name != "input_ids":
+        raise UsageError(f"{type(model).__name__} does not read text.")
+    return network
+
+
+def _recipe(checkpoint: Checkpoint) -> tuple[Any, Any]:
+    """The auto class and the config that build as little as possible besides the text network."""
+    config = copy.deepcopy(checkpoint.config)
+    if is_clip(config):
+        text_config(config).projection_dim = config.projection_dim  # the tower's own copy can be stale
+        config = text_config(config)
+    if getattr(text_config(config), "attn_logit_softcapping", None):
+        config._attn_implementation = "eager"  # the default attention silently leaves out Gemma 2's capping
+    own_code = checkpoint.trust_remote_code and hasattr(config, "auto_map")
+    if config.model_type in MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES and not own_code:
+        return transformers.AutoModelForTextEncoding, config
+    if own_code and "AutoModel" not in config.auto_map:
+        return transformers.AutoModelForCausalLM, config
+    return transformers.AutoModel, config
+
+
+def _refuse_gaps(source: str, model: Any, network: Any, report: dict[str, Any]) -> None:
+    """transformers fills a missing weight with random numbers, which would give plausible scores."""
+    used = {id(tensor) for tensor in network.state_dict(keep_vars=True).values()}
+    tensors = model.state_dict(keep_vars=True)
+    gaps = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
+    if gaps := {key for key in gaps if id(tensors.get(key)) in used and "pooler." not in key}:
+        raise AlignEvalError(
+            f"'{source}' lacks these weights, or has them in another shape: {listed(gaps)}. "
+            f"It holds unused keys: {listed(report['unexpected_keys'])}."
+        )
+
+
+def _ready(network: Any) -> Any:
+    # GPT-2's and ALBERT's activation is written as eight tensor operations. torch has it as one.
+    for name, module in list(network.named_modules()):
+        if type(module) is NewGELUActivation:
+            network.set_submodule(name, torch.nn.GELU("tanh"))
+    return network.eval()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """transformers' loading report calls every unused head a problem. Real ones are raised here."""
+    logging = transformers.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

@@ -1,0 +1,72 @@
+"""What all models that run on transformers share, wherever their weights come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from align_eval.core import Array, Identity, Layer, Settings, Stimulus, Tokens, UsageError
+from align_eval.model_backends._hf.architecture import depth, is_clip, max_tokens
+from align_eval.model_backends._hf.tokens import Tokenizer
+
+if TYPE_CHECKING:
+    from align_eval.model_backends._hf.encoder import Encoder
+
+
+class Transformer(ABC):
+    def __init__(self, config: Any, tokenizer: Any, settings: Settings) -> None:
+        if "siglip" in config.model_type:
+            raise UsageError(
+                "SigLIP is not supported: it was trained on text padded to a fixed length and attends to "
+                "the padding, so its states on unpadded text are not its own."
+            )
+        self.settings = settings
+        self.tokenizer = Tokenizer(tokenizer, max_tokens(config, tokenizer), pool_end=is_clip(config))
+        self._depth = depth(config)
+        self.layers: Sequence[Layer] = ("static", *range(self._depth + 1))
+
+    @abstractmethod
+    def identify(self) -> Identity: ...
+
+    @abstractmethod
+    def load(self) -> Any:
+        """The text network, ready to run."""
+
+    @cached_property
+    def _encoder(self) -> "Encoder":
+        from align_eval.model_backends._hf.encoder import Encoder
+
+        sample = self.tokenizer.rows([Stimulus("It is a dog.")])[0].ids
+        return Encoder(self.load(), self._depth, sample, self.settings.batch_size)
+
+    def tokenize(self, stimuli: Sequence[Stimulus]) -> Sequence[Tokens]:
+        return self.tokenizer.tokenize(stimuli)
+
+    def vocabulary(self) -> set[str]:
+        return self.tokenizer.vocabulary()
+
+    def encode(
+        self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]
+    ) -> Mapping[Layer, Array | Sequence[Array | None]]:
+        for layer in layers:
+            if layer not in self.layers:
+                raise UsageError(f"There is no layer {layer}. The model has static and 0 to {self._depth}.")
+        rows = self.tokenizer.rows(stimuli, truncate=self.settings.truncate)
+        readable = [row for row in rows if row.pooled]
+        if not readable:
+            return {layer: [None] * len(rows) for layer in layers}
+        vectors = self._encoder.encode(readable, layers)
+        if len(readable) == len(rows):
+            return vectors
+        found = {layer: iter(vectors[layer]) for layer in layers}
+        return {layer: [next(found[layer]) if row.pooled else None for row in rows] for layer in layers}
+
+    def close(self) -> None:
+        """Free the weights. Hooks tie a network into reference cycles, and CUDA keeps what is freed."""
+        if vars(self).pop("_encoder", None):
+            import gc
+
+            import torch
+
+            gc.collect()
+            torch.cuda.empty_cache()

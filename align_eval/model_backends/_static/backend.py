@@ -1,0 +1,101 @@
+"""`static:`, one vector for each word, and the rules that take a text to its words."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from align_eval._storage import file_digest
+from align_eval.core import Array, Identity, Layer, Options, Settings, Stimulus, Tokens, UsageError
+from align_eval.model_backends._static import gensim_data
+from align_eval.model_backends._static.word_vectors import Table, load_table, read_layout
+
+_RULES_VERSION = 1
+"""Keys the vector cache, so it goes up with any change to how a text becomes a vector."""
+_MIN_KNOWN = 0.95
+"""The share of a text's letters that must be in known words.
+
+Letters and not words, because about half of a jabberwocky sentence's words are real, but they are short.
+"""
+
+
+class StaticBackend:
+    """word2vec or GloVe vectors: static:PATH, or a name such as static:glove-wiki-gigaword-300"""
+
+    name = "static"
+    options: ClassVar[Options] = {}
+
+    def open(self, target: str, settings: Settings) -> "StaticModel":
+        if target in gensim_data.CHECKSUMS:
+            return StaticModel(target)
+        path = Path(target).expanduser()
+        if not path.is_file():
+            if path.suffix or len(path.parts) > 1:
+                raise UsageError(f"static:{target} is not a file.")
+            raise UsageError.unknown("file or set of word vectors", target, gensim_data.CHECKSUMS)
+        read_layout(path)
+        return StaticModel(path.absolute())
+
+
+class StaticModel:
+    layers: Sequence[Layer] = ("static",)
+
+    def __init__(self, source: Path | str) -> None:
+        self._source = source
+
+    @cached_property
+    def _path(self) -> Path:
+        return self._source if isinstance(self._source, Path) else gensim_data.fetch(self._source)
+
+    @cached_property
+    def _table(self) -> Table:
+        return load_table(self._path)
+
+    def identify(self) -> Identity:
+        return Identity(
+            file_digest(self._path),
+            variant={"rules": _RULES_VERSION},
+            source=str(self._path.resolve()),
+            about={"dtype": "float32"},
+        )
+
+    def tokenize(self, stimuli: Sequence[Stimulus]) -> list[Tokens]:
+        return [self._tokens(stimulus) for stimulus in stimuli]
+
+    def encode(self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]) -> dict[Layer, list[Array | None]]:
+        return {"static": [self._vector(tokens) for tokens in self.tokenize(stimuli)]}
+
+    def _vector(self, tokens: Tokens) -> Array | None:
+        # Sorted, so that a sentence and its scrambled form get the same vector to the last bit.
+        rows = sorted(self._table.rows[tokens.pieces[position]] for position in tokens.pooled)
+        return self._table.vectors[rows].mean(axis=0, dtype=np.float64).astype(np.float32) if rows else None
+
+    def _tokens(self, stimulus: Stimulus) -> Tokens:
+        text = stimulus.target.replace("’", "'")
+        phrase = self._key("_".join(text.split()))
+        pieces = [phrase] if phrase else [self._key(word) or word for word in self._words(text)]
+        known = [position for position, piece in enumerate(pieces) if piece in self._table.rows]
+        unknown = [position for position, piece in enumerate(pieces) if piece not in self._table.rows]
+        letters = [sum(map(str.isalpha, piece)) for piece in pieces]
+        if sum(letters[position] for position in known) < _MIN_KNOWN * sum(letters):
+            known = []
+        pooled = {"mean": known, "first": known[:1], "last": known[-1:]}[stimulus.pooling]
+        return Tokens(pieces=pieces, pooled=pooled, unknown=unknown)
+
+    def _words(self, text: str) -> Iterator[str]:
+        """The text's words, less the punctuation around them. An unknown one is cut at that inside it."""
+        import regex
+
+        for word in regex.findall(r"[^\s\p{P}](?:\S*[^\s\p{P}])?", text):
+            if self._key(word):
+                yield word
+            else:
+                # GloVe's vocabulary follows the Penn Treebank: "is" "n't", and "dog" "'s".
+                yield from filter(None, regex.split(r"(?i)(n't$|'(?:s|d|m|ll|re|ve)$)|\p{P}", word))
+
+    def _key(self, word: str) -> str | None:
+        """The first of the word's spellings that has a vector."""
+        spellings = (word, word.lower(), word.title(), word.replace("'", "’"))
+        return next((spelling for spelling in spellings if spelling in self._table.rows), None)

@@ -1,0 +1,1 @@
+"""Makes new stimuli, for `align-eval stimuli`."""

@@ -1,0 +1,140 @@
+"""Questions to the models, through the OpenAI chat-completions protocol, and checks on their replies."""
+
+import json
+import os
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
+
+from align_eval.core import AlignEvalError, Options, UsageError
+from align_eval.tasks._build.generate.journal import Journal
+
+KEY_VARIABLE = "ALIGN_EVAL_API_KEY"
+MAX_INVALID = 5
+TIMEOUT = (10, 900)  # seconds to connect, and to wait for a reply
+RETRY = Retry(3, read=0, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504), allowed_methods=None)
+
+_T = TypeVar("_T")
+_JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    model: str
+    request: Options = field(default_factory=dict)
+    """Fields to add to every request. `None` removes one."""
+
+    def __post_init__(self) -> None:
+        if not self.url.startswith(("http://", "https://")):
+            raise UsageError(f"The URL of {self.model} must start with http:// or https://.")
+
+    def complete(self, prompt: str, response_format: Options | None) -> str:
+        key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise UsageError(f"{KEY_VARIABLE} holds characters that no key has.")
+        messages = [{"role": "user", "content": prompt}]
+        body = {"response_format": response_format, **self.request, "model": self.model, "messages": messages}
+        try:
+            with requests.Session() as session:
+                session.mount(self.url, HTTPAdapter(max_retries=RETRY))
+                response = session.post(
+                    f"{self.url.rstrip('/')}/chat/completions",
+                    json={name: value for name, value in body.items() if value is not None},
+                    headers={"Authorization": f"Bearer {key}"} if key else {},
+                    timeout=TIMEOUT,
+                    allow_redirects=False,
+                )
+        except requests.RequestException as error:
+            problem = str(error)
+        else:
+            try:
+                return str(response.json()["choices"][0]["message"]["content"] or "")
+            except (ValueError, LookupError, TypeError):
+                problem = f"status {response.status_code}, {response.text}"
+        problem = problem.replace(key, "***") if key else problem  # some servers quote a key they refuse
+        raise AlignEvalError(f"No completion from {self.model}: {problem[:500]}\nRun again to resume.")
+
+
+class Chat:
+    def __init__(self, servers: Mapping[str, Server], journal: Journal) -> None:
+        self._servers, self._journal = servers, journal
+        self.invalid = 0
+
+    def write(self, prompt: str, count: int, fields: Sequence[str]) -> list[list[str]]:
+        """From the generator, `count` items, each with a sentence for every field."""
+        items = self._items("generator", prompt, count, dict.fromkeys(fields, str))
+        return [
+            [unicodedata.normalize("NFC", " ".join(item[name].split())) for name in fields] for item in items
+        ]
+
+    def audit(self, prompt: str, count: int) -> list[str]:
+        """From the auditor, what is wrong with each of `count` numbered items; empty if nothing is."""
+        verdicts = self._items("auditor", prompt, count, {"number": int, "reason": str, "pass": bool})
+        return ["" if v["pass"] else v["reason"].strip() or "it failed the audit" for v in verdicts]
+
+    def screen(self, texts: Sequence[str]) -> str:
+        """Why the guard refuses the texts; empty if it does not, or if there is no guard."""
+        if "guard" not in self._servers:
+            return ""
+        return self._ask("guard", "\n".join(texts), None, _guard_verdict)
+
+    def _items(self, role: str, prompt: str, count: int, fields: Mapping[str, type]) -> list[Any]:
+        def parse(reply: str) -> list[Any]:
+            # A server that ignores the schema may wrap the object in a code fence.
+            items = json.loads(reply[reply.index("{") : reply.rindex("}") + 1])["items"]
+            if len(items) != count:
+                raise ValueError(f"{len(items)} items, not {count}")
+            for number, item in enumerate(items, 1):
+                typed = all(type(item[name]) is kind for name, kind in fields.items())
+                # A verdict must name its item, or one that is skipped would shift the rest.
+                if not typed or item.get("number", number) != number:
+                    raise ValueError(f"item {number} is malformed")
+            json.dumps(items, ensure_ascii=False).encode()  # half a surrogate pair could not be written
+            return items
+
+        numbers = {"enum": list(range(1, count + 1))}
+        item = _object(
+            {n: {"type": _JSON_TYPES[t]} | (numbers if t is int else {}) for n, t in fields.items()}
+        )
+        schema = _object({"items": {"type": "array", "items": item, "minItems": count, "maxItems": count}})
+        shape = ", ".join(f'"{name}": <{_JSON_TYPES[kind]}>' for name, kind in fields.items())
+        prompt += f'\n\nReply with JSON alone: {{"items": [{{{shape}}}]}}, with exactly {count} in "items".'
+        form = {"type": "json_schema", "json_schema": {"name": "items", "strict": True, "schema": schema}}
+        return self._ask(role, prompt, form, parse)
+
+    def _ask(self, role: str, prompt: str, form: Options | None, parse: Callable[[str], _T]) -> _T:
+        server = self._servers[role]
+        # Only new replies count toward the limit, or a resumed run would stop where the last one did.
+        limit = self._journal.grew + MAX_INVALID
+        while True:
+            reply = self._journal.reply(role, prompt, lambda: server.complete(prompt, form))
+            try:
+                return parse(reply)
+            except (ValueError, LookupError, TypeError) as error:
+                self.invalid += 1
+                if self._journal.grew == limit:
+                    raise AlignEvalError(
+                        f"The {role}, {server.model}, gave {MAX_INVALID} invalid replies in a row. The last "
+                        f"ended in {reply[-200:]!r}. If it was cut off, raise max_tokens with --request. "
+                        "Run again to resume."
+                    ) from error
+
+
+def _object(properties: Options) -> Options:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*properties],
+        "additionalProperties": False,
+    }
+
+
+def _guard_verdict(reply: str) -> str:
+    """Llama Guard answers `safe`, or `unsafe` and the codes of the hazards."""
+    return {"safe": "", "unsafe": "the safety screen refused it"}[reply.lower().split()[0]]

@@ -1,0 +1,1 @@
+"""Texts on which two models are compared."""

@@ -1,0 +1,1 @@
+"""Groups of sentences that hold one property fixed."""

@@ -1,0 +1,1 @@
+"""Tasks that read a user's own file."""
