@@ -1,5 +1,7 @@
-"""Reads records from result folders."""
+"""Reads records from result folders, as users and their tools leave them: nested, linked or compressed."""
 
+import gzip
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,21 +10,44 @@ import jsonlines
 from align_eval._records.record import Record, checked
 from align_eval.core import UsageError
 
+_SUFFIXES = (".jsonl", ".jsonl.gz")
+# What macOS and Jupyter put beside a file: its attributes, and an earlier copy.
+_BY_PRODUCTS = ("._", ".ipynb_checkpoints")
+
 
 def read_file(path: Path) -> Iterator[Record]:
     try:
-        with jsonlines.open(path) as reader:
-            yield from map(checked, reader.iter(type=dict, skip_empty=True))
-    except (ValueError, OSError) as error:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+            yield from map(checked, jsonlines.Reader(file).iter(type=dict, skip_empty=True))
+    except (ValueError, OSError, EOFError, zlib.error) as error:
         raise UsageError(f"Cannot read {path} as result records: {error}") from error
 
 
 def result_files(folder: str | Path) -> list[Path]:
-    """The `*.jsonl` files under a folder, or one such file."""
-    path = Path(folder)
-    if not (files := [path] if path.is_file() else sorted(path.rglob("*.jsonl"))):
-        raise UsageError(f"There are no result files (*.jsonl) in {folder}.")
+    """The `*.jsonl` and `*.jsonl.gz` files under a folder, each once, or one such file."""
+    path = Path(folder).expanduser()
+    try:
+        files = list(_walk(path, set())) if path.is_dir() else [path] * path.is_file()
+    except OSError as error:
+        raise UsageError(f"Cannot read all of {folder}: {error}") from error
+    if not files:
+        raise UsageError(f"There are no result files (*.jsonl or *.jsonl.gz) in {folder}.")
     return files
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    seen.add(folder.resolve())
+    for path in sorted(folder.iterdir()):
+        if path.is_symlink() and not path.exists():
+            if not path.name.startswith("."):  # an editor's lock
+                raise UsageError(f"{path} is a broken link, so results may be missing. Mend or remove it.")
+        elif path.name.startswith(_BY_PRODUCTS) or path.resolve() in seen:
+            continue
+        elif path.is_dir():
+            yield from _walk(path, seen)
+        elif path.name.lower().endswith(_SUFFIXES):
+            seen.add(path.resolve())
+            yield path
 
 
 def read_folder(folder: str | Path) -> list[Record]:

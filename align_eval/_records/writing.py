@@ -1,5 +1,6 @@
 """Writes records into a result folder: one file for each model, task and protocol."""
 
+import gzip
 import json
 import logging
 import os
@@ -7,7 +8,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import jsonlines
 from filelock import FileLock
 
 from align_eval._records.files import read_file
@@ -43,9 +43,12 @@ def write(folder: Path, records: Sequence[Record]) -> None:
     scores = [{field: value for field, value in record.items() if field != "samples"} for record in records]
     (locks := cache_dir() / "locks").mkdir(parents=True, exist_ok=True)
     with FileLock(locks / digest(str(path.resolve()))[:2]):
-        merged = _merged(list(read_file(path)) if path.exists() else [], scores)
-        with replacing(path) as partial, jsonlines.open(partial, "w", compact=True, dumps=_strict) as writer:
-            writer.write_all(merged)
+        found = [each for each in (folder / f"{stem}.jsonl.gz", path) if each.exists()]
+        merged = _merged([record for each in found for record in read_file(each)], scores)
+        content = "".join(f"{_strict(record)}\n" for record in merged).encode()
+        for each in found or [path]:
+            with replacing(each) as partial:
+                partial.write_bytes(gzip.compress(content, mtime=0) if each.suffix == ".gz" else content)
         if samples:
             with replacing(samples_path) as partial:
                 lines = ",\n".join(_strict({"schema": 1} | sample) for sample in samples)
