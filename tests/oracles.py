@@ -9,13 +9,20 @@ SETTINGS = [{"weights": "knn", "k_prop": k} for k in (0.005, 0.01, 0.02, 0.05, 0
 ]
 
 
-def distances(x):
-    x = np.asarray(x, float)
-    return pdist(x - x.mean(axis=0), "correlation").round(12)  # rounding keeps exact ties tied
+def centred(x, centre, intact=None):
+    x, intact = np.asarray(x, float), np.asarray(x if intact is None else intact, float)
+    if centre == "none":
+        return x
+    x, spread = x - intact.mean(axis=0), intact.std(axis=0)
+    return x if centre == "items" else x[:, spread > 0] / spread[spread > 0]
 
 
-def rsa(a, b):
-    return spearmanr(distances(a), distances(b)).statistic
+def distances(x, centre="items", decimals=12):
+    return pdist(centred(x, centre), "correlation").round(decimals)  # rounding keeps exact ties tied
+
+
+def rsa(a, b, **how):
+    return spearmanr(distances(a, **how), distances(b, **how)).statistic
 
 
 def _neighbour_order(d):
@@ -24,10 +31,10 @@ def _neighbour_order(d):
     return np.argsort(square, axis=1, kind="stable")
 
 
-def nw_rsa(a, b, settings=SETTINGS):
+def nw_rsa(a, b, settings=SETTINGS, **how):
     """Equations 1 and 2, for each setting."""
     n = len(a)
-    da, db = distances(a), distances(b)
+    da, db = distances(a, **how), distances(b, **how)
     u, v = rankdata(da), rankdata(db)
     orders = _neighbour_order(da), _neighbour_order(db)
     values = []
@@ -47,11 +54,10 @@ def nw_rsa(a, b, settings=SETTINGS):
     return values
 
 
-def cf_rsa(a, b, b_perturbed):
-    mean = np.mean(b, axis=0, dtype=float)
-    cross = cdist(b - mean, b_perturbed - mean, "correlation").round(12)
+def cf_rsa(a, b, b_perturbed, centre="items", decimals=12):
+    cross = cdist(centred(b, centre), centred(b_perturbed, centre, b), "correlation").round(decimals)
     off = ~np.eye(len(a), dtype=bool)
-    return spearmanr(squareform(distances(a))[off], cross[off]).statistic
+    return spearmanr(squareform(distances(a, centre, decimals))[off], cross[off]).statistic
 
 
 def mapped(a, b, b_perturbed, solve):

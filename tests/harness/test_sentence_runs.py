@@ -49,9 +49,7 @@ def test_a_corpus_run_writes_all_17_settings_as_the_formula_gives_them():
 
 def test_peers_writes_both_directions_and_ranks_each_model_once(monkeypatch):
     ranked = []
-    monkeypatch.setattr(
-        rdm, "_sorted_keys", lambda rows, sort=rdm._sorted_keys: ranked.append(1) or sort(rows)
-    )
+    monkeypatch.setattr(rdm, "points", lambda *given, place=rdm.points: ranked.append(1) or place(*given))
     specs, vectors = models(4)
     records = evaluate(specs, [corpus("c.csv", TEXTS)], reference="peers", resamples=0).records
     found = {(r["model"], r["reference"]): r["value"] for r in records if r["metric"] == "rsa"}

@@ -9,7 +9,6 @@ from sklearn.linear_model import Ridge
 from align_eval.core import Pair, Representation, Undefined, UsageError
 from align_eval.metrics import cf_rsa, cka, linear_predictivity, mutual_knn, nw_rsa, procrustes, rsa
 from align_eval.metrics._pairs import nw_rsa as _nw_rsa
-from align_eval.metrics._pairs import rdm
 
 
 def with_duplicates():
@@ -85,12 +84,6 @@ def test_a_tau_whose_weights_underflow_still_has_a_value():
 def test_nw_rsa_refuses_a_meaningless_setting(setting):
     with pytest.raises(UsageError):
         nw_rsa(*related(20), **setting)
-
-
-def test_the_gpu_route_sorts_the_same_keys_when_torch_runs_it_on_the_cpu():
-    rows = rdm.directions(with_duplicates()[0])
-    for theirs, ours in zip(rdm.sorted_keys_on("cpu", rows), rdm._sorted_keys(rows), strict=True):
-        np.testing.assert_array_equal(theirs, ours, strict=True)
 
 
 SHAPES = [(120, 16, 16), (120, 12, 40), (120, 40, 12), (30, 100, 70), (43, 20, 90)]

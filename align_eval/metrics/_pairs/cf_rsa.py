@@ -6,34 +6,36 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from align_eval.core import Array, Pair, Representation, Score, Undefined
-from align_eval.metrics._common import Declared, as_pair, average_ranks, centred
-from align_eval.metrics._pairs.rdm import directions, in_steps, rdm
+from align_eval.metrics._common import Declared, as_pair, average_ranks
+from align_eval.metrics._pairs.distances import Centre, points
+from align_eval.metrics._pairs.rdm import rdm
 
 
-def cf_rsa(a: ArrayLike, b: ArrayLike, b_perturbed: ArrayLike) -> float:
+def cf_rsa(a: ArrayLike, b: ArrayLike, b_perturbed: ArrayLike, *, centre: Centre = "items") -> float:
     """The Spearman correlation, over all ordered pairs i != j, of d(a_i, a_j) with d(b_i, b_perturbed_j).
 
-    The perturbed vectors are centred on the intact ones' mean. With no perturbation this is RSA.
+    `centre` is as in `rsa`, and the perturbed vectors take their centre and scale from the intact ones.
+    With no perturbation this is RSA.
     """
-    return _cf_rsa(as_pair(a, b, b_perturbed))
+    return _cf_rsa(as_pair(a, b, b_perturbed), centre)
 
 
-def _cf_rsa(pair: Pair) -> float:
+def _cf_rsa(pair: Pair, centre: Centre = "items") -> float:
     # A's matrix is symmetric, so each of its ranks meets two of B's, and those can be added first.
-    u = pair.a.derive(rdm).rank.astype(np.float64)
+    u = pair.a.derive(rdm, centre).rank.astype(np.float64)
     u -= u.mean()
-    v_both_ways, v_squares = pair.b.derive(_cross_ranks, pair.b_intact)
+    v_both_ways, v_squares = pair.b.derive(_cross_ranks, pair.b_intact, centre)
     if not (scale := math.sqrt(2 * (u @ u) * v_squares)):
         raise Undefined("all the distances of one model are the same")
     return float(u @ v_both_ways / scale)
 
 
-def _cross_ranks(perturbed: Representation, intact: Representation) -> tuple[Array, float]:
+def _cross_ranks(perturbed: Representation, intact: Representation, centre: Centre) -> tuple[Array, float]:
     """With v the centred ranks of the intact-to-perturbed distances: v_ij + v_ji for i < j, and sum(v^2)."""
-    rows = directions(centred(intact.vectors))
-    columns = directions(perturbed.vectors - intact.vectors.mean(axis=0, dtype=np.float64))
-    off_diagonal = ~np.eye(len(rows), dtype=bool)
-    ranks = average_ranks(in_steps(rows @ columns.T)[off_diagonal])
+    rows = points(intact.vectors, centre)
+    columns = points(perturbed.vectors, centre, intact.vectors)
+    off_diagonal = ~np.eye(len(rows.own), dtype=bool)
+    ranks = average_ranks(np.rint(rows.distances(columns) * min(rows.steps(), columns.steps()))[off_diagonal])
     v = np.zeros(off_diagonal.shape)
     v[off_diagonal] = ranks - ranks.mean()
     return (v + v.T)[np.triu(off_diagonal)], float(np.vdot(v, v))

@@ -4,35 +4,38 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from align_eval.core import Array, Pair, Representation, UsageError
-from align_eval.metrics._common import Declared, as_pair, centred, require_items
-from align_eval.metrics._pairs.rdm import directions, in_steps
+from align_eval.metrics._common import Declared, as_pair, require_items
+from align_eval.metrics._pairs.distances import Centre, points
 
 _BLOCK = 512
 
 
-def mutual_knn(a: ArrayLike, b: ArrayLike, *, k: int = 10) -> float:
+def mutual_knn(a: ArrayLike, b: ArrayLike, *, k: int = 10, centre: Centre = "items") -> float:
     """The mean share of an item's k nearest neighbours that both models agree on, by RSA's distance."""
     if k < 1:
         raise UsageError("k must be at least 1.")
-    return _overlap(as_pair(a, b), k)
+    return _overlap(as_pair(a, b), k, centre)
 
 
-def _neighbours(model: Representation, k: int) -> Array:
+def _neighbours(model: Representation, k: int, centre: Centre) -> Array:
     require_items(model.vectors, k + 2)
-    rows = directions(centred(model.vectors))
+    x, n = points(model.vectors, centre), len(model.vectors)
+    steps = x.steps(52 - n.bit_length())
     nearest = []
-    for start in range(0, len(rows), _BLOCK):
+    for start in range(0, n, _BLOCK):
         # The index breaks ties.
-        keys = in_steps(rows[start : start + _BLOCK] @ rows.T) * len(rows) + np.arange(len(rows))
+        keys = np.rint(x.distances(x, slice(start, start + _BLOCK)) * steps) * n + np.arange(n)
         np.fill_diagonal(keys[:, start:], np.inf)
         nearest.append(np.argpartition(keys, k, axis=1)[:, :k].copy())
     return np.concatenate(nearest)
 
 
-def _overlap(pair: Pair, k: int = 10) -> float:
+def _overlap(pair: Pair, k: int = 10, centre: Centre = "items") -> float:
     """The share of each item's 10 nearest neighbours that two models agree on."""
-    both = np.sort(np.hstack([pair.a.derive(_neighbours, k), pair.b.derive(_neighbours, k)]), axis=1)
+    both = np.sort(
+        np.hstack([pair.a.derive(_neighbours, k, centre), pair.b.derive(_neighbours, k, centre)]), axis=1
+    )
     return float((both[:, 1:] == both[:, :-1]).sum(axis=1).mean() / k)
 
 
-METRICS = [Declared("mutual_knn", Pair, _overlap, {"scale", "translation", "order", "symmetry"})]
+METRICS = [Declared("mutual_knn", Pair, _overlap, {"scale", "order", "symmetry"})]

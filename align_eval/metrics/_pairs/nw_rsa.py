@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from align_eval.core import Array, Options, Pair, Score, Undefined, UsageError
 from align_eval.metrics._common import Declared, as_pair
+from align_eval.metrics._pairs.distances import Centre
 from align_eval.metrics._pairs.rdm import STEPS, rdm
 
 SETTINGS: tuple[Options, ...] = (
@@ -28,6 +29,7 @@ def nw_rsa(
     k_prop: float | None = None,
     tau: float | None = None,
     weights: Literal["knn", "geomean", "max"] | None = None,
+    centre: Centre = "items",
 ) -> float:
     """The weighted correlation of the ranks u and v of two models' distances, ranked once over all pairs.
 
@@ -39,7 +41,7 @@ def nw_rsa(
 
     Give `k_prop`, for k = round(k_prop N) within 1..N-1, or `tau`, whose weights are `geomean` unless set.
     With neither, it is the main score's setting, `k_prop=0.05`. Unrelated models score about -0.6 under
-    `knn`, not 0.
+    `knn`, not 0. `centre` is as in `rsa`.
     """
     weights = weights or ("knn" if tau is None else "geomean")
     if weights not in ("knn", "geomean", "max"):
@@ -50,11 +52,11 @@ def nw_rsa(
             raise UsageError("knn weights take a k_prop above 0 and at most 1, and no tau.")
     elif k_prop is not None or tau is None or not tau > 0:
         raise UsageError(f"{weights} weights take a tau above 0, and no k_prop.")
-    (sums,) = weighted_sums(as_pair(a, b), [{"weights": weights, "k_prop": k_prop, "tau": tau}])
+    (sums,) = weighted_sums(as_pair(a, b), [{"weights": weights, "k_prop": k_prop, "tau": tau}], centre)
     return correlation(sums)
 
 
-def weighted_sums(pair: Pair, settings: Sequence[Options]) -> Array:
+def weighted_sums(pair: Pair, settings: Sequence[Options], centre: Centre = "items") -> Array:
     """For each setting, the sums over pairs of W, W^2, Wu, Wv, Wu^2, Wv^2 and Wuv, all in one pass."""
     from align_eval.metrics._pairs import nw_rsa_kernel as kernel
 
@@ -64,7 +66,9 @@ def weighted_sums(pair: Pair, settings: Sequence[Options]) -> Array:
     # The kernel is faster on a tau that follows ten times itself: 1, 0.1, 0.01, then 0.3, 0.03.
     leading_digits = np.array([f"{scale:e}".partition("e")[0] for scale in scales])
     order = np.lexsort((-scales, leading_digits, schemes))
-    sums = kernel.weighted_sums(*pair.a.derive(rdm), *pair.b.derive(rdm), schemes[order], scales[order])
+    sums = kernel.weighted_sums(
+        *pair.a.derive(rdm, centre), *pair.b.derive(rdm, centre), schemes[order], scales[order]
+    )
     return sums[np.argsort(order)]
 
 
@@ -97,4 +101,4 @@ def _score(pair: Pair) -> list[Score]:
     return scores
 
 
-METRICS = [Declared("nw_rsa", Pair, _score, {"scale", "translation", "order", "symmetry"})]
+METRICS = [Declared("nw_rsa", Pair, _score, {"scale", "order", "symmetry"})]

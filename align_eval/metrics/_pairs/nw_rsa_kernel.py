@@ -1,4 +1,4 @@
-"""The compiled pass behind `_nw_rsa.py`: the weighted sums of every setting, a cached block at a time."""
+"""The compiled pass behind `nw_rsa.py`: the weighted sums of every setting, a cached block at a time."""
 
 import math
 

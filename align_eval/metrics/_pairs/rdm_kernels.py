@@ -1,4 +1,4 @@
-"""The compiled loops behind `_rdm.py`."""
+"""The compiled loops behind `rdm.py`."""
 
 import numpy as np
 from numba import njit
@@ -13,37 +13,37 @@ def _position(i: int, j: int, n: int) -> np.uint64:
 
 
 @njit(nogil=True, cache=True)
-def pack(correlations: Array, start: int, steps: int, distance: Array, keys: Array) -> None:
+def pack(block: Array, start: int, steps: int, fine: float, bits: int, distance: Array, keys: Array) -> None:
     """Write the distances and keys of a block that begins at row and column `start` and runs to the last column."""
-    n = start + correlations.shape[1]
-    for row in range(len(correlations)):
+    n = start + block.shape[1]
+    for row in range(len(block)):
         i = start + row
-        source, at = correlations[row, row + 1 :], _position(i, i + 1, n)
+        source, at = block[row, row + 1 :], _position(i, i + 1, n)
         own_distances, own_keys = distance[at:], keys[at:]
         for p in range(len(source)):
-            rounded = np.int64(np.rint((1 - source[p]) * steps))
-            own_distances[p], own_keys[p] = rounded, rounded << 32 | i << 16 | (i + 1 + p)
+            own_distances[p] = np.int64(np.rint(source[p] * steps))
+            own_keys[p] = (np.int64(np.rint(source[p] * fine)) << bits | i) << bits | (i + 1 + p)
 
 
 @njit(nogil=True, cache=True)
-def fill_ranks(keys: Array, n: int, rank: Array) -> None:
+def fill_ranks(keys: Array, n: int, bits: int, rank: Array) -> None:
     """Write the doubled rank of every pair, from the sorted keys."""
-    first = 0
+    first, index = 0, (1 << bits) - 1
     while first < len(keys):
         last = first
-        while last + 1 < len(keys) and keys[last + 1] >> 32 == keys[first] >> 32:
+        while last + 1 < len(keys) and keys[last + 1] >> 2 * bits == keys[first] >> 2 * bits:
             last += 1
         for tied in range(first, last + 1):
-            rank[_position(keys[tied] >> 16 & 0xFFFF, keys[tied] & 0xFFFF, n)] = first + last
+            rank[_position(keys[tied] >> bits & index, keys[tied] & index, n)] = first + last
         first = last + 1
 
 
 @njit(nogil=True, cache=True)
-def fill_reaches(keys: Array, n: int, reach: Array) -> None:
+def fill_reaches(keys: Array, n: int, bits: int, reach: Array) -> None:
     """Sorted pairs meet each item's neighbours nearest first, so counting them ranks the neighbours."""
-    met = np.zeros(n, np.uint16)
+    met, index = np.zeros(n, np.uint16), (1 << bits) - 1
     for key in keys:
-        i, j = key >> 16 & 0xFFFF, key & 0xFFFF
+        i, j = key >> bits & index, key & index
         met[i] += 1
         met[j] += 1
         reach[_position(i, j, n)] = min(met[i], met[j])

@@ -7,31 +7,33 @@ from numpy.typing import ArrayLike
 
 from align_eval.core import Options, Pair, Score, Undefined
 from align_eval.metrics._common import Declared, as_pair
+from align_eval.metrics._pairs.distances import Centre
 from align_eval.metrics._pairs.rdm import STEPS, rdm
 
 _DISAGREEMENTS = 25
 
 
-def rsa(a: ArrayLike, b: ArrayLike) -> float:
+def rsa(a: ArrayLike, b: ArrayLike, *, centre: Centre = "items") -> float:
     """The Spearman correlation of two models' distances over all pairs i < j.
 
-    Distance is 1 - Pearson's r between two vectors, after the mean vector is subtracted.
+    Distance is 1 - Pearson's r between two vectors. Before that, `centre="items"` subtracts the mean vector,
+    `"standardise"` also divides each dimension by its standard deviation, and `"none"` does neither.
     """
-    return _rsa(as_pair(a, b))
+    return _rsa(as_pair(a, b), centre)
 
 
-def _rsa(pair: Pair) -> float:
+def _rsa(pair: Pair, centre: Centre = "items") -> float:
     from align_eval.metrics._pairs.rdm_kernels import rank_products
 
-    uu, vv, uv = rank_products(pair.a.derive(rdm).rank, pair.b.derive(rdm).rank)
+    uu, vv, uv = rank_products(pair.a.derive(rdm, centre).rank, pair.b.derive(rdm, centre).rank)
     if not uu * vv:
         raise Undefined("all the distances of one model are the same")
     return uv / math.sqrt(uu * vv)
 
 
-def _disagreements(pair: Pair) -> list[Options]:
+def _disagreements(pair: Pair, centre: Centre = "items") -> list[Options]:
     """The pairs whose ranks differ most between the two models."""
-    a, b = pair.a.derive(rdm), pair.b.derive(rdm)
+    a, b = pair.a.derive(rdm, centre), pair.b.derive(rdm, centre)
     gap = np.maximum(a.rank, b.rank) - np.minimum(a.rank, b.rank)
     cut = max(len(gap) - _DISAGREEMENTS, 0)
     widest = np.flatnonzero(gap >= max(np.partition(gap, cut)[cut], 1))
@@ -58,4 +60,4 @@ def _score(pair: Pair) -> list[Score]:
     return [Score(_rsa(pair), samples=_disagreements(pair) if pair.explain else ())]
 
 
-METRICS = [Declared("rsa", Pair, _score, {"scale", "translation", "order", "symmetry"})]
+METRICS = [Declared("rsa", Pair, _score, {"scale", "order", "symmetry"})]
