@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 __all__ = ["Results", "assert_no_regression", "check", "compare", "evaluate", "hookimpl"]
 
 hookimpl = pluggy.HookimplMarker("align_eval")
-"""Marks a plugin's `align_eval_tasks`, `align_eval_backends` or `align_eval_metrics`."""
+"""Marks a plugin's `align_eval_tasks`, `align_eval_suites`, `align_eval_backends` or `align_eval_metrics`."""
 
 # Imported on first use, so that `align-eval --help` and a plugin's import stay quick.
 _HOMES = {

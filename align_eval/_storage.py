@@ -12,6 +12,7 @@ from typing import Any
 import platformdirs
 
 from align_eval.core import AlignEvalError
+from align_eval.core._base import digest as digest
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -48,11 +49,6 @@ def download(url: str, checksum: str | None, path: Path, advice: str) -> Path:
         raise AlignEvalError(
             f"Could not download {path.name} ({problem}). Get it from {url} and {advice}."
         ) from error
-
-
-def digest(value: Any) -> str:
-    """The SHA-256 of a value that JSON can hold."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def remember(kind: str, key: Any, value: Any) -> None:

@@ -13,11 +13,9 @@ from functools import partial
 
 import numpy as np
 
-from align_eval.core import Array, Condition, Metric, Norms, Sentences
-from align_eval.harness._plan.concept_set import ConceptSet
-from align_eval.harness._plan.sentence_set import SentenceSet
-from align_eval.harness._score.concept_job import ConceptJob
-from align_eval.harness._score.pair_job import Link, PairJob, Side
+from align_eval.core import Array, Condition, Metric, Norms, Sentences, Traits
+from align_eval.harness._plan.links import Link, Side
+from align_eval.harness._score.job import ScoreJob
 from align_eval.harness._score.statistics import Estimate
 from align_eval.harness._score.summaries import over_layers
 from align_eval.metrics import align_eval_metrics
@@ -46,16 +44,14 @@ def _two_models(n: int, related: bool, rng: np.random.Generator) -> list[Array]:
 
 def _score_pair(conditions: Sequence[Condition], a: Array, b: Array, metrics: str, seed: int) -> Scores:
     link = Link(Side("a", 0), Side("b", 0))
-    (found,) = PairJob(
-        contrasts=SentenceSet.of(Sentences(conditions), None).contrasts,
+    (found,) = ScoreJob(
+        data=Sentences(conditions).under("paper", None),
+        options={},
         links=[link],
         vectors={link.a: a, link.b: b},
         metrics=_chosen(metrics),
         seed=seed,
         resamples=16,
-        explain=False,
-        device="cpu",
-        workers=1,
     ).run()
     return ((_name(estimate), estimate) for estimate in found[link])
 
@@ -85,24 +81,24 @@ def concepts(
     names, labels = np.random.default_rng(0).normal(size=(8, WIDTH)), rng.integers(8, size=n)
     spread = rng.uniform(1, 3, n)
     ratings = -spread + rng.normal(size=n) / 2
-    data = ConceptSet.of(
-        Norms([f"{i:05}" for i in range(n)], list(map(str, labels)), ratings.tolist()), "paper", None
-    )
+    data = Norms([f"{i:05}" for i in range(n)], list(map(str, labels)), ratings.tolist()).under("paper", None)
     shared = names[labels] + 0.7 * spread[:, None] * rng.normal(size=(n, WIDTH))
     items = [(shared if related else 0) + rng.normal(size=(n, WIDTH)) for _ in range(layers)]
-    (found,) = ConceptJob(
+    (by_link,) = ScoreJob(
         data=data,
-        condition=None,
-        vectors={layer: np.vstack([x, names[np.unique(labels)]]) for layer, x in enumerate(items)},
+        links=[Link(None, Side("", layer)) for layer in range(layers)],
+        vectors={Side("", layer): np.vstack([x, names[np.unique(labels)]]) for layer, x in enumerate(items)},
         metrics=_chosen(metrics),
         options={},
         seed=seed,
         resamples=16,
-        explain=False,
-        workers=1,
     ).run()
+    found = {link.b.layer: estimates for link, estimates in by_link.items()}
+    traits = {name: Traits.of(metric) for name, metric in METRICS.items()}
     yield from ((_name(estimate), estimate) for estimate in found[0])
-    yield from (("ami peak", e) for layer, e in over_layers(found) if (layer, e.metric) == ("peak", "ami"))
+    yield from (
+        ("ami peak", e) for layer, e in over_layers(found, traits) if (layer, e.metric) == ("peak", "ami")
+    )
 
 
 def replicate(world: Callable[[int], Scores], times: int) -> dict[str, list[Estimate]]:

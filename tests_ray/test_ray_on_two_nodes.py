@@ -231,7 +231,7 @@ def test_a_job_keeps_to_the_cores_that_were_reserved(session):
         import torch
         from threadpoolctl import threadpool_info
 
-        from align_eval.harness._execute.threads import cores, threads
+        from align_eval.harness._threads import cores, threads
 
         with threads(64):
             pools = {pool["num_threads"] for pool in threadpool_info()}

@@ -42,7 +42,7 @@ model_args = _repeatable(
 
 models_and_tasks = _together(
     _repeatable("--model", "models", metavar="SPEC", callback=listed, help="Such as hf:gpt2. Repeatable."),
-    _repeatable("--tasks", metavar="A,B", callback=joined, help="Tasks, groups or files. Default: starter."),
+    _repeatable("--tasks", metavar="A,B", callback=joined, help="Tasks, suites or files. Default: starter."),
     model_args,
     _repeatable(
         "--task-arg", "task_args", metavar="KEY=VALUE", callback=keyed, help="A task's option. Repeatable."
@@ -59,7 +59,9 @@ references = _repeatable(
 
 stimuli = _together(
     click.option(
-        "--protocol", metavar="paper|fair", help="How words are spelled and looked up. Default: paper."
+        "--protocol",
+        metavar="paper|fair",
+        help="How words are looked up and sentences centred. Default: the task's.",
     ),
     click.option("--limit", metavar="N", help="Use only N items of each task."),
 )

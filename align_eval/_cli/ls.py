@@ -14,11 +14,13 @@ def _options(declared: Mapping[str, Any]) -> str:
 
 
 @click.command("ls")
-@click.argument("kind", type=click.Choice(["tasks", "backends", "metrics", "plugins"]), required=False)
+@click.argument(
+    "kind", type=click.Choice(["tasks", "suites", "backends", "metrics", "plugins"]), required=False
+)
 def command(kind: str | None) -> None:
-    """List the tasks, backends, metrics or plugins."""
+    """List the tasks, suites, backends, metrics or plugins."""
     from align_eval._text import text_table
-    from align_eval.core import Pair
+    from align_eval.core import Traits
     from align_eval.registry import Registry
 
     registry = Registry()
@@ -33,15 +35,27 @@ def command(kind: str | None) -> None:
             )
             for name, task in registry.tasks.items()
         ],
+        "suites": [("Suite", "Version", "What it measures", "Tasks")]
+        + [
+            (name, str(suite.version), suite.description, ", ".join(suite.tasks))
+            for name, suite in registry.suites.items()
+        ],
         "backends": [("Backend", "What it runs", "Options")]
         + [
             (f"{name}:", _summary(backend), _options(backend.options))
             for name, backend in registry.backends.items()
         ],
-        "metrics": [("Metric", "Against", "What it measures")]
+        "metrics": [("Metric", "Takes", "Better", "What it measures", "Options")]
         + [
-            (name, "a model" if metric.takes is Pair else "people", _summary(metric))
+            (
+                name,
+                metric.takes.__name__,
+                traits.better or "neither",
+                _summary(metric),
+                _options(traits.options),
+            )
             for name, metric in registry.metrics.items()
+            for traits in [Traits.of(metric)]
         ],
         "plugins": [("Plugin", "Status")]
         + [(owner, f"adds {count}") for owner, count in Counter(registry.owners.values()).items()]

@@ -12,7 +12,7 @@ from align_eval._cli._options import encoding, joined, models_and_tasks, referen
 @encoding
 @click.option("--metrics", metavar="A,B", multiple=True, callback=joined, help="In place of each task's own.")
 @click.option(
-    "--layers", metavar="all|static|N,N", help="Default: all for concepts, the penultimate for sentences."
+    "--layers", metavar="all|last|static|N,N", help="Default: all, or between models the penultimate."
 )
 @click.option(
     "--resamples", metavar="N", help="Splits behind an interval; 0 gives point estimates. Default: 16 or 4."

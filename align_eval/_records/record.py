@@ -91,6 +91,13 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("params", "details", "provenance"), dict),
     **{"condition": str | None, "layer": int | str, "n": int, "main": bool},
 }
+_HARNESS_DETAILS = frozenset(
+    (
+        *("coverage", "covered", "halves", "flag", "failed_draw", "chance_adjusted", "truncated", "health"),
+        *("layer", "cross_fitted", "held_out", "selection_bias", "ceiling_share", "above_ceiling"),
+        *("drop", "drop_ci", "references", "partial_panel", "all_pairs"),
+    )
+)
 _OF_A_MAIN_SCORE = ("data_hash", "task_version", "task_options", "seed", "limit")
 
 
@@ -125,6 +132,11 @@ def _fault(line: Mapping[str, Any]) -> str:
 def key(record: Mapping[str, Any], fields: tuple[str, ...] = KEY_FIELDS) -> str:
     """What makes a record unique, or the part of it that `fields` names."""
     return json.dumps([record.get(field) for field in fields], sort_keys=True)
+
+
+def own_details(details: Mapping[str, Any]) -> dict[str, Any]:
+    """A metric's details or a task's notes. A key that the harness uses too gets the prefix `own_`."""
+    return {f"own_{name}" if name in _HARNESS_DETAILS else name: value for name, value in details.items()}
 
 
 def between_models(record: Record) -> bool:

@@ -1,30 +1,53 @@
 """A run from end to end: plan, encode, score, record."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack
 
 from align_eval._records.writing import require_writable
 from align_eval._storage import cache_dir
 from align_eval.core import Options
 from align_eval.harness._encode.encoding import encoding
 from align_eval.harness._execute.executor import Executor, Work, run_here
-from align_eval.harness._plan.concept_set import ConceptSet
 from align_eval.harness._plan.options import RunOptions
 from align_eval.harness._plan.plan import Plan
 from align_eval.harness._progress import progress
 from align_eval.harness._results import Results
 from align_eval.harness._run_state import Run
-from align_eval.harness._score.concept_scoring import concept_scoring
-from align_eval.harness._score.pair_scoring import PairScoring
 from align_eval.harness._score.recorder import Recorder
+from align_eval.harness._score.scoring import TaskScoring
 from align_eval.registry import Registry
 
 
+class RunArguments(TypedDict, total=False):
+    """The options of `align-eval run`. `None` leaves one at its default."""
+
+    reference: Any
+    """One or more models, or `"peers"`."""
+    metrics: str | Iterable[str] | None
+    layers: str | int | Iterable[int | str] | None
+    protocol: Literal["paper", "fair"] | None
+    resamples: int | None
+    model_args: Options | None
+    task_args: Options | None
+    limit: int | None
+    seed: int | None
+    device: str | None
+    dtype: str | None
+    batch_size: int | None
+    truncate: bool | None
+    max_memory: float | None
+    executor: Literal["local", "ray"] | None
+    log_samples: bool | None
+    output_path: str | PathLike[str] | None
+    config: str | PathLike[str] | None
+
+
 def evaluate(
-    models: Any = None, tasks: Any = None, *, plugins: Sequence[object] = (), **options: Any
+    models: Any = None, tasks: Any = None, *, plugins: Sequence[object] = (), **options: Unpack[RunArguments]
 ) -> Results:
     """Score models on tasks, as `align-eval run` does.
 
@@ -46,11 +69,20 @@ def make_plan(given: Options, plugins: Sequence[object] = (), defaults: Options 
         from align_eval.harness._plan.config import read_config
 
         config = read_config(path)
-        for name in options.keys() & {"model_args", "task_args"}:
-            if isinstance(config.get(name), dict):
+        for name, entries in (("model_args", "models"), ("task_args", "tasks")):
+            if name in options and isinstance(config.get(entries), list):
+                config[entries] = [_overridden(entry, options[name]) for entry in config[entries]]
+            if name in options and isinstance(config.get(name), dict):
                 options[name] = config[name] | options[name]
         options = config | options
     return Plan(RunOptions.parse({**(defaults or {}), **options}), Registry(plugins))
+
+
+def _overridden(entry: Any, given: Options) -> Any:
+    """A config file's model or task, without those options of its own that are also given outside the file."""
+    if not (isinstance(entry, dict) and isinstance(own := entry.get("options"), dict)):
+        return entry
+    return entry | {"options": {name: value for name, value in own.items() if name not in given}}
 
 
 def execute(plan: Plan, arguments: Sequence[str] | None = None) -> Results:
@@ -60,9 +92,9 @@ def execute(plan: Plan, arguments: Sequence[str] | None = None) -> Results:
     with _executor(plan) as carry_out:  # a missing cluster is refused before any weights are fetched
         plan.prepare()
         with progress() as bars, tempfile.TemporaryDirectory() as scratch:
-            run = Run(plan, Recorder(plan, arguments), Path(scratch), bars)
+            run = Run(plan, Path(scratch), bars)
             carry_out(encoding(run))
-            carry_out(_scoring(run))
+            carry_out(_scoring(run, Recorder(plan, arguments)))
     return Results(run.records)
 
 
@@ -77,14 +109,10 @@ def _executor(plan: Plan) -> Iterator[Executor]:
             yield run_there
 
 
-def _scoring(run: Run) -> Iterator[Work]:
+def _scoring(run: Run, recorder: Recorder) -> Iterator[Work]:
     for planned in run.plan.tasks:
-        if isinstance(planned.data, ConceptSet):
-            yield from concept_scoring(run, planned, planned.data)
-        elif planned.data:
-            yield from PairScoring(run, planned, planned.data).tiles()
+        if planned.data:
+            yield from TaskScoring(run, recorder, planned, planned.data).tiles()
         elif failure := planned.failure:
             for subject in run.plan.models:
-                run.publish(
-                    [run.recorder.without_value(planned, subject, m, failure) for m in planned.stand_ins]
-                )
+                run.publish([recorder.without_value(planned, subject, m, failure) for m in planned.stand_ins])

@@ -1,13 +1,22 @@
 """What the metrics share: checking arrays, centring, correlating, and declaring a metric."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from align_eval.core import Array, Concepts, Invariance, Pair, Representation, Score, Undefined, UsageError
+from align_eval.core import (
+    Array,
+    Invariance,
+    Pair,
+    Representation,
+    Score,
+    Traits,
+    Undefined,
+    UsageError,
+)
 
 NOISE = 1e-5
 """The relative difference that float32 inference leaves between two computations of one vector."""
@@ -18,9 +27,10 @@ class Declared:
     """A function of a sample, as a `Metric`. Its docstring becomes the metric's."""
 
     name: str
-    takes: type[Pair] | type[Concepts]
+    takes: type
     function: Callable[[Any], float | Iterable[Score]]
     invariances: Collection[Invariance] = ()
+    traits: Traits = field(default_factory=Traits)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "__doc__", self.function.__doc__)

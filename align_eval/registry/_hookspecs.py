@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pluggy
 
-from align_eval.core import Backend, Metric, Task
+from align_eval.core import Backend, Metric, Suite, Task
 
 hookspec = pluggy.HookspecMarker("align_eval")
 
@@ -24,4 +24,10 @@ def align_eval_backends() -> Iterable[Backend]:
 @hookspec
 def align_eval_metrics() -> Iterable[Metric]:
     """The metrics that this plugin adds."""
+    raise NotImplementedError
+
+
+@hookspec
+def align_eval_suites() -> Iterable[Suite]:
+    """The suites that this plugin adds."""
     raise NotImplementedError

@@ -8,7 +8,7 @@ from typing import Any
 
 import pluggy
 
-from align_eval.core import Backend, Metric, Task, UsageError
+from align_eval.core import Backend, Metric, Suite, Task, UsageError
 from align_eval.registry import _hookspecs
 
 _log = logging.getLogger("align_eval")
@@ -19,17 +19,19 @@ _MEMBERS = {
     "task": ("name", "load", "metrics", "main"),
     "backend": ("name", "options", "open"),
     "metric": ("name", "takes", "invariances", "score"),
+    "suite": ("name", "domains", "tasks"),
 }
 
 
 class Registry:
-    """Every task, backend and metric, with the plugin that owns it.
+    """Every task, suite, backend and metric, with the plugin that owns it.
 
     `plugins` adds modules or objects that implement the hooks without being installed.
     """
 
     def __init__(self, plugins: Iterable[object] = ()) -> None:
         self.tasks: dict[str, Task] = {}
+        self.suites: dict[str, Suite] = {}
         self.backends: dict[str, Backend] = {}
         self.metrics: dict[str, Metric] = {}
         self.owners: dict[tuple[str, str], str] = {}
@@ -62,16 +64,19 @@ class Registry:
         return self.owners[kind, name] in _BUILT_INS
 
     def find_tasks(self, spec: str) -> list[tuple[str, Task, str]]:
-        """The leaf tasks that a name, a group or `NAME:PATH` stands for, as (name, task, path)."""
+        """The leaf tasks that a name, a suite, a group or `NAME:PATH` stands for, as (name, task, path)."""
         prefix, colon, path = spec.partition(":")
         if task := self.tasks.get(prefix + colon):
             if colon and not path:
                 raise UsageError(f"The task '{spec}' needs a file, as in {spec}PATH.")
             return [(spec, task, path)]
-        if members := [(task.name, task, "") for task in self.tasks.values() if task.group == spec]:
-            return members
+        members = list(self.suites[spec].tasks) if spec in self.suites else []
+        if lacking := [name for name in members if name not in self.tasks]:
+            raise UsageError(f"The suite '{spec}' needs tasks that are not installed: {', '.join(lacking)}.")
+        if members := members + [task.name for task in self.tasks.values() if task.group == spec]:
+            return [(name, self.tasks[name], "") for name in dict.fromkeys(members)]
         groups = {task.group for task in self.tasks.values() if task.group}
-        raise UsageError.unknown("task", prefix + colon, {*self.tasks, *groups})
+        raise UsageError.unknown("task", prefix + colon, {*self.tasks, *self.suites, *groups})
 
     def find_backend(self, spec: str) -> tuple[Backend, str]:
         """The backend and the target of `NAME:TARGET`."""

@@ -1,10 +1,11 @@
 """The built-in tasks: what a model is shown, and which metrics score it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from align_eval import hookimpl
-from align_eval.core import Task
-from align_eval.tasks import _starter
+from align_eval.core import Suite, Task
+from align_eval.tasks import _starter, _suites
 from align_eval.tasks._concepts import native, shani, shani_translated
 from align_eval.tasks._sentences import (
     counterfactual,
@@ -16,6 +17,7 @@ from align_eval.tasks._sentences import (
     web,
 )
 from align_eval.tasks._sentences.equivalence import classes
+from align_eval.tasks._sentences.families import BY_PROTOCOL
 from align_eval.tasks._user import shapes
 
 __all__: list[str] = []
@@ -23,16 +25,15 @@ __all__: list[str] = []
 
 @hookimpl
 def align_eval_tasks() -> Iterator[Task]:
-    yield from shani.TASKS
-    yield from shani_translated.TASKS
-    yield from native.TASKS
-    yield web.TASK
-    yield from classes.TASKS
-    yield swjn.TASK
-    yield from counterfactual.TASKS
-    yield perturbation.TASK
+    yield from (*shani.TASKS, *shani_translated.TASKS, *native.TASKS, _starter.CONCEPTS)
+    sentence_tasks = (
+        *(web.TASK, *classes.TASKS, swjn.TASK, *counterfactual.TASKS, perturbation.TASK),
+        *(*streamed.TASKS, *tuckute.TASKS, jabberwocky.TASK, _starter.SENTENCES),
+    )
+    yield from (replace(task, by_protocol=BY_PROTOCOL) for task in sentence_tasks)
     yield from shapes.TASKS
-    yield from _starter.TASKS
-    yield from streamed.TASKS
-    yield from tuckute.TASKS
-    yield jabberwocky.TASK
+
+
+@hookimpl
+def align_eval_suites() -> Iterator[Suite]:
+    yield from _suites.SUITES

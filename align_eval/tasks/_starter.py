@@ -26,21 +26,21 @@ def _load_sentences(request: Request) -> Sentences:
     return corpus(shuffled(lines, "starter_sentences"))
 
 
-TASKS = (
-    concept_task(
-        name="starter_concepts",
-        description="240 words in 12 categories, with typicality",
-        load=_load_concepts,
-        group="starter",
-        licence="MIT",
-        authorship="model-labelled",
-    ),
-    corpus_task(
-        name="starter_sentences",
-        description="300 sentences on 20 topics",
-        load=_load_sentences,
-        group="starter",
-        licence="MIT",
-        authorship="model-written",
-    ),
+CONCEPTS = concept_task(
+    name="starter_concepts",
+    description="240 words in 12 categories, with typicality",
+    load=_load_concepts,
+    group="starter",
+    protocol="fair",
+    licence="MIT",
+    authorship="model-labelled",
+)
+SENTENCES = corpus_task(
+    name="starter_sentences",
+    description="300 sentences on 20 topics",
+    load=_load_sentences,
+    group="starter",
+    protocol="fair",
+    licence="MIT",
+    authorship="model-written",
 )

@@ -14,7 +14,7 @@ from running import Plugin, Spy, cli, corpus, norms, npz, one, scores, sentences
 
 from align_eval import evaluate
 from align_eval._records import key, read_folder
-from align_eval.harness._score import concept_job, pair_job
+from align_eval.harness._score.job import ScoreJob
 from align_eval.model_backends._hf import loading
 
 TEXTS = sentences(40)
@@ -58,8 +58,7 @@ def test_an_unchanged_rerun_loads_no_weights_scores_nothing_and_gives_the_same_n
     before = scores("results")
     monkeypatch.delattr(loading, "pretrained")
     with monkeypatch.context() as patch:
-        patch.delattr(concept_job.ConceptJob, "run")
-        patch.delattr(pair_job.PairJob, "run")
+        patch.delattr(ScoreJob, "run")
         assert (cli(*arguments).stdout, scores("results")) == (first.stdout, before)
     for entry in (Path(os.environ["ALIGN_EVAL_CACHE_DIR"]) / "scores").iterdir():
         entry.unlink()

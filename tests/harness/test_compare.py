@@ -15,7 +15,7 @@ import align_eval
 from align_eval import assert_no_regression, compare
 from align_eval._cli import main
 from align_eval.core import UsageError
-from align_eval.harness._execute import threads
+from align_eval.harness import _threads
 from align_eval.harness._plan import plan
 from align_eval.harness._plan.options import Entry
 
@@ -148,7 +148,7 @@ def test_runs_with_other_resamples_pair_on_the_splits_that_both_have():
 
 
 def test_the_rates_of_the_benchmark_on_a_few_trials(monkeypatch):
-    monkeypatch.setattr(threads, "reserved", 1)  # on matrices this small, more threads only spin
+    monkeypatch.setattr(_threads, "reserved", 1)  # on matrices this small, more threads only spin
     gate = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gate.py"))
     for seed in range(2):
         noisy, worse = gate["trial"](seed, 200)

@@ -11,7 +11,6 @@ from sklearn.metrics.pairwise import paired_cosine_distances
 
 from align_eval import evaluate
 from align_eval.core import Norms, Stimulus, UsageError
-from align_eval.harness._plan.concept_set import ConceptSet
 
 COLUMNS, WORDS, VECTORS = norms()
 
@@ -100,18 +99,18 @@ TWICE = Norms(
 
 
 def test_paper_keeps_the_spelling_and_an_items_last_row():
-    data = ConceptSet.of(TWICE, "paper", None)
+    data = TWICE.under("paper", None)
     assert data.words == ["Ball", "Bat", "Café", "Hen", "Net", "Owl", "bat"]
     assert (data.categories[data.labels[1]], len(data.typicality)) == ("Toy", 7)
-    assert data.stimuli(None, "static")[0] == Stimulus("Ball", (0, 4))
-    assert data.stimuli(None, 3)[0] == Stimulus("This is a Ball. ", (10, 14))
+    assert data.static_stimuli()[0] == Stimulus("Ball", (0, 4))
+    assert data.stimuli()[0] == Stimulus("This is a Ball. ", (10, 14))
 
 
 def test_fair_lowers_the_case_keeps_all_ratings_and_clusters_by_the_most_typical():
-    data = ConceptSet.of(TWICE, "fair", None)
+    data = TWICE.under("fair", None)
     assert data.words == ["ball", "bat", "café", "hen", "net", "owl"]
     assert (data.categories[data.labels[1]], len(data.typicality)) == ("club", 8)
-    assert data.stimuli(None, "static")[0] == Stimulus(" ball", (1, 5))
+    assert data.static_stimuli()[0] == Stimulus(" ball", (1, 5))
 
 
 def test_fair_clusters_unit_vectors():

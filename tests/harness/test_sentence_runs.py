@@ -12,8 +12,8 @@ from running import cli, corpus, npz, one, scores, sentences, table
 from align_eval import evaluate
 from align_eval._records import key, read_folder
 from align_eval.harness._plan import memory, plan
+from align_eval.harness._plan.links import Link, Side
 from align_eval.harness._plan.options import Entry
-from align_eval.harness._score.pair_job import Link, Side
 from align_eval.metrics._pairs import rdm
 
 MAIN = {"weights": "knn", "k_prop": 0.05}
@@ -66,7 +66,7 @@ def test_adding_a_model_or_tiling_changes_no_number(monkeypatch):
     common = {"tasks": [corpus("c.csv", TEXTS)], "resamples": 2}
     evaluate(specs[:1], reference=specs[3], output_path="alone", **common)
     monkeypatch.setenv("ALIGN_EVAL_CACHE_DIR", "other cache")
-    monkeypatch.setattr(memory.Footprint, "capacity", lambda self, available: 2)
+    monkeypatch.setattr(memory, "capacity", lambda footprint, available: 2)
     evaluate(specs, reference="peers", output_path="tiled", **common)
     alone, tiled = scores("alone"), scores("tiled")
     assert len(tiled) == 20 * 17

@@ -10,7 +10,7 @@ from scipy import stats
 
 from align_eval import evaluate
 from align_eval.core import Pair, Score
-from align_eval.harness._score.statistics import over_model_pairs
+from align_eval.harness._score.summaries import over_model_pairs
 
 
 class Probe:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from align_eval._records import Record, writing
 from align_eval._storage import digest
-from align_eval.core import Options, Score, Tokenizing, UsageError
+from align_eval.core import Options, Readout, Score, Tokenizing, UsageError
 from align_eval.harness._confounds import lexical
 from align_eval.harness._confounds.wordnet import sense_counts
-from align_eval.harness._plan.concept_set import ConceptSet, static_readout, stimulus
 from align_eval.harness._plan.models import Subject
-from align_eval.harness._plan.plan import Plan, PlannedTask
+from align_eval.harness._plan.plan import Plan
+from align_eval.harness._plan.tasks import PlannedTask
 from align_eval.harness._score.recorder import Recorder
 from align_eval.harness._score.statistics import Estimate
 
@@ -42,10 +42,10 @@ def _word_lists(tasks: Sequence[PlannedTask]) -> list[_Words]:
     """Each task's words, then those of all the tasks together, which is what the paper describes."""
     lists = []
     for planned in tasks:
-        if isinstance(planned.data, ConceptSet):
-            lists.append(_Words(planned.name, planned.data.words, [planned]))
+        if planned.data and (words := planned.data.vocabulary()):
+            lists.append(_Words(planned.name, words, [planned]))
         elif planned.data:
-            raise UsageError(f"Confounds are measured on concept tasks, and {planned.name} holds sentences.")
+            raise UsageError(f"Confounds are measured on single words, and {planned.name} holds sentences.")
     if len(lists) > 1:
         name = "+".join(sorted(each.name for each in lists))
         words = sorted({word for each in lists for word in each.words})
@@ -70,11 +70,11 @@ class _Study:
             yield record
 
     def tokens(self) -> Iterator[Record]:
-        readout = static_readout(self._plan.options.protocol)
         for subject, each in itertools.product(self._plan.working, self._lists):
+            readout = Readout.static(each.tasks[0].protocol)
             score = Score(None, reason="The backend has no tokenizer.")
             if isinstance(model := subject.model, Tokenizing):
-                score = lexical.tokens_per_item(model.tokenize([stimulus(readout, w) for w in each.words]))
+                score = lexical.tokens_per_item(model.tokenize([readout.stimulus(w) for w in each.words]))
             yield self._record("tokens_per_item", score, each, subject)
 
     def overlaps(self) -> Iterator[Record]:
@@ -88,7 +88,7 @@ class _Study:
             yield self._record("vocabulary_overlap", score, _Words("vocabulary", [], []), one, other.name)
 
     def _record(
-        self, metric: str, score: Score, about: _Words, subject: Subject, reference: str = "human"
+        self, metric: str, score: Score, about: _Words, subject: Subject, reference: str | None = None
     ) -> Record:
         planned = replace(about.tasks[0] if about.tasks else self._plan.tasks[0], name=about.name)
         details = {**score.details, "tasks": sorted(task.name for task in about.tasks)}

@@ -15,12 +15,12 @@ from threadpoolctl import threadpool_limits
 
 import align_eval
 from align_eval.core import AlignEvalError, UsageError
+from align_eval.harness import _threads
+from align_eval.harness._cache.code import code_digest
 from align_eval.harness._encode.job import EncodeJob
-from align_eval.harness._execute import threads
 from align_eval.harness._execute.executor import Executor, Job, Work
 from align_eval.harness._failure import Failure
 from align_eval.harness._plan.plan import Plan
-from align_eval.harness._run_state import code_digest
 
 _RETRIES = 3
 
@@ -187,7 +187,7 @@ def _collect(flights: dict[Any, _Flight]) -> None:
 
 def _on_worker(job: Job, cpus: int, release: str, folder: Path) -> Iterator[Any]:
     _require_release(release)  # the node may have joined since the start
-    threads.reserved = cpus
+    _threads.reserved = cpus
     # The variables reach the libraries that are yet to be loaded, such as torch.
     os.environ.update({f"{pool}_NUM_THREADS": str(cpus) for pool in ("OMP", "MKL", "OPENBLAS", "RAYON")})
     with threadpool_limits(cpus):

@@ -3,21 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from align_eval.core import Stimulus, Tokenizing, Tokens
-from align_eval.harness._plan.concept_set import ConceptSet
+from align_eval.core import Judgements, Stimulus, Tokenizing, Tokens
 from align_eval.harness._plan.models import Subject
-from align_eval.harness._plan.sentence_set import SentenceSet
 
 
-def describe(subject: Subject, data: ConceptSet | SentenceSet, show: int) -> str:
+def describe(subject: Subject, data: Judgements, show: int) -> str:
     if not isinstance(model := subject.model, Tokenizing):
         return "  This backend has no tokenizer: it looks up or makes a vector for each whole text."
-    if isinstance(data, SentenceSet):
-        sets = {"Sentences": data.stimuli(under_test=True)}
-    else:
-        sets = {"Static look-up": data.stimuli(None, "static")} if "static" in subject.layers else {}
-        for condition, readout in data.readouts.items() if subject.hidden else ():
-            sets[f"In {readout.template!r}, pooling {readout.pooling}"] = data.stimuli(condition, 0)
+    sets = dict(data.listings())
+    if data.static_stimuli() != data.stimuli():
+        static = {"Static look-up": data.static_stimuli()} if "static" in subject.layers else {}
+        sets = static | (sets if subject.hidden else {})
     lines = []
     for title, stimuli in sets.items():
         distinct = list(dict.fromkeys(stimuli))

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 from align_eval.core import Layer, Options
 from align_eval.harness._plan.models import Subject
+from align_eval.harness._plan.options import Wanted
 
 
-def chosen(subject: Subject, wanted: str | Sequence[Layer] | None) -> list[Layer]:
+def chosen(subject: Subject, wanted: str | Sequence[Wanted] | None) -> list[Layer]:
     if wanted is None or isinstance(wanted, str):
         return subject.layers
-    return list(dict.fromkeys(map(subject.layer, wanted)))
+    return sorted(set(map(subject.layer, wanted)), key=subject.layers.index)
 
 
 def depth(subject: Subject, layer: Layer | str) -> float | None:
@@ -29,7 +30,7 @@ class Pairing:
 
 
 def pairings(
-    subject: Subject, references: Sequence[Subject], wanted: str | Sequence[Layer] | None
+    subject: Subject, references: Sequence[Subject], wanted: str | Sequence[Wanted] | None
 ) -> list[Pairing]:
     """Penultimate against penultimate is the main pairing; any other layer meets the same relative depth."""
     main = Pairing(subject.penultimate, [reference.penultimate for reference in references], main=True)

@@ -9,7 +9,7 @@ from typing import Any
 from align_eval._storage import digest
 from align_eval.core import AlignEvalError, Backend, Identity, Layer, Model, Options, Settings, UsageError
 from align_eval.harness._failure import Failure
-from align_eval.harness._plan.options import Entry, RunOptions, settle
+from align_eval.harness._plan.options import Entry, RunOptions, Wanted, settle
 from align_eval.registry import Registry
 
 PANEL_VERSION = "default-v1"
@@ -82,8 +82,10 @@ class Subject:
     def penultimate(self) -> Layer:
         return self.hidden[-2:][0] if self.hidden else "static"
 
-    def layer(self, wanted: Layer) -> Layer:
+    def layer(self, wanted: Wanted) -> Layer:
         """Checks that the model has the layer. A negative index counts from the last."""
+        if wanted == "last":
+            return self.layers[-1]
         if wanted != "static" and -len(self.hidden) <= wanted < 0:
             return self.hidden[wanted]
         if wanted not in self.layers:

@@ -3,11 +3,13 @@
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from align_eval.core import Layer, Options, UsageError
+
+Wanted: TypeAlias = Layer | Literal["last"]
 
 CHOICES = {
     "protocol": ("paper", "fair"),
@@ -36,8 +38,9 @@ class RunOptions:
     tasks: Sequence[Entry] = (Entry("starter", "starter"),)
     reference: Sequence[Entry] = ()
     metrics: Sequence[str] = ()
-    layers: str | Sequence[Layer] | None = None
-    protocol: str = "paper"
+    layers: str | Sequence[Wanted] | None = None
+    protocol: str | None = None
+    """Unless it is given, each task or its suite chooses."""
     resamples: int | None = None
     model_args: Options = field(default_factory=dict)
     task_args: Options = field(default_factory=dict)
@@ -75,7 +78,9 @@ def _parse(name: str, value: Any) -> Any:
     if name == "metrics":
         return list(dict.fromkeys(map(str, _split(value))))
     if name == "layers":
-        return "all" if value == "all" else [_layer(item) for item in _split(value)]
+        return (
+            "all" if isinstance(value, str) and value == "all" else [_layer(item) for item in _split(value)]
+        )
     if name in ("model_args", "task_args"):
         return _mapping(name, value)
     if name in CHOICES and value not in CHOICES[name]:
@@ -101,7 +106,7 @@ def _is_list(value: Any) -> bool:
 def _split(value: Any) -> list[Any]:
     """A list, or a text of comma-separated names. A file's path may hold commas itself."""
     if not isinstance(value, str):
-        return list(value) if isinstance(value, Sequence) else [value]
+        return list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
     parts, items = value.split(","), []
     while parts:
         ends = range(len(parts), 1, -1) if ":" in parts[0] else ()
@@ -139,14 +144,14 @@ def _entry(item: Any) -> Entry:
     return Entry(spec, str(item.get("name", spec)), _mapping("options", item.get("options") or {}))
 
 
-def _layer(item: Any) -> Layer:
-    if item == "static":
-        return "static"
+def _layer(item: Any) -> Wanted:
+    if item in ("static", "last"):
+        return item
     try:
         return int(str(item))
     except ValueError:
-        hint = UsageError.unknown("layer", str(item), ("all", "static"))
-        raise UsageError(f"{hint} Layers are all, static, or numbers such as 0,6,12.") from None
+        hint = UsageError.unknown("layer", str(item), ("all", "static", "last"))
+        raise UsageError(f"{hint} Layers are all, static, last, or numbers such as 0,6,12.") from None
 
 
 def coerce(name: str, value: Any, like: Any) -> Any:

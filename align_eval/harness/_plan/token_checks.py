@@ -2,18 +2,14 @@
 
 from collections.abc import Sequence
 
-from align_eval.core import Stimulus, Tokenizing, UsageError
+from align_eval.core import Judgements, Readout, Stimulus, Tokenizing, UsageError
 from align_eval.harness._failure import log
-from align_eval.harness._plan.concept_set import ConceptSet, static_readout, stimulus
 from align_eval.harness._plan.models import Subject
-from align_eval.harness._plan.sentence_set import SentenceSet
 
 _NAMED = 5
 
 
-def count_overlong(
-    subject: Subject, task: str, data: ConceptSet | SentenceSet, stimuli: Sequence[Stimulus]
-) -> int:
+def count_overlong(subject: Subject, task: str, data: Judgements, stimuli: Sequence[Stimulus]) -> int:
     """How many texts do not fit the model. There must be none, unless truncation was asked for."""
     if not isinstance(model := subject.model, Tokenizing):
         return 0
@@ -33,15 +29,16 @@ def count_overlong(
     return len(overlong)
 
 
-def warn_if_bare_words_differ(subject: Subject, words: Sequence[str]) -> None:
+def warn_if_bare_words_differ(subject: Subject, looked_up: Sequence[Stimulus]) -> None:
+    words = [shown.text for shown in looked_up if shown.span == (0, len(shown.text))]
     if not words or not isinstance(model := subject.model, Tokenizing):
         return
 
     def pooled(stimuli: list[Stimulus]) -> list[list[str]]:
         return [[tokens.pieces[i] for i in tokens.pooled] for tokens in model.tokenize(stimuli)]
 
-    bare = pooled([stimulus(static_readout("paper"), word) for word in words])
-    running = pooled([stimulus(static_readout("fair"), word.lower()) for word in words])
+    bare = pooled([Readout.static("paper").stimulus(word) for word in words])
+    running = pooled([Readout.static("fair").stimulus(word.lower()) for word in words])
     if (share := sum(one != other for one, other in zip(bare, running, strict=True)) / len(words)) > 0.1:
         log.warning(
             "%s: the paper's protocol looks up %.0f%% of the words by other tokens than running text has, "

@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -15,11 +15,13 @@ import numpy as np
 
 from align_eval import __version__
 from align_eval._records import SCHEMA, Record
+from align_eval._records.record import SuiteEntry, own_details
 from align_eval._storage import digest
-from align_eval.core import Layer, Main, Options
+from align_eval.core import Ceiling, Layer, Main, Options, Suite, Traits
 from align_eval.harness._failure import Failure
 from align_eval.harness._plan.models import Subject
-from align_eval.harness._plan.plan import Plan, PlannedTask
+from align_eval.harness._plan.plan import Plan
+from align_eval.harness._plan.tasks import PlannedTask
 from align_eval.harness._score.statistics import Estimate
 
 _SECRET = re.compile(r"(^|[_=-])(token|key|secret|password)$", re.IGNORECASE)
@@ -52,9 +54,12 @@ class Recorder:
         return plain(
             {
                 "data_hash": planned.data_hash,
-                "task_version": task.version,
+                "task_spec": task.name + planned.path,
+                "task_version": planned.version,
                 "task_group": task.group,
                 "task_options": _public(planned.options),
+                "settings": planned.settings,
+                "main_scores": len(task.main),
                 "citation": task.citation,
                 "licence": task.licence,
                 "authorship": task.authorship,
@@ -76,34 +81,38 @@ class Recorder:
         *,
         layer: Layer | str,
         provenance: Options,
-        reference: str = "human",
+        reference: str | None = None,
+        serves: Collection[object] | None = None,
         may_be_main: bool = True,
         more_params: Options | None = None,
         **fields: Any,
     ) -> Record:
-        """`fields` are further keys of the record. Its per-item results ride along under `samples`."""
-        named = [main for main in planned.task.main if _names(main, estimate, layer)]
-        mains = named if may_be_main else []
+        """`reference` names another model. `serves` holds each `Main.layer` that this layer stands for.
+
+        `fields` are further keys of the record. Its per-item results ride along under `samples`.
+        """
+        serves = (None, layer) if serves is None else serves
+        named = [main for main in planned.mains if _names(main, estimate)]
+        mains = [main for main in named if may_be_main and main.layer in serves]
         if mains:
             estimate = replace(estimate, params=mains[0].params)
-        details, chance = dict(estimate.details), estimate.chance
-        if estimate.adjust and estimate.value is not None and chance is not None and chance < 1:
-            details["chance_adjusted"] = (estimate.value - chance) / (1 - chance)
-        if estimate.flag:
-            details["flag"] = estimate.flag
-        if planned.truncated.get(subject):
-            details["truncated"] = planned.truncated[subject]
-        if mains and planned.data:
-            details |= planned.data.source.notes
-        if named and estimate.halves:  # each reference's too, so that `compare` can average some of them
-            details["halves"] = estimate.halves
+        metric = self._plan.registry.metrics.get(estimate.metric)
+        traits, data = Traits.of(metric) if metric else Traits(better=None), planned.data
+        details = {
+            **(own_details(data.notes) if mains and data else {}),
+            **dict(_details(planned, estimate, traits)),
+            **({"truncated": count} if (count := planned.truncated.get(subject)) else {}),
+            # At each layer and reference too, so that `compare` can hold another layer or average some references.
+            **({"halves": estimate.halves} if named and estimate.halves else {}),
+        }
         status = "error" if estimate.failed else "not_applicable" if estimate.value is None else "ok"
         record = {
             "schema": SCHEMA,
-            "protocol": self._plan.options.protocol,
+            "protocol": planned.protocol,
             "task": planned.name,
             "model": subject.name,
-            "reference": reference,
+            "reference": reference or (data and data.reference) or "human",
+            "against": "model" if reference else "data",
             "metric": estimate.metric,
             "params": {**estimate.params, **(more_params or {})},
             "condition": estimate.condition,
@@ -111,15 +120,22 @@ class Recorder:
             **fields,
             "value": estimate.value,
             **dict(zip(("ci_low", "ci_high"), estimate.interval, strict=True)),
-            "chance": chance,
+            "chance": estimate.chance,
+            "better": traits.better,
+            "perfect": traits.best,
             "n": estimate.n or 0,
             "main": bool(mains) and not estimate.flag,
+            **({"stands_for": mains[0].layer or "penultimate"} if mains else {}),
+            **({"beside": estimate.beside} if estimate.beside else {}),
             "status": status,
             **({} if status == "ok" else {"reason": _without_private(estimate.reason)}),
             "details": details,
         }
-        if estimate.samples and planned.data:
-            record["samples"] = [planned.data.describe(estimate.condition, each) for each in estimate.samples]
+        if estimate.samples and data:
+            record["samples"] = [data.describe(estimate.condition, each) for each in estimate.samples]
+        if mains:
+            suites = self._plan.registry.suites.values()
+            provenance = {**provenance, "suites": [_entry(s) for s in suites if planned.task.name in s.tasks]}
         return plain(record) | {"provenance": provenance}
 
     def without_value(
@@ -134,16 +150,56 @@ class Recorder:
         failed = isinstance(reason, Failure)
         text = reason.reason if isinstance(reason, Failure) else reason
         estimate = Estimate(None, metric=main.metric, condition=main.condition, reason=text, failed=failed)
-        against = "human" if main.layer else references[0].name if len(references) == 1 else "panel"
-        provenance = self.provenance(planned, subject, () if main.layer else references)
-        layer = main.layer or subject.penultimate
-        return self.record(planned, subject, estimate, layer=layer, provenance=provenance, reference=against)
+        against = references[0].name if len(references) == 1 else "panel"
+        return self.record(
+            planned,
+            subject,
+            estimate,
+            layer=main.layer or subject.penultimate,
+            provenance=self.provenance(planned, subject, references),
+            reference=against if planned.between_models else None,
+        )
 
 
-def _names(main: Main, estimate: Estimate, layer: Layer | str) -> bool:
+def _details(planned: PlannedTask, estimate: Estimate, traits: Traits) -> Iterator[tuple[str, Any]]:
+    yield from estimate.details.items()
+    if not estimate.failed:
+        yield "coverage", estimate.coverage
+    yield from ((name, text) for name in ("flag", "failed_draw") if (text := getattr(estimate, name)))
+    value, chance = estimate.value, estimate.chance
+    if estimate.adjust and value is not None and chance is not None and chance != traits.best:
+        yield "chance_adjusted", (value - chance) / (traits.best - chance)
+    for part in planned.data.parts() if planned.data else ():
+        if part.condition == estimate.condition and (ceiling := part.ceilings.get(estimate.metric)):
+            yield from _against_ceiling(value, chance or 0.0, ceiling, traits)
+
+
+def _against_ceiling(
+    value: float | None, chance: float, ceiling: Ceiling, traits: Traits
+) -> Iterator[tuple[str, Any]]:
+    """The share of the way from chance to the ceiling. A ceiling that is no better than chance gives none."""
+    yield from (("noise_ceiling", ceiling.value), ("noise_ceiling_kind", ceiling.kind))
+    if value is not None and (ceiling.value - chance) * (traits.best - chance) > 0:
+        yield "ceiling_share", (share := (value - chance) / (ceiling.value - chance))
+        if share > 1:
+            yield "above_ceiling", True
+
+
+def _entry(suite: Suite) -> SuiteEntry:
+    return SuiteEntry(
+        name=suite.name,
+        version=suite.version,
+        description=suite.description,
+        protocol=suite.protocol,
+        domains={domain: dict(tasks) for domain, tasks in suite.domains.items()},
+        weights={domain: suite.weights.get(domain, 1.0) for domain in suite.domains},
+    )
+
+
+def _names(main: Main, estimate: Estimate) -> bool:
     # Where a whole metric is undefined, its one row has no params, and stands for the main setting.
     params = estimate.params == main.params or (estimate.value is None and not estimate.params)
-    return params and (main.metric, main.condition) == estimate.key[:2] and main.layer in (None, layer)
+    return params and (main.metric, main.condition) == estimate.key[:2]
 
 
 def plain(value: Any) -> Any:

@@ -1,59 +1,89 @@
 """Scores that are made of other scores: over layers, over references, and between conditions."""
 
+import itertools
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
-from align_eval.core import Layer, Options
-from align_eval.harness._plan.sentence_set import SentenceSet
+from align_eval.core import Judgements, Layer, Options, Traits
+from align_eval.harness._score.cross_fit import cross_fitted, selection
 from align_eval.harness._score.statistics import Estimate, combine
 
-PEAK_METRIC = "ami"
-"""A score without a peak of its own is read at the layer where this one peaks."""
+_Curve: TypeAlias = dict[Layer, Estimate]
 
 
-def over_layers(layers: Mapping[Layer, Sequence[Estimate]]) -> Iterator[tuple[str, Estimate]]:
-    """Each score's `peak` and `mean`, over the layers at which it has a value."""
-    curves: dict[tuple[str, str | None, str], dict[Layer, Estimate]] = defaultdict(dict)
+def over_layers(
+    layers: Mapping[Layer, Sequence[Estimate]], traits: Mapping[str, Traits]
+) -> Iterator[tuple[str, Estimate]]:
+    """Each score's `peak` and `mean`, over the layers at which it has a value. `traits` has each peak set."""
+    curves: dict[tuple[str, str | None, str], _Curve] = defaultdict(dict)
     for layer, estimates in layers.items():
         for estimate in estimates:
             curves[estimate.key][layer] = estimate
     scored = {key: {at: e for at, e in curve.items() if e.value is not None} for key, curve in curves.items()}
-    guide = next((curve for (metric, *_), curve in scored.items() if metric == PEAK_METRIC), {})
-    for key, curve in scored.items():
-        if not curve or any(estimate.failed for estimate in curves[key].values()):
+
+    def first_curve(metric: str, condition: str | None) -> _Curve:
+        return next((curve for key, curve in scored.items() if curve and key[:2] == (metric, condition)), {})
+
+    for (metric, condition, params), curve in scored.items():
+        every, rule = list(curves[metric, condition, params].values()), traits[metric].peak or "own"
+        if not curve or any(estimate.failed for estimate in every):
             # A layer at which a whole metric is undefined leaves a key that its other layers may not have.
-            if curve or not any(other for (metric, *_), other in scored.items() if metric == key[0]):
-                lacking = combine(list(curves[key].values()), np.mean)
-                yield from (("peak", lacking), ("mean", lacking))
-            continue
-        first = next(iter(curve.values()))
-        chooser = curve if first.own_peak else guide
-        best = max(chooser, key=lambda layer: chooser[layer].value or 0.0, default=None)
-        if best is None or best not in curve:
-            yield (
-                "peak",
-                replace(first, value=None, details={}, samples=(), reason="AMI has no peak at this score"),
-            )
-        elif first.own_peak:
-            details = {**curve[best].details, "layer": best, **_held_out(list(curve.values()))}
-            peak = combine(list(curve.values()), np.fmax.reduce)
-            yield "peak", replace(peak, details=details, samples=curve[best].samples)
+            if not (curve or any(estimate.failed for estimate in every)) and first_curve(metric, condition):
+                continue
+            peak = mean = combine(every, np.mean)
         else:
-            yield "peak", replace(curve[best], details={**curve[best].details, "layer": best})
-        yield "mean", combine(list(curve.values()), np.mean)
+            mean = combine(list(curve.values()), np.mean)
+            if rule == "cross_fitted":
+                peak = _cross_fitted_peak(curve, _sign(traits[metric]))
+            elif rule == "own" or mean.own_peak:
+                peak = _own_peak(curve, _sign(traits[metric]))
+            else:
+                peak = _peak_of(curve, rule, first_curve(rule, condition), _sign(traits[rule]))
+        yield "peak", peak
+        if rule != "cross_fitted":
+            yield "mean", mean
 
 
-def _held_out(curve: Sequence[Estimate]) -> Options:
-    """Choose the layer on one half of the items, and score it on the other."""
-    halves = np.array([estimate.halves for estimate in curve]).reshape(len(curve), -1, 2)
-    halves = halves[:, ~np.isnan(halves).any(axis=(0, 2))]
-    if len(curve) < 2 or not halves.size:
-        return {}
-    held_out = np.take_along_axis(halves[:, :, ::-1], halves.argmax(axis=0)[None], axis=0).mean()
-    return {"held_out": float(held_out), "selection_bias": float(halves.max(axis=0).mean() - held_out)}
+def _sign(traits: Traits) -> int:
+    return -1 if traits.better == "lower" else 1
+
+
+def _best(curve: _Curve, sign: int) -> Layer:
+    return max(curve, key=lambda layer: sign * (curve[layer].value or 0.0))
+
+
+def _at_best(peak: Estimate, curve: _Curve, sign: int, more: Options) -> Estimate:
+    best = curve[layer := _best(curve, sign)]
+    return replace(peak, details={**best.details, "layer": layer, **more}, samples=best.samples)
+
+
+def _own_peak(curve: _Curve, sign: int) -> Estimate:
+    extreme: Callable[..., np.ndarray] = np.fmax.reduce if sign > 0 else np.fmin.reduce
+    estimates = list(curve.values())
+    return _at_best(combine(estimates, extreme), curve, sign, selection(estimates, sign))
+
+
+def _cross_fitted_peak(curve: _Curve, sign: int) -> Estimate:
+    """Its `layer` and per-item results are those of the layer that is best on all the units."""
+    if len(curve) == 1:
+        return _own_peak(curve, sign)
+    if not (split := [estimate for estimate in curve.values() if estimate.inner]):
+        why = "it has no value on half of the items, so no layer can be chosen"
+        return replace(combine(list(curve.values()), np.mean), value=None, reason=why)
+    return _at_best(cross_fitted(split, sign), curve, sign, {"cross_fitted": True})
+
+
+def _peak_of(curve: _Curve, name: str, guide: _Curve, sign: int) -> Estimate:
+    """The score at the layer where another metric peaks."""
+    if not guide or (layer := _best(guide, sign)) not in curve:
+        why = f"{name} has no peak at this score"
+        return replace(next(iter(curve.values())), value=None, details={}, samples=(), reason=why)
+    return replace(curve[layer], details={**curve[layer].details, "layer": layer})
 
 
 def over_references(each: Sequence[Sequence[Estimate]]) -> list[Estimate]:
@@ -68,14 +98,14 @@ def over_references(each: Sequence[Sequence[Estimate]]) -> list[Estimate]:
     return list(means.values())
 
 
-def with_drops(estimates: Sequence[Estimate], data: SentenceSet) -> list[Estimate]:
+def with_drops(estimates: Sequence[Estimate], data: Judgements) -> list[Estimate]:
     """Adds to each perturbed score how far it lies below the intact one."""
     table = {estimate.key: estimate for estimate in estimates}
 
     def with_drop(estimate: Estimate) -> Estimate:
-        intact = data.intact_form(estimate.condition)
+        intact = data.intact(estimate.condition)
         baseline = (
-            table.get((estimate.baseline or estimate.metric, intact.name, estimate.key[2]))
+            table.get((estimate.baseline or estimate.metric, intact.condition, estimate.key[2]))
             if intact
             else None
         )
@@ -84,3 +114,26 @@ def with_drops(estimates: Sequence[Estimate], data: SentenceSet) -> list[Estimat
         return replace(estimate, details={**estimate.details, "drop": drop.value, "drop_ci": drop.interval})
 
     return [with_drop(estimate) for estimate in estimates]
+
+
+def over_model_pairs(values: Mapping[tuple[str, str], float]) -> Options:
+    """The mean over directed pairs of models, with the paper's SEM and a jackknife over models.
+
+    Pairs share models, so the SEM, which takes them as independent, is too small.
+    """
+    models = sorted({model for pair in values for model in pair})
+    directions = {
+        pair: [values[each] for each in (pair, pair[::-1]) if each in values]
+        for pair in itertools.combinations(models, 2)
+    }
+    pairs = {pair: np.mean(found) for pair, found in directions.items() if found}
+    rests = [[value for pair, value in pairs.items() if model not in pair] for model in models]
+    means = list(pairs.values())
+    return {
+        "mean": float(np.mean(means)),
+        "sem": float(np.std(means, ddof=1) / math.sqrt(len(means))) if len(means) > 1 else None,
+        "jackknife_se": (
+            math.sqrt((len(models) - 1) * np.var([np.mean(rest) for rest in rests])) if all(rests) else None
+        ),
+        "models": len(models),
+    }

@@ -1,12 +1,13 @@
 """How well a layer's k-means clusters match people's categories (Shani et al., section 5.1)."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from align_eval.core import Array, Concepts, Options, Representation, Score, Undefined
 from align_eval.metrics._common import Declared
-from align_eval.metrics._concepts.kmeans import gram, kmeans, over_seeds, partitions, seeds
+from align_eval.metrics._concepts.kmeans import OVER_SEEDS, gram, kmeans, over_seeds, partitions, seeds
 
 
 def _require_categories(labels: Array) -> None:
@@ -73,6 +74,6 @@ def _silhouette(sample: Concepts) -> list[Score]:
 
 # k-means draws its starts by position. The harness sorts the words, so a file's order does not matter.
 METRICS = [
-    Declared(name, Concepts, function, {"rotation", "scale"})
+    Declared(name, Concepts, function, {"rotation", "scale"}, replace(OVER_SEEDS, leads=name == "ami"))
     for name, function in (("ami", _ami), ("nmi", _nmi), ("ari", _ari), ("silhouette", _silhouette))
 ]

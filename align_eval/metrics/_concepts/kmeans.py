@@ -9,10 +9,19 @@ import math
 
 import numpy as np
 
-from align_eval.core import Array, Concepts, Options, Representation, Score
+from align_eval.core import Array, Concepts, Options, Representation, Score, Traits, UsageError
 from align_eval.metrics._common import centred, require_items, unit_length
 
 _STARTS = 10
+
+
+def _check(options: Options) -> None:
+    if options["kmeans_seeds"] < 1:
+        raise UsageError("kmeans_seeds must be at least 1.")
+
+
+OVER_SEEDS = Traits(options={"kmeans_seeds": 3}, check=_check, peak="own")
+"""What every score on k-means clusters declares."""
 
 
 def points(model: Representation, unit: bool) -> Array:

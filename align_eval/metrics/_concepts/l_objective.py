@@ -1,11 +1,13 @@
 """The compression-meaning objective L: equations 3 to 5 of Shani et al."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from align_eval.core import Array, Concepts, Options, Representation, Score, UsageError
 from align_eval.metrics._common import Declared, as_matrix, unit_length
-from align_eval.metrics._concepts.kmeans import kmeans, partitions, points, seeds, spread
+from align_eval.metrics._concepts.kmeans import OVER_SEEDS, kmeans, partitions, points, seeds, spread
 
 _FRONTIER = range(2, 51)
 
@@ -57,6 +59,7 @@ def _score(sample: Concepts) -> list[Score]:
 
     def at_each_beta(params: Options, terms: list[tuple[float, float]], labels: list[Array]) -> list[Score]:
         complexity, distortion = np.mean(terms, axis=0).tolist()
+        title = "L human" if "k" not in params else "L k-means" * (params["k"] == sample.k)
         details = {"complexity": complexity, "distortion": distortion}
         if sample.whole:
             details["k"] = len(np.unique(labels[0]))
@@ -65,6 +68,7 @@ def _score(sample: Concepts) -> list[Score]:
             Score(
                 complexity + beta * distortion,
                 params={**params, "beta": beta},
+                beside=title * (beta == 1),
                 details={**details, **(spread([c + beta * d for c, d in terms]) if "k" in params else {})},
             )
             for beta in sample.options.get("betas", [1.0])
@@ -79,4 +83,6 @@ def _score(sample: Concepts) -> list[Score]:
     return scores
 
 
-METRICS = [Declared("l_objective", Concepts, _score, {"rotation"})]
+_OPTIONS = {**OVER_SEEDS.options, "frontier": False, "betas": (1.0,)}
+_TRAITS = replace(OVER_SEEDS, better=None, peak="ami", options=_OPTIONS)
+METRICS = [Declared("l_objective", Concepts, _score, {"rotation"}, _TRAITS)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from align_eval.core import Array, Concepts, Representation, Undefined
+from align_eval.core import Array, Concepts, Representation, Traits, Undefined
 from align_eval.metrics._common import Declared, unit_length
 from align_eval.metrics._concepts.kmeans import gram
 
@@ -40,8 +40,11 @@ def _hoyer(sample: Concepts) -> float:
     return float(np.mean((root - x.sum(axis=1)) / (root - 1)))
 
 
+_DESCRIBES = Traits(better=None, peak="ami")
 METRICS = [
-    Declared("effective_rank", Concepts, _effective_rank, {"rotation", "scale", "translation", "order"}),
-    Declared("gini", Concepts, _gini, {"scale", "order"}),
-    Declared("hoyer", Concepts, _hoyer, {"scale", "order"}),
+    Declared(
+        "effective_rank", Concepts, _effective_rank, {"rotation", "scale", "translation", "order"}, _DESCRIBES
+    ),
+    Declared("gini", Concepts, _gini, {"scale", "order"}, _DESCRIBES),
+    Declared("hoyer", Concepts, _hoyer, {"scale", "order"}, _DESCRIBES),
 ]

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from align_eval.core import Array, Concepts, Options, Representation, Score, Undefined
+from align_eval.core import Array, Concepts, Options, Representation, Score, Traits, Undefined
 from align_eval.metrics._common import NOISE, Declared, average_ranks, pearson, require_items, unit_length
 
 
@@ -60,7 +60,7 @@ def _score(sample: Concepts) -> list[Score]:
 
     def form(params: Options, similarity: Array, correlate: Callable[[], float]) -> Score:
         n = int(np.isfinite(similarity).sum())
-        about: Options = {"params": params, "n": n, "details": {"coverage": n / len(similarity)}}
+        about: Options = {"params": params, "n": n, "coverage": n / len(similarity)}
         try:
             return Score(correlate(), samples=() if params else samples, **about)
         except Undefined as reason:
@@ -74,4 +74,4 @@ def _score(sample: Concepts) -> list[Score]:
     ]
 
 
-METRICS = [Declared("typicality_rho", Concepts, _score, {"rotation", "scale", "order"})]
+METRICS = [Declared("typicality_rho", Concepts, _score, {"rotation", "scale", "order"}, Traits(peak="ami"))]

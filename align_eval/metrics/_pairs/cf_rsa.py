@@ -43,7 +43,7 @@ def _cross_ranks(perturbed: Representation, intact: Representation, centre: Cent
 
 def _score(pair: Pair) -> list[Score]:
     """RSA when the model under test sees one of every two texts perturbed."""
-    return [Score(_cf_rsa(pair), baseline="rsa")] if pair.b_intact else []
+    return [Score(_cf_rsa(pair), baseline="rsa", beside="cf_rsa")] if pair.b_intact else []
 
 
 METRICS = [Declared("cf_rsa", Pair, _score, {"scale", "order"})]

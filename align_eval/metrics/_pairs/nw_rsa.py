@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from align_eval.core import Array, Options, Pair, Score, Undefined, UsageError
+from align_eval.core import Array, Options, Pair, Score, Traits, Undefined, UsageError
 from align_eval.metrics._common import Declared, as_pair
 from align_eval.metrics._pairs.distances import Centre
 from align_eval.metrics._pairs.rdm import STEPS, rdm
@@ -101,4 +101,4 @@ def _score(pair: Pair) -> list[Score]:
     return scores
 
 
-METRICS = [Declared("nw_rsa", Pair, _score, {"scale", "order", "symmetry"})]
+METRICS = [Declared("nw_rsa", Pair, _score, {"scale", "order", "symmetry"}, Traits(holds=8))]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from align_eval.core import Options, Pair, Score, Undefined
+from align_eval.core import Options, Pair, Score, Traits, Undefined
 from align_eval.metrics._common import Declared, as_pair
 from align_eval.metrics._pairs.distances import Centre
 from align_eval.metrics._pairs.rdm import STEPS, rdm
@@ -57,7 +57,7 @@ def _disagreements(pair: Pair, centre: Centre = "items") -> list[Options]:
 
 def _score(pair: Pair) -> list[Score]:
     """The rank correlation of two models' distances between all items."""
-    return [Score(_rsa(pair), samples=_disagreements(pair) if pair.explain else ())]
+    return [Score(_rsa(pair), beside="rsa", samples=_disagreements(pair) if pair.explain else ())]
 
 
-METRICS = [Declared("rsa", Pair, _score, {"scale", "order", "symmetry"})]
+METRICS = [Declared("rsa", Pair, _score, {"scale", "order", "symmetry"}, Traits(holds=8))]

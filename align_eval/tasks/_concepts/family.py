@@ -21,7 +21,7 @@ TEMPLATES = (
 """Appendix E of Shani et al. The first is the paper's choice."""
 POOLINGS = ("mean", "first", "last", "sentence")
 
-CONCEPT_OPTIONS = {"template": "", "pooling": "mean", "frontier": False, "betas": (1.0,), "kmeans_seeds": 3}
+CONCEPT_OPTIONS = {"template": "", "pooling": "mean"}
 
 concept_task = partial(
     Task,
@@ -40,8 +40,6 @@ def readouts(request: Request, default_template: str = TEMPLATES[0]) -> dict[str
         raise UsageError(f"The template '{template}' must hold {{word}} exactly once.")
     if pooling not in (*POOLINGS, "all"):
         raise UsageError.unknown("pooling", pooling, (*POOLINGS, "all"))
-    if request.options["kmeans_seeds"] < 1:
-        raise UsageError("kmeans_seeds must be at least 1.")
     templates = TEMPLATES if template == "all" else [template]
     poolings: Any = POOLINGS if pooling == "all" else [pooling]
     first, *others = (Readout(text, how) for text in templates for how in poolings)

@@ -1,0 +1,50 @@
+"""The types that the harness shares with tasks, backends and metrics."""
+
+from align_eval.core._base import AlignEvalError, Array, Layer, Options, Pooling, Undefined, UsageError
+from align_eval.core._data import Ceiling, Dataset, Footprint, Judgements, Part, Readout
+from align_eval.core._draws import Draw, Vectors
+from align_eval.core._metrics import Invariance, Memo, Metric, Representation, Score, Traits
+from align_eval.core._models import Backend, Identity, Model, Settings, Stimulus, Tokenizing, Tokens
+from align_eval.core._norms import Concepts, Norms
+from align_eval.core._sentences import Condition, Pair, Sentences
+from align_eval.core._tasks import Main, Request, Suite, Task
+
+__all__ = [
+    "AlignEvalError",
+    "Array",
+    "Backend",
+    "Ceiling",
+    "Concepts",
+    "Condition",
+    "Dataset",
+    "Draw",
+    "Footprint",
+    "Identity",
+    "Invariance",
+    "Judgements",
+    "Layer",
+    "Main",
+    "Memo",
+    "Metric",
+    "Model",
+    "Norms",
+    "Options",
+    "Pair",
+    "Part",
+    "Pooling",
+    "Readout",
+    "Representation",
+    "Request",
+    "Score",
+    "Sentences",
+    "Settings",
+    "Stimulus",
+    "Suite",
+    "Task",
+    "Tokenizing",
+    "Tokens",
+    "Traits",
+    "Undefined",
+    "UsageError",
+    "Vectors",
+]

@@ -1,0 +1,183 @@
+"""The seam for kinds of task: all that the harness knows of a task's data."""
+
+import json
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from align_eval.core._base import Array, Options, Pooling, digest
+from align_eval.core._draws import Draw, Vectors
+from align_eval.core._metrics import Metric
+from align_eval.core._models import Stimulus
+
+
+@dataclass(frozen=True)
+class Readout:
+    """How a word is shown to a model. `"sentence"` pools the whole filled template."""
+
+    template: str = "This is a {word}. "
+    pooling: Pooling | Literal["sentence"] = "mean"
+
+    def stimulus(self, word: str) -> Stimulus:
+        before, _, after = unicodedata.normalize("NFC", self.template).partition("{word}")
+        if self.pooling == "sentence":
+            return Stimulus(before + word + after)
+        return Stimulus(before + word + after, (len(before), len(before) + len(word)), self.pooling)
+
+    @classmethod
+    def static(cls, protocol: str) -> "Readout":
+        """The paper looks up the bare word. In running text it follows a space, which many tokenizers mark."""
+        return cls(" {word}" if protocol == "fair" else "{word}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """What a task loads: `Norms`, `Sentences`, or `Judgements` of a kind of your own."""
+
+    origins: Sequence[str] = ()
+    """Where each row came from, such as `row 12`, for error messages."""
+    columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """Further values of each row, which are carried to the per-item output."""
+    notes: Options = field(default_factory=dict)
+    """Facts about the set, such as a noise ceiling, which are added to the main scores' `details`."""
+    version: int | None = None
+    """The task's version, where an option has selected another than the current one."""
+
+    def under(self, protocol: str, limit: int | None) -> "Judgements":
+        """The data as it is scored under that protocol, cut to `--limit`."""
+        raise NotImplementedError
+
+
+class Ceiling(NamedTuple):
+    """How high a score can get, given how much people disagree."""
+
+    value: float
+    kind: str
+    """How it was found, such as `split-half` or `one rater against the rest`."""
+
+
+class Footprint(NamedTuple):
+    """The memory that scoring takes, in bytes."""
+
+    held: float
+    """For each layer of each model whose vectors are loaded."""
+    working: float
+    """For each thread at work."""
+    items: int = 0
+    """How many items are all compared with each other, if any are."""
+
+
+class Part(ABC):
+    """One condition of a task: what is resampled in it, and how vectors become a metric's sample."""
+
+    condition: str | None = None
+    skip: Collection[str] = ()
+    """Metrics of the task that are not scored here."""
+    ceilings: Mapping[str, Ceiling] = MappingProxyType({})
+    """By the name of the metric."""
+    averaged: bool = False
+    """The score is a mean over the units, so `sample` is asked for each of them alone."""
+    symmetric: bool = False
+    """Two models get the same stimuli, so they can change places."""
+
+    @abstractmethod
+    def units(self) -> int:
+        """How many things are resampled: words, pairs, trials or groups."""
+
+    def covered(self, vectors: Vectors) -> Array:
+        """For each unit, whether it has its vectors, or what share of them. By default, unit i is stimulus i."""
+        sides = [vectors, *filter(None, [vectors.reference])]
+        return np.logical_and.reduce([side.present[: self.units()] for side in sides])
+
+    @abstractmethod
+    def sample(self, vectors: Vectors, draw: Draw) -> object:
+        """What the metrics get for `draw.rows`. It may raise `Undefined`. Calls come from several threads."""
+
+    def permutations(self, resamples: int) -> int:
+        return 2 * resamples
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judgements(Dataset):
+    """A kind of data, ready to be scored. Subclass it as a frozen dataclass.
+
+    Data with one condition is a `Part` too. Data with several gives them in `parts`.
+    """
+
+    takes: ClassVar[type]
+    """The type of its samples. The task's metrics that take this type are run."""
+    reference: ClassVar[str | None] = "human"
+    """Whose judgements these are, such as `human` or `brain`. `None` if models are compared with each other."""
+    limit: int | None = None
+    """Only so many first units are scored. Data that cuts itself down in `under` leaves it unset."""
+
+    def under(self, protocol: str, limit: int | None) -> "Judgements":
+        return replace(self, limit=limit)
+
+    def stimuli(self) -> Sequence[Stimulus]:
+        """What a model is shown. Its vectors come in this order."""
+        raise NotImplementedError
+
+    def static_stimuli(self) -> Sequence[Stimulus]:
+        """What is looked up at the layer `static`."""
+        return self.stimuli()
+
+    def shared(self) -> int | None:
+        """How many of the first stimuli a reference model gets, if not all."""
+        return None
+
+    def parts(self, static: bool = False) -> Sequence[Part]:
+        """The conditions that are scored, at the layer `static` or at a hidden one."""
+        assert isinstance(self, Part), "Judgements that are no Part must define parts()"
+        return [self]
+
+    def intact(self, condition: str | None) -> Part | None:
+        """For a perturbed condition, the part from whose scores its own drop."""
+        return None
+
+    def digest(self) -> str:
+        """Of all that decides the scores. By default, of the stimuli and the subclass's fields."""
+        own = {each.name for each in fields(self)} - {each.name for each in fields(Dataset)}
+        shown = [(each.text, each.span, each.pooling) for each in self.stimuli()]
+        values = json.dumps({name: getattr(self, name) for name in own}, sort_keys=True, default=_listed)
+        return digest([shown, values])
+
+    def footprint(self, metrics: Sequence[Metric], width: int) -> Footprint:
+        entries = len(self.stimuli()) * width
+        return Footprint(8 * entries, 32 * entries)
+
+    def describe(self, condition: str | None, sample: Options) -> dict[str, Any]:
+        """A per-item result with names in place of numbers. Its `item` and `other` are units."""
+        shown = self._shown
+        return {
+            key: shown[value].target if key in ("item", "other") else value for key, value in sample.items()
+        }
+
+    def origin(self, shown: Stimulus) -> str:
+        """Where a stimulus came from, for an error message."""
+        at = self._shown.index(shown) if shown in self._shown else len(self.origins)
+        return self.origins[at] if len(self.origins) == len(self._shown) > at else "an item"
+
+    def listings(self) -> Mapping[str, Sequence[Stimulus]]:
+        """The stimuli under the titles that `inspect` gives them."""
+        return {"Texts": self.stimuli()}
+
+    def vocabulary(self) -> Sequence[str]:
+        """The single words that are judged, on which `confounds` reports."""
+        return ()
+
+    @cached_property
+    def _shown(self) -> list[Stimulus]:
+        return list(self.stimuli())
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return dict(value) if isinstance(value, Mapping) else vars(value)

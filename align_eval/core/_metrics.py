@@ -1,0 +1,131 @@
+"""Metrics: a sample in, scores out."""
+
+import threading
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+
+from align_eval.core._base import Array, Options, UsageError
+
+_T = TypeVar("_T")
+
+
+class Memo:
+    """Remembers work for as long as the harness holds on to it."""
+
+    def __init__(self) -> None:
+        self._results: dict[Hashable, Any] = {}
+        self._lock = threading.RLock()
+
+    def once(self, function: Callable[..., _T], *args: Hashable) -> _T:
+        """`function(*args)`, computed at the first call only."""
+        # Keying on `self` would make a reference cycle, which keeps gigabytes alive until a collection.
+        key = (function, *(None if arg is self else arg for arg in args))
+        with self._lock:
+            if key not in self._results:
+                self._results[key] = function(*args)
+            return self._results[key]
+
+
+class Representation(Memo):
+    """One model's vectors (items x width), with the work on them that all its partners share."""
+
+    def __init__(self, vectors: Array, *, device: str = "cpu") -> None:
+        super().__init__()
+        self.vectors = vectors.view()
+        self.vectors.flags.writeable = False  # other metrics and pairs read them too
+        self.device = device
+
+    def derive(self, function: Callable[..., _T], *args: Hashable) -> _T:
+        """`function(self, *args)`, computed at the first call only."""
+        return self.once(function, self, *args)
+
+
+@dataclass(frozen=True)
+class Score:
+    """One number from a metric, or `None` and the `reason` that there is none."""
+
+    value: float | None
+    _: KW_ONLY
+    params: Options = field(default_factory=dict)
+    details: Options = field(default_factory=dict)
+    reason: str = ""
+    n: int | None = None
+    """How many items were scored, if not all that the metric was given."""
+    flag: str = ""
+    """Why the value cannot be relied on. A flagged score is never ranked or gated."""
+    baseline: str | None = None
+    """The metric whose intact score a perturbed one drops from, if not this metric."""
+    own_peak: bool = False
+    """Whether `peak` is at this score's own best layer, whatever the metric's `Traits.peak` says."""
+    adjust: bool = False
+    """Whether chance moves with the model, so that the score is ranked and gated adjusted for it."""
+    coverage: float = 1.0
+    """The share of the sample that was scored, if the metric had to leave some out."""
+    beside: str = ""
+    """A title under which tables show this score beside the main one."""
+    samples: Sequence[Options] = ()
+    """Per-item results. The keys `item` and `other` hold a row of the vectors, `category` one of `names`."""
+
+
+Invariance: TypeAlias = Literal["rotation", "scale", "translation", "order", "symmetry"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What a metric says of itself, so that the harness, the gate and the board need not know its name."""
+
+    better: Literal["higher", "lower"] | None = "higher"
+    """`None` for a score that describes a model, and is never ranked or gated."""
+    perfect: float | None = None
+    """The best value there is. Unless set, 1 where higher is better, and 0 where lower is."""
+    chance: float | None = None
+    """The score of an unrelated model, if it is known exactly. Otherwise permutations estimate it."""
+    peak: str | None = None
+    """How the layer behind `peak` is chosen: `own` for the score's best, `cross_fitted` for the best on other
+    units than it is scored on, or another metric's name for that metric's best. Unless set, it follows the
+    task's metric that `leads`, and is `own` if none does.
+    """
+    leads: bool = False
+    options: Options = field(default_factory=dict)
+    """What `--task-arg` may set, with defaults. They reach the metric through its sample."""
+    settings: Collection[str] = ()
+    """Those of the options under whose other values the scores cannot be compared."""
+    check: Callable[[Options], object] | None = None
+    """Raises `UsageError` for a bad value of an option, while the run is planned."""
+    holds: int = 80
+    """Bytes that it keeps for each entry of a model's vectors, by which memory is planned."""
+
+    def __post_init__(self) -> None:
+        if self.better not in ("higher", "lower", None):
+            raise UsageError.unknown("value of better", str(self.better), ("higher", "lower"))
+
+    @classmethod
+    def of(cls, metric: object) -> "Traits":
+        return traits if isinstance(traits := getattr(metric, "traits", None), cls) else cls()
+
+    @property
+    def best(self) -> float:
+        return float(self.better != "lower") if self.perfect is None else self.perfect
+
+
+class Metric(Protocol):
+    """Scores the samples of one kind of task. The first line of its docstring is shown by `ls`.
+
+    The harness calls it again on halves of the items and on permuted items, which gives every score
+    its interval and chance level. Calls come from several threads. It may also have `traits`, a `Traits`.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def takes(self) -> type:
+        """The type of its sample, such as `Pair` or `Concepts`."""
+
+    @property
+    def invariances(self) -> Collection[Invariance]:
+        """What leaves the score unchanged. With `symmetry`, one direction of a pair serves for both."""
+
+    def score(self, sample: Any, /) -> float | Iterable[Score]:
+        """One number, or a `Score` for each setting. Raise `Undefined` if there is no value."""

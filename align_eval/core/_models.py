@@ -1,0 +1,104 @@
+"""Backends: text in, vectors out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Protocol, runtime_checkable
+
+from align_eval.core._base import Array, Layer, Options, Pooling
+
+
+@dataclass(frozen=True, slots=True)
+class Stimulus:
+    """A text, and which of its tokens make its vector.
+
+    With a `span` (character offsets), the tokens that overlap it are pooled, except those that hold
+    only a space. Without one, every token is pooled but those that the tokenizer adds.
+    """
+
+    text: str
+    span: tuple[int, int] | None = None
+    pooling: Pooling = "mean"
+
+    @property
+    def target(self) -> str:
+        """The characters that the vector stands for."""
+        return self.text[slice(*self.span)] if self.span else self.text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to run a model. `options` holds every option that its backend declares, with defaults filled in."""
+
+    device: str = "cpu"
+    dtype: str = "float32"
+    batch_size: int | None = None
+    truncate: bool = False
+    options: Options = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What tells a model from every other. `weights` and `variant` together key the vector cache."""
+
+    weights: str
+    """A digest of the model's contents, never of its name or path."""
+    _: KW_ONLY
+    variant: Options = field(default_factory=dict)
+    """All else that changes the vectors, such as the tokenizer and dtype. Not the device or batch size."""
+    source: str = ""
+    """The model's canonical name or path, so that two spellings of it count as one model. Never stored."""
+    about: Options = field(default_factory=dict)
+    """Facts for the result records, such as `revision`, `dtype`, `parameters` and `control`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tokens:
+    """What a model would be fed for one stimulus."""
+
+    pieces: Sequence[str]
+    pooled: Sequence[int]
+    """Positions in `pieces` that make the vector. Empty if the stimulus has no vector."""
+    unknown: Sequence[int] = ()
+    """Positions in `pieces` that are outside the vocabulary."""
+    excess: int = 0
+    """How many tokens do not fit the model. The run is refused unless truncation was asked for."""
+
+
+class Model(Protocol):
+    """An opened model. It loads its weights at the first `encode`, and is dropped after the last.
+
+    A model that must do more to free its memory also defines `close()`.
+    """
+
+    @property
+    def layers(self) -> Sequence[Layer]:
+        """`"static"` if the model has context-free vectors, then its hidden states from 0 up."""
+
+    def identify(self) -> Identity:
+        """Fetch and digest the model's files, without loading them."""
+
+    def encode(
+        self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]
+    ) -> Mapping[Layer, Array | Sequence[Array | None]]:
+        """For each layer, a vector for each stimulus, in order; `None` where the model has none."""
+
+
+@runtime_checkable
+class Tokenizing(Protocol):
+    """A model that can show its tokens, which serves `inspect` and the check for overlong texts."""
+
+    def tokenize(self, stimuli: Sequence[Stimulus]) -> Sequence[Tokens]: ...
+
+
+class Backend(Protocol):
+    """Opens the models named `NAME:TARGET`. The first line of its docstring is shown by `ls`."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def options(self) -> Options:
+        """What `--model-arg` may set, with defaults."""
+
+    def open(self, target: str, settings: Settings) -> Model:
+        """Check the target and read its description. Load no weights; raise `UsageError` if it is wrong."""

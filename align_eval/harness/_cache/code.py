@@ -1,0 +1,13 @@
+"""What tells one state of this package from another, for finished scores and for the nodes of a cluster."""
+
+from functools import cache
+from pathlib import Path
+
+import align_eval
+from align_eval._storage import digest, file_digest
+
+
+@cache
+def code_digest() -> str:
+    """Of every module of the package, so that no move of the scoring code can take it out of the key."""
+    return digest(sorted(map(file_digest, Path(align_eval.__file__).parent.rglob("*.py"))))

@@ -1,0 +1,48 @@
+"""The score of a layer that was chosen on other units than it is scored on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from align_eval.core import Array, Options
+from align_eval.harness._score.statistics import Estimate, combine
+
+SPLITS = 4
+"""How many fixed pairs of halves a cross-fitted score is the mean over."""
+
+
+def held_out(halves: Array, sign: int) -> Array:
+    """For layers x draws x 2S values: each draw's mean score on a half, at the layer that is best on the other."""
+    pairs = halves.reshape(*halves.shape[:2], -1, 2)
+    chosen = np.nan_to_num(sign * pairs, nan=-np.inf).argmax(axis=0)
+    scores = np.take_along_axis(pairs[..., ::-1], chosen[None], axis=0)[0]
+    scores[np.isnan(pairs).all(axis=0)] = np.nan  # no layer could be chosen
+    return np.ma.masked_invalid(scores.reshape(len(scores), -1)).mean(axis=1).filled(np.nan)
+
+
+def cross_fitted(curve: Sequence[Estimate], sign: int) -> Estimate:
+    """The whole procedure is repeated in each draw, so the interval and chance are this score's own."""
+    found = {
+        kind: held_out(np.array([estimate.inner[kind] for estimate in curve]), sign).tolist()
+        for kind in curve[0].inner
+    }
+    together, (value,) = combine(curve, np.mean), found["whole"]
+    if np.isnan(value):
+        return replace(
+            together, value=None, reason="there are too few items to choose a layer on half of them"
+        )
+    return replace(together, value=value, halves=found.get("half", ()), permuted=found.get("permuted", ()))
+
+
+def selection(curve: Sequence[Estimate], sign: int) -> Options:
+    """For a plain peak: how much its best layer owes to being chosen, from the halves behind its interval."""
+    halves = np.array([estimate.halves for estimate in curve]).reshape(len(curve), -1, 2)
+    halves = halves[:, ~np.isnan(halves).any(axis=(0, 2))]
+    if len(curve) < 2 or not halves.size:
+        return {}
+    (score,) = held_out(halves.reshape(len(curve), 1, -1), sign)
+    return {
+        "held_out": float(score),
+        "selection_bias": float(sign * (sign * halves).max(axis=0).mean() - score),
+    }

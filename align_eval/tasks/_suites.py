@@ -1,0 +1,40 @@
+"""The built-in suites. Raise a suite's version with any change to its tasks, their versions or its weights."""
+
+from align_eval.core import Suite
+
+_SHANI = {"rosch73": 1, "rosch75": 1, "mccloskey78": 1}
+
+SUITES = (
+    Suite(
+        name="shani",
+        description="Clustering and typicality on the three sets of norms of Shani et al.",
+        domains={"Categories": _SHANI},
+    ),
+    Suite(
+        name="agreement",
+        description="Likeness to other models on the sentence tasks of Wu and Khosla. It is no measure of quality",
+        domains={
+            "Sentences": {
+                "nwrsa_web": 1,
+                "equiv_semantic": 1,
+                "equiv_syntactic": 1,
+                "equiv_entity": 1,
+                "equiv_discourse": 1,
+                "equiv_task": 1,
+                "cf_hierarchy": 1,
+                "cf_event_roles": 1,
+                "cf_logical_scope": 1,
+                "cf_discourse": 1,
+                "perturbation": 1,
+                "swjn": 1,
+                "jabberwocky": 1,
+            }
+        },
+    ),
+    Suite(
+        name="starter",
+        description="A first run on model-written stimuli that ship with the package",
+        domains={"Concepts": {"starter_concepts": 1}, "Sentences": {"starter_sentences": 1}},
+        protocol="fair",
+    ),
+)
