@@ -35,6 +35,14 @@ class Representation(Memo):
         self.vectors = vectors.view()
         self.vectors.flags.writeable = False  # other metrics and pairs read them too
         self.device = device
+        self.source: tuple[Representation, Array] | None = None
+        """For a `subset`, what it was taken from and at which rows."""
+
+    def subset(self, rows: Array) -> "Representation":
+        """The items at these positions. A metric may get their results from its work on the whole."""
+        part = Representation(self.vectors[rows], device=self.device)
+        part.source = self, rows
+        return part
 
     def derive(self, function: Callable[..., _T], *args: Hashable) -> _T:
         """`function(self, *args)`, computed at the first call only."""

@@ -185,9 +185,12 @@ class _Reading(Part):
         data, names = self.data, self.start + self.units()
         ratings = np.isin(data.rated[:, 0], draw.rows)
         words, categories = data.rated[ratings].T
+        items = vectors.every.derive(_words, self.start, self.units())
+        if len(draw.rows) < len(items.vectors):
+            items = items.subset(np.searchsorted(np.flatnonzero(self.covered(vectors)), draw.rows))
         # People's side is permuted, so the model's clusters need not be found again.
         return Concepts(
-            items=vectors.take(self.start + draw.rows),
+            items=items,
             labels=data.labels[draw.shuffled],
             names=vectors.every.vectors[names : names + len(data.categories)],
             rated=np.column_stack([np.searchsorted(draw.rows, words), categories]),
@@ -199,6 +202,12 @@ class _Reading(Part):
             whole=draw.kind == "whole" and not draw.parent,
             explain=draw.explain,
         )
+
+
+def _words(every: Representation, start: int, n: int) -> Representation:
+    """Those that the model has vectors for. Every draw shares the work on them."""
+    vectors = every.vectors[start : start + n]
+    return Representation(vectors[~np.isnan(vectors[:, 0])], device=every.device)
 
 
 def _spread(home: Mapping[str, str]) -> list[str]:

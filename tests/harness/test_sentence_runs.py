@@ -11,6 +11,7 @@ from running import cli, corpus, npz, one, scores, sentences, table
 
 from align_eval import evaluate
 from align_eval._records import key, read_folder
+from align_eval.core import UsageError
 from align_eval.harness._plan import memory, plan
 from align_eval.harness._plan.links import Link, Side
 from align_eval.harness._plan.options import Entry
@@ -220,3 +221,18 @@ def test_log_samples_names_the_pairs_on_which_the_models_disagree_most():
     assert (first[side], first[f"{side}_columns"]) == (TEXTS[70], {"genre": "70"})
     assert abs(first["model_percentile"] - first["reference_percentile"]) > 95
     assert not any("samples" in record for record in read_folder("o"))
+
+
+@pytest.mark.parametrize("centre", ["none", "standardise"])
+def test_the_centring_reaches_every_metric_and_the_records(centre):
+    specs, (b, a) = models(2)
+    how = {"reference": specs[1], "resamples": 0, "task_args": {"centre": centre}}
+    records = evaluate(specs[:1], [corpus("c.csv", TEXTS)], **how).records
+    expected = [oracles.rsa(a, b, centre=centre), *oracles.nw_rsa(a, b, centre=centre)]
+    assert sorted(r["value"] for r in records) == pytest.approx(sorted(expected), abs=1e-6)
+    assert {r["provenance"]["settings"]["centre"] for r in records} == {centre}
+
+
+def test_a_mistyped_centring_is_refused_while_planning():
+    with pytest.raises(UsageError, match="Did you mean items"):
+        evaluate(["bow:"], [corpus("c.csv", TEXTS)], reference="random:", task_args={"centre": "item"})

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import entropy, spearmanr
@@ -9,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from align_eval.core import Concepts, Representation, Undefined
 from align_eval.metrics import align_eval_metrics, l_objective
+from align_eval.metrics._concepts import agreement, partition_kernels
 from align_eval.metrics._concepts.kmeans import kmeans
 from align_eval.metrics._concepts.l_objective import cluster_entropy
 from align_eval.metrics._concepts.typicality import spearman
@@ -144,3 +147,38 @@ def test_sparsity_at_its_known_values():
     assert score("effective_rank", np.eye(10)) == pytest.approx(9)
     assert (score("gini", np.eye(10)), score("hoyer", np.eye(10))) == pytest.approx((0.9, 1))
     assert (score("gini", -np.ones((3, 10))), score("hoyer", np.ones((3, 10)))) == pytest.approx((0, 0))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_each_measure_of_a_partition_is_scikit_learns(seed):
+    """With skipped labels, clusters of one item, and repeated vectors."""
+    rng = np.random.default_rng(seed)
+    n = int(rng.integers(8, 200))
+    labels, clusters = (2 * rng.geometric(0.3, n) for _ in range(2))
+    table = agreement.counts(labels, labels if seed == 0 else clusters)
+    for ours, theirs in [
+        (agreement.adjusted_information, sklearn_metrics.adjusted_mutual_info_score),
+        (agreement.normalised_information, sklearn_metrics.normalized_mutual_info_score),
+        (agreement.adjusted_rand, sklearn_metrics.adjusted_rand_score),
+    ]:
+        assert ours(table) == pytest.approx(theirs(labels, labels if seed == 0 else clusters), abs=1e-10)
+    x = rng.integers(0, 3, size=(n, 2)).astype(float)
+    found = partition_kernels.silhouette(partition_kernels.distances(x @ x.T), labels)
+    assert found == pytest.approx(sklearn_metrics.silhouette_score(x, labels), abs=1e-10)
+
+
+@pytest.mark.parametrize("unit", [False, True])
+@pytest.mark.parametrize("name", ["ami", "silhouette", "l_objective", "typicality_rho"])
+def test_a_half_scores_the_same_from_the_wholes_products_as_from_its_own(name, unit):
+    whole, rows = concepts(unit_length=unit), np.flatnonzero(np.arange(120) % 6 < 4)[5:]
+    rated = np.column_stack([np.arange(len(rows)), whole.labels[rows]])
+    half = replace(whole, labels=whole.labels[rows], rated=rated, typicality=whole.typicality[rows])
+    alone = values(name, replace(half, items=Representation(whole.items.vectors[rows])))
+    assert values(name, replace(half, items=whole.items.subset(rows))) == pytest.approx(alone, abs=1e-10)
+
+
+def test_a_half_of_equal_vectors_has_no_clusters_although_the_whole_has():
+    vectors = np.random.default_rng(0).normal(size=(120, 20))
+    vectors[:60] = vectors[0]
+    with pytest.raises(Undefined, match="the same"):
+        values("ami", concepts(n=60, items=Representation(vectors).subset(np.arange(60))))

@@ -7,24 +7,23 @@ import numpy as np
 
 from align_eval.core import Array, Concepts, Options, Representation, Score, Undefined
 from align_eval.metrics._common import Declared
+from align_eval.metrics._concepts import agreement
 from align_eval.metrics._concepts.kmeans import OVER_SEEDS, gram, kmeans, over_seeds, partitions, seeds
 
 
 def _require_categories(labels: Array) -> None:
-    if not 1 < len(np.unique(labels)) < len(labels):
+    if not 1 < np.count_nonzero(np.bincount(labels)) < len(labels):
         raise Undefined("the items are all in one category, or each in its own")
 
 
-def _agreement(sample: Concepts, measure: Callable[[Array, Array], float]) -> list[float]:
+def _agreement(sample: Concepts, measure: Callable[[Array], float]) -> list[float]:
     _require_categories(sample.labels)
-    return [float(measure(sample.labels, clusters)) for clusters in partitions(sample, sample.k)]
+    return [measure(agreement.counts(sample.labels, clusters)) for clusters in partitions(sample, sample.k)]
 
 
 def _ami(sample: Concepts) -> list[Score]:
     """Adjusted mutual information between k-means clusters and people's categories."""
-    from sklearn.metrics import adjusted_mutual_info_score
-
-    values = _agreement(sample, adjusted_mutual_info_score)
+    values = _agreement(sample, agreement.adjusted_information)
     samples: list[Options] = []
     if sample.explain:
         rows = zip(sample.labels.tolist(), partitions(sample, sample.k)[0].tolist(), strict=True)
@@ -34,29 +33,25 @@ def _ami(sample: Concepts) -> list[Score]:
 
 def _nmi(sample: Concepts) -> list[Score]:
     """Normalised mutual information between k-means clusters and people's categories."""
-    from sklearn.metrics import normalized_mutual_info_score
-
-    return [over_seeds(_agreement(sample, normalized_mutual_info_score))]
+    return [over_seeds(_agreement(sample, agreement.normalised_information))]
 
 
 def _ari(sample: Concepts) -> list[Score]:
     """Adjusted Rand index between k-means clusters and people's categories."""
-    from sklearn.metrics import adjusted_rand_score
-
-    return [over_seeds(_agreement(sample, adjusted_rand_score))]
+    return [over_seeds(_agreement(sample, agreement.adjusted_rand))]
 
 
 def _distances(model: Representation, unit: bool) -> Array:
-    products = model.derive(gram, unit)
-    squares = np.diag(products)
-    return np.sqrt(np.maximum(squares[:, None] + squares - 2 * products, 0))
+    from align_eval.metrics._concepts.partition_kernels import distances
+
+    return distances(model.derive(gram, unit))
 
 
 def _silhouette_of(model: Representation, unit: bool, labels: Array) -> float:
-    from sklearn.metrics import silhouette_score
+    from align_eval.metrics._concepts.partition_kernels import silhouette
 
     _require_categories(labels)
-    return float(silhouette_score(model.derive(_distances, unit), labels, metric="precomputed"))
+    return silhouette(model.derive(_distances, unit), labels)
 
 
 def _kmeans_silhouette(model: Representation, unit: bool, k: int, seed: int) -> float:

@@ -6,13 +6,16 @@ the best layer takes over a thousand fits, and all the fits on one sample then s
 """
 
 import math
+from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 
-from align_eval.core import Array, Concepts, Options, Representation, Score, Traits, UsageError
+from align_eval.core import Array, Concepts, Options, Representation, Score, Traits, Undefined, UsageError
 from align_eval.metrics._common import centred, require_items, unit_length
 
 _STARTS = 10
+_DISTINCT = 1e-6
 
 
 def _check(options: Options) -> None:
@@ -24,15 +27,30 @@ OVER_SEEDS = Traits(options={"kmeans_seeds": 3}, check=_check, peak="own")
 """What every score on k-means clusters declares."""
 
 
-def points(model: Representation, unit: bool) -> Array:
-    """The centred vectors that are clustered."""
-    require_items(model.vectors, 3)
-    return centred(unit_length(model.vectors) if unit else model.vectors)
-
-
 def gram(model: Representation, unit: bool) -> Array:
-    x = model.derive(points, unit)
+    """The products of the centred vectors that are clustered."""
+    from align_eval.metrics._concepts.partition_kernels import recentred
+
+    require_items(model.vectors, 3)
+    if model.source:
+        whole, rows = model.source
+        with suppress(Undefined):
+            products = recentred(whole.derive(gram, unit), rows)
+            # A subset that is all but one point would be made of the whole's rounding errors.
+            if products.trace() > _DISTINCT * whole.derive(_size, unit):
+                return products
+    x = centred(unit_length(model.vectors) if unit else model.vectors)
     return x @ x.T
+
+
+def _size(model: Representation, unit: bool) -> float:
+    """The sum of the vectors' squared lengths."""
+    return len(model.vectors) if unit else float(np.square(model.vectors, dtype=np.float64).sum())
+
+
+@lru_cache(64)
+def _draws(seed: int, each: int) -> Array:
+    return np.random.RandomState(seed % 2**32).random_sample((_STARTS, each))
 
 
 def kmeans(model: Representation, unit: bool, k: int, seed: int) -> Array:
@@ -40,8 +58,7 @@ def kmeans(model: Representation, unit: bool, k: int, seed: int) -> Array:
 
     require_items(model.vectors, k + 1)
     trials = 2 + int(math.log(k))
-    draws = np.random.RandomState(seed % 2**32).random_sample((_STARTS, 1 + (k - 1) * trials))
-    return best_partition(model.derive(gram, unit), k, trials, draws)
+    return best_partition(model.derive(gram, unit), k, trials, _draws(seed, 1 + (k - 1) * trials))
 
 
 def seeds(sample: Concepts) -> range:

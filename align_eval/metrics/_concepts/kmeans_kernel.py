@@ -1,4 +1,4 @@
-"""The compiled loops behind `_kmeans.py`: greedy k-means++ and Lloyd's iterations on a Gram matrix."""
+"""The compiled loops behind `kmeans.py`: greedy k-means++ and Lloyd's iterations on a Gram matrix."""
 
 import numpy as np
 from numba import njit

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from align_eval.core import Array, Concepts, Options, Representation, Score, UsageError
 from align_eval.metrics._common import Declared, as_matrix, unit_length
-from align_eval.metrics._concepts.kmeans import OVER_SEEDS, kmeans, partitions, points, seeds, spread
+from align_eval.metrics._concepts.kmeans import OVER_SEEDS, gram, kmeans, partitions, seeds, spread
 
 _FRONTIER = range(2, 51)
 
@@ -23,16 +23,22 @@ def l_objective(x: ArrayLike, labels: ArrayLike, beta: float = 1.0) -> float:
     vectors, clusters = as_matrix(x), np.asarray(labels)
     if clusters.shape != vectors.shape[:1]:
         raise UsageError(f"x has {len(vectors)} items, but labels has the shape {clusters.shape}.")
-    complexity, distortion = _terms(vectors, clusters)
-    return complexity + beta * distortion
+    clusters = np.unique(clusters, return_inverse=True)[1]
+    centroids = np.array([vectors[clusters == cluster].mean(axis=0) for cluster in range(clusters.max() + 1)])
+    deviations = vectors - centroids[clusters]
+    return _complexity(clusters) + beta * float(np.vdot(deviations, deviations) / len(vectors))
 
 
-def _terms(x: Array, labels: Array) -> tuple[float, float]:
-    _, clusters, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    complexity = np.log2(len(x)) - sizes @ np.log2(sizes) / len(x)
-    centroids = np.array([x[clusters == cluster].mean(axis=0) for cluster in range(len(sizes))])
-    deviations = x - centroids[clusters]
-    return float(complexity), float(np.vdot(deviations, deviations) / len(x))
+def _complexity(labels: Array) -> float:
+    sizes = np.bincount(labels)
+    return float(np.log2(len(labels)) - sizes @ np.log2(np.maximum(sizes, 1)) / len(labels))
+
+
+def _terms(model: Representation, unit: bool, labels: Array) -> tuple[float, float]:
+    """Both terms, from the Gram matrix that k-means has made."""
+    from align_eval.metrics._concepts.partition_kernels import distortion
+
+    return _complexity(labels), distortion(model.derive(gram, unit), labels)
 
 
 def cluster_entropy(x: Array, labels: Array) -> float:
@@ -50,7 +56,7 @@ def cluster_entropy(x: Array, labels: Array) -> float:
 
 
 def _kmeans_terms(model: Representation, unit: bool, k: int, seed: int) -> tuple[float, float]:
-    return _terms(model.derive(points, unit), model.derive(kmeans, unit, k, seed))
+    return _terms(model, unit, model.derive(kmeans, unit, k, seed))
 
 
 def _score(sample: Concepts) -> list[Score]:
@@ -74,7 +80,7 @@ def _score(sample: Concepts) -> list[Score]:
             for beta in sample.options.get("betas", [1.0])
         ]
 
-    human = _terms(model.derive(points, unit), sample.labels)
+    human = _terms(model, unit, sample.labels)
     scores = at_each_beta({"partition": "human"}, [human], [sample.labels])
     sweep = _FRONTIER if sample.whole and sample.options.get("frontier") else ()
     for k in sorted(k for k in {sample.k, *sweep} if k < len(sample.labels)):

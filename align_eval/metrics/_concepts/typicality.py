@@ -1,7 +1,6 @@
 """Whether the items that people find typical lie nearest their category (Shani et al., section 5.2)."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 
@@ -19,40 +18,63 @@ def spearman(typicality: Array, similarity: Array) -> float:
     return pearson(average_ranks(typicality[known]), average_ranks(similarity[known].round(12)))
 
 
-def _unit_rows(model: Representation) -> Array:
-    return unit_length(model.vectors)
+def _cosines(model: Representation, prototypes: bytes) -> Array:
+    return (
+        unit_length(model.vectors)
+        @ unit_length(np.frombuffer(prototypes).reshape(-1, model.vectors.shape[1])).T
+    )
 
 
-def _cosines(sample: Concepts, prototypes: Array) -> Array:
-    """For each rating, the cosine between the item and its category's prototype."""
+def _to_names(sample: Concepts) -> Array:
+    """For each rating, the cosine between the item and its category's name."""
+    whole, rows = sample.items.source or (sample.items, np.arange(len(sample.labels)))
     items, categories = sample.rated.T
-    return (sample.items.derive(_unit_rows) @ unit_length(prototypes).T)[items, categories]
+    return whole.derive(_cosines, sample.names.astype(np.float64).tobytes())[rows[items], categories]
 
 
-def _centroids(sample: Concepts) -> Array:
-    membership = np.zeros((len(sample.names), len(sample.labels)))
-    membership[sample.labels, np.arange(len(sample.labels))] = 1
-    membership[sample.rated[:, 1], sample.rated[:, 0]] = 1
-    membership[membership.sum(axis=1) == 0] = np.nan
-    return membership @ sample.items.vectors  # a sum has the mean's direction
+def _products(model: Representation) -> Array:
+    x = model.vectors.astype(np.float64)
+    return x @ x.T
+
+
+def _to_centroids(sample: Concepts) -> Array:
+    """The same for its centroid, from products that every half and permutation shares."""
+    whole, rows = sample.items.source or (sample.items, np.arange(len(sample.labels)))
+    items, categories = rows[sample.rated[:, 0]], sample.rated[:, 1]
+    products = whole.derive(_products)
+    members = np.zeros((len(sample.names), len(products)))
+    members[sample.labels, rows] = members[categories, items] = 1
+    with_sums = members @ products  # a sum has the mean's direction
+    squares = np.einsum("ci,ci->c", members, with_sums)[categories] * products[items, items]
+    if (squares <= 0).any():
+        raise Undefined("a vector is zero, so it has no direction")
+    return with_sums[categories, items] / np.sqrt(squares)
 
 
 def _within_categories(sample: Concepts, similarity: Array) -> float:
-    values = []
-    for category in np.unique(sample.rated[:, 1]):
-        members = sample.rated[:, 1] == category
-        with suppress(Undefined):
-            values.append(spearman(sample.typicality[members], similarity[members]))
-    if not values:
+    """The mean of `spearman` over the categories that have one, all ranked at once."""
+    known = np.isfinite(sample.typicality) & np.isfinite(similarity)
+    category, similarity = sample.rated[known, 1], similarity[known]
+    sizes = np.bincount(category)
+    middle = (np.cumsum(sizes) - (sizes - 1) / 2)[category]
+    u, v = (
+        average_ranks(category * len(category) + average_ranks(values)) - middle
+        for values in (sample.typicality[known], similarity.round(12))
+    )
+    uu, vv, uv = (np.bincount(category, product) for product in (u * u, v * v, u * v))
+    least, most = np.full(len(sizes), np.inf), np.full(len(sizes), -np.inf)
+    np.minimum.at(least, category, similarity)
+    np.maximum.at(most, category, similarity)
+    if not (scored := (sizes >= 3) & (uu > 0) & (most - least > NOISE / 10)).any():
         raise Undefined("no category has three rated items that differ")
-    return float(np.mean(values))
+    return float(np.mean(uv[scored] / np.sqrt(uu * vv)[scored]))
 
 
 def _score(sample: Concepts) -> list[Score]:
     """Spearman's rho between typicality and the cosine of an item with its category's name."""
     if not len(sample.typicality):
         raise Undefined("the task has no typicality ratings")
-    to_name, to_centroid = _cosines(sample, sample.names), _cosines(sample, _centroids(sample))
+    to_name, to_centroid = _to_names(sample), _to_centroids(sample)
     samples: list[Options] = []
     if sample.explain:
         rows = zip(sample.rated.tolist(), sample.typicality.tolist(), to_name.tolist(), strict=True)

@@ -1,11 +1,11 @@
 """Correlation distance, and what is done to the vectors before it (Wu & Khosla, appendix F)."""
 
 import math
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, NamedTuple, TypeAlias, cast, get_args
 
 import numpy as np
 
-from align_eval.core import Array, Undefined, UsageError
+from align_eval.core import Array, Pair, Traits, Undefined, UsageError
 from align_eval.metrics._common import NOISE, centred, require_items
 
 Centre: TypeAlias = Literal["items", "none", "standardise"]
@@ -18,6 +18,16 @@ _FINEST = 38
 def require_centre(centre: str) -> None:
     if centre not in get_args(Centre):
         raise UsageError.unknown("centre", centre, get_args(Centre))
+
+
+CENTRED = Traits(
+    options={"centre": "items"}, settings=["centre"], check=lambda given: require_centre(given["centre"])
+)
+"""What every metric on these distances declares."""
+
+
+def centring(pair: Pair) -> Centre:
+    return cast(Centre, pair.options.get("centre", "items"))
 
 
 class Points(NamedTuple):

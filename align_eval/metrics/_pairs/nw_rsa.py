@@ -1,14 +1,15 @@
 """Neighbourhood-weighted RSA: equations 1 and 2 of Wu & Khosla, and their graded weights."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from align_eval.core import Array, Options, Pair, Score, Traits, Undefined, UsageError
+from align_eval.core import Array, Options, Pair, Score, Undefined, UsageError
 from align_eval.metrics._common import Declared, as_pair
-from align_eval.metrics._pairs.distances import Centre
+from align_eval.metrics._pairs.distances import CENTRED, Centre
 from align_eval.metrics._pairs.rdm import STEPS, rdm
 
 SETTINGS: tuple[Options, ...] = (
@@ -101,4 +102,4 @@ def _score(pair: Pair) -> list[Score]:
     return scores
 
 
-METRICS = [Declared("nw_rsa", Pair, _score, {"scale", "order", "symmetry"}, Traits(holds=8))]
+METRICS = [Declared("nw_rsa", Pair, _score, {"scale", "order", "symmetry"}, replace(CENTRED, holds=8))]

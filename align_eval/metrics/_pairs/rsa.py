@@ -1,13 +1,14 @@
 """Representational similarity analysis."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from align_eval.core import Options, Pair, Score, Traits, Undefined
+from align_eval.core import Options, Pair, Score, Undefined
 from align_eval.metrics._common import Declared, as_pair
-from align_eval.metrics._pairs.distances import Centre
+from align_eval.metrics._pairs.distances import CENTRED, Centre
 from align_eval.metrics._pairs.rdm import STEPS, rdm
 
 _DISAGREEMENTS = 25
@@ -60,4 +61,4 @@ def _score(pair: Pair) -> list[Score]:
     return [Score(_rsa(pair), beside="rsa", samples=_disagreements(pair) if pair.explain else ())]
 
 
-METRICS = [Declared("rsa", Pair, _score, {"scale", "order", "symmetry"}, Traits(holds=8))]
+METRICS = [Declared("rsa", Pair, _score, {"scale", "order", "symmetry"}, replace(CENTRED, holds=8))]
