@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import oracles
 import pytest
 from scipy.spatial.distance import squareform
 
-from align_eval.core import Undefined, UsageError
-from align_eval.metrics import cf_rsa, mutual_knn, nw_rsa, rsa
+from align_eval.core import Pair, Representation, Undefined, UsageError
+from align_eval.metrics import align_eval_metrics, cf_rsa, mutual_knn, nw_rsa, rsa
 
 CENTRES = ["items", "none", "standardise"]
 FUNCTIONS = [rsa, nw_rsa, mutual_knn, lambda a, b, **how: cf_rsa(a, b, b[::-1], **how)]
@@ -73,3 +75,13 @@ def test_vectors_that_differ_only_in_length_have_no_score_uncentred():
 def test_a_mistyped_centring_is_refused(function):
     with pytest.raises(UsageError, match="Did you mean standardise"):
         function(*oracles.related(20), centre="standardize")
+
+
+@pytest.mark.parametrize("centre", CENTRES)
+def test_each_metric_takes_its_centring_from_the_sample(centre):
+    a, b, perturbed = lopsided(50, 30, n=40)
+    metrics = {metric.name: metric for metric in align_eval_metrics()}
+    pair = Pair(Representation(a), Representation(b), options={"centre": centre})
+    assert metrics["mutual_knn"].score(pair) == mutual_knn(a, b, centre=centre)
+    (found,) = metrics["cf_rsa"].score(replace(pair, b=Representation(perturbed), b_intact=pair.b))
+    assert found.value == pytest.approx(oracles.cf_rsa(a, b, perturbed, centre))

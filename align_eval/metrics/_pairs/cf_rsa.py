@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from align_eval.core import Array, Pair, Representation, Score, Undefined
 from align_eval.metrics._common import Declared, as_pair, average_ranks
-from align_eval.metrics._pairs.distances import Centre, points
+from align_eval.metrics._pairs.distances import CENTRED, Centre, centring, points
 from align_eval.metrics._pairs.rdm import rdm
 
 
@@ -20,7 +20,7 @@ def cf_rsa(a: ArrayLike, b: ArrayLike, b_perturbed: ArrayLike, *, centre: Centre
     return _cf_rsa(as_pair(a, b, b_perturbed), centre)
 
 
-def _cf_rsa(pair: Pair, centre: Centre = "items") -> float:
+def _cf_rsa(pair: Pair, centre: Centre) -> float:
     # A's matrix is symmetric, so each of its ranks meets two of B's, and those can be added first.
     u = pair.a.derive(rdm, centre).rank.astype(np.float64)
     u -= u.mean()
@@ -43,7 +43,7 @@ def _cross_ranks(perturbed: Representation, intact: Representation, centre: Cent
 
 def _score(pair: Pair) -> list[Score]:
     """RSA when the model under test sees one of every two texts perturbed."""
-    return [Score(_cf_rsa(pair), baseline="rsa", beside="cf_rsa")] if pair.b_intact else []
+    return [Score(_cf_rsa(pair, centring(pair)), baseline="rsa", beside="cf_rsa")] if pair.b_intact else []
 
 
-METRICS = [Declared("cf_rsa", Pair, _score, {"scale", "order"})]
+METRICS = [Declared("cf_rsa", Pair, _score, {"scale", "order"}, CENTRED)]

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias, cast, get_args
 
 import numpy as np
 
-from align_eval.core import Array, Pair, Traits, Undefined, UsageError
+from align_eval.core import Array, Options, Pair, Traits, Undefined, UsageError
 from align_eval.metrics._common import NOISE, centred, require_items
 
 Centre: TypeAlias = Literal["items", "none", "standardise"]
@@ -15,14 +15,12 @@ _FINEST = 38
 """Distances that agree in this many bits are tied. Any finer, and float64 rounding would part true ties."""
 
 
-def require_centre(centre: str) -> None:
-    if centre not in get_args(Centre):
-        raise UsageError.unknown("centre", centre, get_args(Centre))
+def _check(options: Options) -> None:
+    if options["centre"] not in get_args(Centre):
+        raise UsageError.unknown("centre", str(options["centre"]), get_args(Centre))
 
 
-CENTRED = Traits(
-    options={"centre": "items"}, settings=["centre"], check=lambda given: require_centre(given["centre"])
-)
+CENTRED = Traits(options={"centre": "items"}, settings=["centre"], check=_check)
 """What every metric on these distances declares."""
 
 
@@ -53,7 +51,7 @@ class Points(NamedTuple):
 
 def points(vectors: Array, centre: Centre, intact: Array | None = None) -> Points:
     """Perturbed vectors take their centre, scale and origin from the `intact` ones."""
-    require_centre(centre)
+    _check({"centre": centre})
     require_items(vectors, 3)
     basis = vectors if intact is None else intact
     rows = _directions(_centred(basis, basis, centre))

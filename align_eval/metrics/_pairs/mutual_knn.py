@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from align_eval.core import Array, Pair, Representation, UsageError
 from align_eval.metrics._common import Declared, as_pair, require_items
-from align_eval.metrics._pairs.distances import Centre, points
+from align_eval.metrics._pairs.distances import CENTRED, Centre, centring, points
 
 _BLOCK = 512
 
@@ -30,12 +30,16 @@ def _neighbours(model: Representation, k: int, centre: Centre) -> Array:
     return np.concatenate(nearest)
 
 
-def _overlap(pair: Pair, k: int = 10, centre: Centre = "items") -> float:
-    """The share of each item's 10 nearest neighbours that two models agree on."""
+def _overlap(pair: Pair, k: int, centre: Centre) -> float:
     both = np.sort(
         np.hstack([pair.a.derive(_neighbours, k, centre), pair.b.derive(_neighbours, k, centre)]), axis=1
     )
     return float((both[:, 1:] == both[:, :-1]).sum(axis=1).mean() / k)
 
 
-METRICS = [Declared("mutual_knn", Pair, _overlap, {"scale", "order", "symmetry"})]
+def _score(pair: Pair) -> float:
+    """The share of each item's 10 nearest neighbours that two models agree on."""
+    return _overlap(pair, 10, centring(pair))
+
+
+METRICS = [Declared("mutual_knn", Pair, _score, {"scale", "order", "symmetry"}, CENTRED)]

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from align_eval.core import Array, Options, Pair, Score, Undefined, UsageError
 from align_eval.metrics._common import Declared, as_pair
-from align_eval.metrics._pairs.distances import CENTRED, Centre
+from align_eval.metrics._pairs.distances import CENTRED, Centre, centring
 from align_eval.metrics._pairs.rdm import STEPS, rdm
 
 SETTINGS: tuple[Options, ...] = (
@@ -91,7 +91,7 @@ def correlation(sums: Array) -> float:
 def _score(pair: Pair) -> list[Score]:
     """RSA weighted towards near pairs, at the paper's 16 settings."""
     scores = []
-    for setting, sums in zip(SETTINGS, weighted_sums(pair, SETTINGS), strict=True):
+    for setting, sums in zip(SETTINGS, weighted_sums(pair, SETTINGS, centring(pair)), strict=True):
         effective = float(sums[0] ** 2 / sums[1])
         flag = f"rests on {effective:.1f} effective pairs" if effective < _FEW_PAIRS else ""
         details = {"effective_pairs": effective}

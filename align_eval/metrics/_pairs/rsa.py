@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from align_eval.core import Options, Pair, Score, Undefined
 from align_eval.metrics._common import Declared, as_pair
-from align_eval.metrics._pairs.distances import CENTRED, Centre
+from align_eval.metrics._pairs.distances import CENTRED, Centre, centring
 from align_eval.metrics._pairs.rdm import STEPS, rdm
 
 _DISAGREEMENTS = 25
@@ -23,7 +23,7 @@ def rsa(a: ArrayLike, b: ArrayLike, *, centre: Centre = "items") -> float:
     return _rsa(as_pair(a, b), centre)
 
 
-def _rsa(pair: Pair, centre: Centre = "items") -> float:
+def _rsa(pair: Pair, centre: Centre) -> float:
     from align_eval.metrics._pairs.rdm_kernels import rank_products
 
     uu, vv, uv = rank_products(pair.a.derive(rdm, centre).rank, pair.b.derive(rdm, centre).rank)
@@ -32,7 +32,7 @@ def _rsa(pair: Pair, centre: Centre = "items") -> float:
     return uv / math.sqrt(uu * vv)
 
 
-def _disagreements(pair: Pair, centre: Centre = "items") -> list[Options]:
+def _disagreements(pair: Pair, centre: Centre) -> list[Options]:
     """The pairs whose ranks differ most between the two models."""
     a, b = pair.a.derive(rdm, centre), pair.b.derive(rdm, centre)
     gap = np.maximum(a.rank, b.rank) - np.minimum(a.rank, b.rank)
@@ -58,7 +58,13 @@ def _disagreements(pair: Pair, centre: Centre = "items") -> list[Options]:
 
 def _score(pair: Pair) -> list[Score]:
     """The rank correlation of two models' distances between all items."""
-    return [Score(_rsa(pair), beside="rsa", samples=_disagreements(pair) if pair.explain else ())]
+    return [
+        Score(
+            _rsa(pair, centring(pair)),
+            beside="rsa",
+            samples=_disagreements(pair, centring(pair)) if pair.explain else (),
+        )
+    ]
 
 
 METRICS = [Declared("rsa", Pair, _score, {"scale", "order", "symmetry"}, replace(CENTRED, holds=8))]
