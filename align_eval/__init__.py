@@ -1,12 +1,29 @@
 """A benchmark harness for what language models represent."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
+if TYPE_CHECKING:  # so that users' type checkers see through `__getattr__`
+    from align_eval.harness._check.backend import check
+    from align_eval.harness._check.metric import check_metric
+    from align_eval.harness._check.task import check_task
+    from align_eval.harness._evaluate import evaluate
+    from align_eval.harness._gate.compare import assert_no_regression, compare
+    from align_eval.harness._results import Results
+
 __version__ = "0.1.0"
-__all__ = ["Results", "assert_no_regression", "check", "compare", "evaluate", "hookimpl"]
+__all__ = [
+    "Results",
+    "assert_no_regression",
+    "check",
+    "check_metric",
+    "check_task",
+    "compare",
+    "evaluate",
+    "hookimpl",
+]
 
 hookimpl = pluggy.HookimplMarker("align_eval")
 """Marks a plugin's `align_eval_tasks`, `align_eval_suites`, `align_eval_backends` or `align_eval_metrics`."""
@@ -16,6 +33,8 @@ _HOMES = {
     "Results": "_results",
     "assert_no_regression": "_gate.compare",
     "check": "_check.backend",
+    "check_metric": "_check.metric",
+    "check_task": "_check.task",
     "compare": "_gate.compare",
     "evaluate": "_evaluate",
 }

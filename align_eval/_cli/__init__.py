@@ -5,6 +5,7 @@ import gc
 import logging
 import pkgutil
 import sys
+import traceback
 from importlib import import_module
 from typing import Any
 
@@ -45,6 +46,7 @@ class _Commands(click.Group):
 
             if isinstance(error, BrokenPipeError) or not isinstance(error, AlignEvalError | OSError):
                 raise
+            log.debug("The command failed", exc_info=error)
             click.echo(f"Error: {error}", err=True)
             sys.exit(2 if isinstance(error, UsageError) else 1)
         finally:
@@ -55,6 +57,8 @@ class _ToStderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # sys.stderr is looked up each time, because the progress bars replace it while they are shown.
         print("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage(), file=sys.stderr)
+        if record.exc_info:
+            traceback.print_exception(*record.exc_info)
 
 
 @click.group(

@@ -1,5 +1,6 @@
 """The options that several commands share. Each gives `None` when unset, so a config file can fill it in."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -36,6 +37,18 @@ def _repeatable(*names: str, metavar: str, callback: Any, help: str) -> Callable
     return click.option(*names, metavar=metavar, multiple=True, callback=callback, help=help)
 
 
+def _show_tracebacks(ctx: click.Context, param: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        logging.getLogger("align_eval").setLevel(logging.DEBUG)
+
+
+debug = click.option(
+    "--debug",
+    is_flag=True,
+    expose_value=False,
+    callback=_show_tracebacks,
+    help="Print the traceback of each failure.",
+)
 model_args = _repeatable(
     "--model-arg", "model_args", metavar="KEY=VALUE", callback=keyed, help="A backend's option. Repeatable."
 )
@@ -48,6 +61,7 @@ models_and_tasks = _together(
         "--task-arg", "task_args", metavar="KEY=VALUE", callback=keyed, help="A task's option. Repeatable."
     ),
     click.option("--config", metavar="FILE", help="A YAML file of a run's options. Flags override it."),
+    debug,
 )
 
 references = _repeatable(

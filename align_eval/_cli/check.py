@@ -18,7 +18,8 @@ from align_eval._cli._options import encoding, model_args
 @encoding
 def command(spec: str, **options: Any) -> None:
     """Verify that a backend's vectors can be trusted."""
-    from align_eval.harness._check.backend import CheckFailed, check
+    from align_eval.harness._check.backend import check
+    from align_eval.harness._check.outcomes import CheckFailed
 
     try:
         outcomes, status = check(spec, **options), 0

@@ -14,5 +14,6 @@ class Failure:
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
-        log.debug("A job failed", exc_info=error)
-        return cls(str(error) if isinstance(error, AlignEvalError) else f"{type(error).__name__}: {error}")
+        reason = str(error) if isinstance(error, AlignEvalError) else f"{type(error).__name__}: {error}"
+        log.debug("A job failed:", exc_info=error)
+        return cls(reason)

@@ -1,29 +1,14 @@
 """Whether a backend keeps the contract in `align_eval.core`, judged from its vectors alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from align_eval.core import AlignEvalError, Model, Undefined, UsageError
+from align_eval.core import Model, UsageError
 from align_eval.harness._check.conformance import PROPERTIES, Probe
+from align_eval.harness._check.outcomes import Outcome, verified
 from align_eval.harness._plan.models import Subject
 from align_eval.harness._plan.options import RunOptions, require_known
 from align_eval.registry import Registry
-
-
-@dataclass(frozen=True)
-class Outcome:
-    status: Literal["ok", "failed", "skipped"]
-    reason: str = ""
-
-
-class CheckFailed(AlignEvalError, AssertionError):
-    """Names each property that failed, with its cause. `outcomes` holds those of all the properties."""
-
-    def __init__(self, outcomes: dict[str, Outcome]) -> None:
-        failed = [f"  {name}: {one.reason}" for name, one in outcomes.items() if one.status == "failed"]
-        super().__init__("\n".join(["The backend failed its check.", *failed]))
-        self.outcomes = outcomes
 
 
 def check(
@@ -49,20 +34,5 @@ def check(
 
 
 def _verify(model: Model, texts: Sequence[str]) -> dict[str, Outcome]:
-    probe, outcomes = Probe(model, texts), {}
-    for name, verify in PROPERTIES.items():
-        try:
-            verify(probe)
-            outcomes[name] = Outcome("ok")
-        except Undefined as why:
-            outcomes[name] = Outcome("skipped", str(why))
-        except UsageError:
-            raise
-        except Exception as error:
-            expected = isinstance(error, AlignEvalError)
-            outcomes[name] = Outcome("failed", str(error) if expected else f"It raised {error!r}.")
-            if not probe.answers:  # every other property would fail for the same reason
-                break
-    if any(outcome.status == "failed" for outcome in outcomes.values()):
-        raise CheckFailed(outcomes)
-    return outcomes
+    probe = Probe(model, texts)
+    return verified("backend", PROPERTIES, probe, lambda: probe.answers)

@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from align_eval.core import AlignEvalError, Array, Layer, Model, Stimulus, Tokenizing, Undefined, UsageError
+from align_eval.core import Array, Layer, Model, Stimulus, Tokenizing, Undefined, UsageError
+from align_eval.harness._check.outcomes import require
 
 Vectors: TypeAlias = dict[Layer, Array]
 """One stimulus's vector at each layer where it has one."""
@@ -58,14 +59,14 @@ class Probe:
         encoded = self.model.encode(stimuli, layers or self.layers)
         found: list[Vectors] = [{} for _ in stimuli]
         for layer in layers or self.layers:
-            _require(layer in encoded, f"Layer {layer} is listed, but was not returned.")
+            require(layer in encoded, f"Layer {layer} is listed, but was not returned.")
             rows = encoded[layer]
-            _require(
+            require(
                 len(rows) == len(stimuli), f"Layer {layer} has {len(rows)} vectors for {len(stimuli)} texts."
             )
             shapes = sorted({np.shape(row) for row in rows if row is not None})
             uniform = len(shapes) <= 1 and all(len(shape) == 1 and shape[0] for shape in shapes)
-            _require(uniform, f"Layer {layer} has the shapes {shapes}, and not vectors of one width.")
+            require(uniform, f"Layer {layer} has the shapes {shapes}, and not vectors of one width.")
             for vectors, row in zip(found, rows, strict=True):
                 if row is not None:
                     vectors[layer] = np.array(row, np.float64)
@@ -76,10 +77,10 @@ class Probe:
         if not any([*found, *expected]):
             raise Undefined("The model has no vectors for these texts.")
         for one, other in zip(found, expected, strict=True):
-            _require(one.keys() == other.keys(), f"{cause} (A vector is there only some of the time.)")
+            require(one.keys() == other.keys(), f"{cause} (A vector is there only some of the time.)")
             for layer in one:
                 error = _error(one[layer], other[layer])
-                _require(
+                require(
                     not error > self.tolerance, f"{cause} (Layer {layer} differs by {error:.2g}, relative.)"
                 )
 
@@ -90,11 +91,6 @@ class Probe:
         if not all(found := [self.one(stimulus, self.hidden) for stimulus in stimuli]):
             raise Undefined("The model has no vectors for these spans.")
         return found
-
-
-def _require(holds: object, problem: str) -> None:
-    if not holds:
-        raise AlignEvalError(problem)
 
 
 @np.errstate(invalid="ignore")  # NaN has a property of its own
@@ -110,14 +106,14 @@ def _differ(one: Vectors, other: Vectors) -> bool:
 
 def _layer_count(probe: Probe) -> None:
     ordered = ["static"] * ("static" in probe.layers) + list(range(len(probe.hidden)))
-    _require(probe.layers and probe.layers == ordered, f'Layers are "static", then 0 up, not {probe.layers}.')
+    require(probe.layers and probe.layers == ordered, f'Layers are "static", then 0 up, not {probe.layers}.')
     if not (known := [vectors for vectors in probe.together if vectors]):
         raise UsageError(
             "The model has no vector for any text of the check. Give some that it has, with --text."
         )
     for low, high in pairwise(probe.hidden):
         both = [_error(vectors[low], vectors[high]) for vectors in known if {low, high} <= vectors.keys()]
-        _require(not both or any(both), f"Layers {low} and {high} hold the same vectors.")
+        require(not both or any(both), f"Layers {low} and {high} hold the same vectors.")
     stimulus = probe.stimuli[probe.together.index(known[0])]
     whole = probe.one(stimulus)
     layers = list(whole)
@@ -129,8 +125,8 @@ def _layer_count(probe: Probe) -> None:
 def _finite_values(probe: Probe) -> None:
     for stimulus, vectors in zip(probe.stimuli, probe.together, strict=True):
         for layer, vector in vectors.items():
-            _require(np.isfinite(vector).all(), f"Layer {layer} has NaN or infinity for {stimulus.text!r}.")
-            _require(vector.any(), f"Layer {layer} is all zeros for {stimulus.text!r}. No vector is `None`.")
+            require(np.isfinite(vector).all(), f"Layer {layer} has NaN or infinity for {stimulus.text!r}.")
+            require(vector.any(), f"Layer {layer} is all zeros for {stimulus.text!r}. No vector is `None`.")
 
 
 def _determinism(probe: Probe) -> None:
@@ -164,7 +160,7 @@ def _span_pooling(probe: Probe) -> None:
     here, there, saw = probe.one(dog), probe.one(elsewhere), probe.one(Stimulus(_TEXT, _SAW))
     if not (here and there and saw):
         raise Undefined("The model has no vectors for these spans.")
-    _require(_differ(here, saw), "Two words of one text get the same vector: the span is ignored.")
+    require(_differ(here, saw), "Two words of one text get the same vector: the span is ignored.")
     if "static" in here:
         cause = "A word's static vector depends on the text around it."
         probe.compare([{"static": here["static"]}], [{"static": there["static"]}], cause)
@@ -172,7 +168,7 @@ def _span_pooling(probe: Probe) -> None:
         return  # what follows needs states that depend on context
     spans = (_DOG, _SAW, _DOG_SAW, _SECOND_DOG, (_DOG[0] - 1, _DOG[1] + 1))
     first, second, both, again, spaced = probe.in_context(*(Stimulus(_TEXT, span) for span in spans))
-    _require(
+    require(
         _differ(first, again), "A repeated word gets one vector. Is the span found by searching the text?"
     )
     probe.compare([spaced], [first], "Spaces at the edges of a span change its vector.")
@@ -190,9 +186,7 @@ def _first_and_last(probe: Probe) -> None:
         Stimulus(_TEXT, _DOG, "first"),
         Stimulus(_TEXT, _SAW, "last"),
     )
-    _require(
-        _differ(first, last), "The first and the last token get the same vector: the pooling is ignored."
-    )
+    require(_differ(first, last), "The first and the last token get the same vector: the pooling is ignored.")
     probe.compare([first], [of_dog], "`first` is not the span's first token.")
     probe.compare([last], [of_saw], "`last` is not the span's last token.")
 
@@ -203,14 +197,14 @@ def _tokens(probe: Probe) -> None:
     shown = probe.model.tokenize(probe.stimuli)
     for stimulus, tokens, vectors in zip(probe.stimuli, shown, probe.together, strict=True):
         inside = all(0 <= position < len(tokens.pieces) for position in (*tokens.pooled, *tokens.unknown))
-        _require(inside, f"A position lies outside the pieces of {stimulus.text!r}.")
+        require(inside, f"A position lies outside the pieces of {stimulus.text!r}.")
         agree = bool(len(tokens.pooled)) == bool(vectors)
-        _require(agree, f"`tokenize` and `encode` disagree on whether {stimulus.text!r} has a vector.")
+        require(agree, f"`tokenize` and `encode` disagree on whether {stimulus.text!r} has a vector.")
 
 
 def _identity(probe: Probe) -> None:
     one, other = probe.model.identify(), probe.model.identify()
-    _require(one.weights and one == other, "The identity is empty or changes, so it cannot key the cache.")
+    require(one.weights and one == other, "The identity is empty or changes, so it cannot key the cache.")
     json.dumps([one.weights, dict(one.variant), dict(one.about)], allow_nan=False)  # as it will be stored
 
 
