@@ -1,5 +1,6 @@
 """Where align-eval keeps files, and how it writes them so that none is ever read half-written."""
 
+import errno
 import hashlib
 import json
 import os
@@ -23,18 +24,39 @@ def cache_dir() -> Path:
     ).expanduser()
 
 
+class DiskFull(AlignEvalError, OSError):
+    """Unlike other failures it stops the run, since every later job would fail too."""
+
+
+@contextmanager
+def needing_room(path: Path) -> Iterator[None]:
+    """Around a write to `path`. The system's own error for a full disk does not say which disk."""
+    try:
+        yield
+    except OSError as error:
+        # numpy reports a short write with no error number.
+        short = error.errno is None and "requested and" in str(error)
+        if not short and error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise DiskFull(
+            f"Cannot write {path}: {error.strerror or error}. What was finished is kept. "
+            "Make room there, and run the same command again."
+        ) from error
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which replaces `path` in one step if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
-    try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with needing_room(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def download(url: str, checksum: str | None, path: Path, advice: str) -> Path:

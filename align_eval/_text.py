@@ -4,6 +4,9 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 
+# GitHub makes a mention, a reference or an emoji of these even after a backslash, but never of code.
+_LINKED = re.compile(r"((?<![A-Za-z0-9])(?:@[\w/-]+|#\d+|:[a-z0-9_+-]+:)+)")
+
 
 def printable(text: str) -> str:
     """On one line, with control characters spelled out."""
@@ -11,8 +14,13 @@ def printable(text: str) -> str:
 
 
 def markdown_text(text: str) -> str:
+    parts = _LINKED.split(printable(text))
+    return "".join(f"`{part}`" if i % 2 else _escaped(part) for i, part in enumerate(parts))
+
+
+def _escaped(text: str) -> str:
     # An underscore inside a word never starts emphasis.
-    return html.escape(re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text)), False)
+    return html.escape(re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text), False)
 
 
 def text_table(rows: Sequence[Sequence[str]], right_aligned: Iterable[str] = ()) -> str:

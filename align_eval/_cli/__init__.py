@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import pkgutil
 import sys
@@ -15,6 +16,11 @@ from align_eval import __version__
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it lacks most of Unicode
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
         return sorted(names, key=lambda name: (name != "run", name))

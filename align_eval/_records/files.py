@@ -1,25 +1,42 @@
-"""Reads records from result folders, as users and their tools leave them: nested, linked or compressed."""
+"""Result files and folders, as users and their tools leave them: nested, linked or compressed."""
 
 import gzip
+import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import IO, Any
 
 import jsonlines
 
 from align_eval._records.record import Record, checked
+from align_eval._storage import replacing
 from align_eval.core import UsageError
 
+UNREADABLE = (ValueError, OSError, EOFError, zlib.error)
 _SUFFIXES = (".jsonl", ".jsonl.gz")
 # What macOS and Jupyter put beside a file: its attributes, and an earlier copy.
 _BY_PRODUCTS = ("._", ".ipynb_checkpoints")
 
 
+def opened(path: Path) -> IO[str]:
+    return (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig")
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(gzip.compress(text.encode(), mtime=0) if path.suffix == ".gz" else text.encode())
+
+
+def strict_json(value: Mapping[str, Any]) -> str:
+    return json.dumps(value, allow_nan=False, separators=(",", ":"))
+
+
 def read_file(path: Path) -> Iterator[Record]:
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        with opened(path) as file:
             yield from map(checked, jsonlines.Reader(file).iter(type=dict, skip_empty=True))
-    except (ValueError, OSError, EOFError, zlib.error) as error:
+    except UNREADABLE as error:
         raise UsageError(f"Cannot read {path} as result records: {error}") from error
 
 

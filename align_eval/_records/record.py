@@ -41,12 +41,26 @@ class Provenance(TypedDict, total=False):
     authorship: str
     model: dict[str, Any]
     reference: str
+    reference_contents: str
     panel: str
     seed: int
     resamples: int
     limit: int | None
     versions: dict[str, str]
     command: str | None
+
+
+class Health(TypedDict):
+    """The state of one layer's vectors for a task's distinct stimuli."""
+
+    stimuli: int
+    vectors: int
+    distinct: int
+    constant: bool
+    width: int
+    norms: list[float]
+    """The least, the median and the greatest."""
+    effective_rank: float
 
 
 class Record(TypedDict):
@@ -79,6 +93,7 @@ class Record(TypedDict):
     status: Literal["ok", "not_applicable", "error"]
     reason: NotRequired[str]
     details: dict[str, Any]
+    health: NotRequired[Health]
     provenance: Provenance
     samples: NotRequired[list[dict[str, Any]]]
     """Per-item results. In files they stand apart."""
@@ -117,7 +132,7 @@ def _fault(line: Mapping[str, Any]) -> str:
         value = line[field]
         # NaN is below no margin, so it would pass the gate.
         if not isinstance(value, kind) or (isinstance(value, float) and not math.isfinite(value)):
-            return f"its {field} is {value!r}"
+            return f"it has no value, but {value!r}" if field == "value" else f"its {field} is {value!r}"
     if line["status"] == "ok" and line["value"] is None:
         return "it has no value"
     if line.get("better") not in ("higher", "lower", None):

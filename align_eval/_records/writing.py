@@ -1,24 +1,29 @@
-"""Writes records into a result folder: one file for each model, task and protocol."""
+"""Writes records into a result folder, which then holds each model as it is now and loses no score unsaid.
 
-import gzip
-import json
+A model, task and protocol have one file. A run that measured something else under the same keys gets the next.
+"""
+
+import itertools
 import logging
+import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from filelock import FileLock
 
-from align_eval._records.files import read_file
-from align_eval._records.record import Record, key
-from align_eval._storage import cache_dir, digest, replacing
+from align_eval._records import samples
+from align_eval._records.comparable import differences
+from align_eval._records.files import strict_json, write_text
+from align_eval._records.identity import differ, model_marks, reference_marks
+from align_eval._records.record import Record, between_models, key
+from align_eval._storage import cache_dir, digest, needing_room
 from align_eval.core import UsageError
 
 log = logging.getLogger("align_eval")
 
-_FILE_FIELDS = ("model", "task", "protocol")
-_SCORE_FIELDS = ("reference", "metric", "params", "condition", "layer")
+_OURS = re.compile(r"(.+__[0-9a-f]{8}(?:__\d+)?)\.jsonl(?:\.gz)?")
 
 
 def require_writable(folder: Path) -> None:
@@ -27,58 +32,183 @@ def require_writable(folder: Path) -> None:
         raise UsageError(f"Cannot write to {folder}: {existing} is not a folder that you may write to.")
 
 
+def require_readable(folder: Path, models: Sequence[str]) -> None:
+    """Refuse now the files that a run of these models could not add to later."""
+    try:
+        for model in models:
+            for file in _files(folder, _slug(model)):
+                file.read()
+    except UsageError as error:
+        raise UsageError(f"{error}. Remove that file, or choose another --output-path.") from error
+
+
+def retire(folder: Path, model: str, marks: set[str]) -> None:
+    """Set aside the records, on any task, that other weights got under this name."""
+
+    def replaced(record: Record) -> bool:
+        return record["model"] == model and differ(model_marks(record), marks)
+
+    with _lock(folder):
+        tasks = {old["task"] for file in _files(folder, _slug(model)) for old in file.set_aside(replaced)}
+    if tasks:
+        _say_set_aside(folder, model, ", ".join(sorted(tasks)), "its weights or their settings have changed")
+
+
 def write(folder: Path, records: Sequence[Record]) -> None:
-    """Merge the records of one model and task into their file. Per-item results go to `samples/`."""
-    parts = [records[0][field] for field in _FILE_FIELDS]
+    """Merge the records of one model and task into their file."""
+    parts = model, task, _ = records[0]["model"], records[0]["task"], records[0]["protocol"]
     # Slugs can collide, and names that differ in case share a file on some systems. The digest cannot.
-    stem = "__".join(
-        [*(re.sub(r"[^A-Za-z0-9_]+", "-", part)[-60:].strip("-") for part in parts), digest(parts)[:8]]
+    stem = "__".join([*map(_slug, parts), digest(list(parts))[:8]])
+    with _lock(folder):
+        files = _files(folder, stem)
+        for file in files:
+            for why, stale in _outdated(file.read(), records).items():
+                if file.set_aside(stale):
+                    _say_set_aside(folder, model, task, why)
+        clashes = {file: _clash(file.read(), records) for file in files}
+        if not (home := next((file for file in files if not clashes[file]), None)):
+            stems = itertools.chain([stem], (f"{stem}__{n}" for n in itertools.count(2)))
+            home = _File(folder, next(each for each in stems if all(each != file.stem for file in files)))
+            for why in list(clashes.values())[:1]:
+                log.warning("Kept an earlier run of %s on %s beside this one: %s.", model, task, why)
+        home.write(_merged(home.read(), records))
+
+
+class _File:
+    """A result file, plain or compressed or both, with its per-item results."""
+
+    def __init__(self, folder: Path, stem: str) -> None:
+        self.stem, self._plain = stem, folder / f"{stem}.jsonl"
+        self._forms = [path for path in (folder / f"{stem}.jsonl.gz", self._plain) if path.exists()]
+        self._records: list[Record] | None = None
+
+    def read(self) -> list[Record]:
+        if self._records is None:
+            found = {key(each): each for path in self._forms for each in samples.read_with_samples(path)}
+            self._records = list(found.values())
+        return self._records
+
+    def write(self, records: Sequence[Record]) -> None:
+        for path in self._forms or [self._plain]:
+            if records:
+                write_text(path, _lines(records))
+            else:
+                path.unlink()
+        samples.write(self._plain, records)
+        self._records = list(records)
+
+    def set_aside(self, stale: Callable[[Record], bool]) -> list[Record]:
+        """Move these records to where neither the gate nor the board reads them."""
+        if gone := list(filter(stale, self.read())):
+            path = self._plain.parent / "replaced" / f"{self.stem}.old"
+            write_text(path, (path.read_text("utf-8") if path.exists() else "") + _lines(gone))
+            self.write([record for record in self.read() if not stale(record)])
+        return gone
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", name)[-60:].strip("-")
+
+
+def _files(folder: Path, start: str) -> list[_File]:
+    names = [path.name for path in folder.glob(f"{start}*")]
+    stems = {found[1] for name in names if (found := _OURS.fullmatch(name)) and not name.startswith(".")}
+    return [_File(folder, stem) for stem in sorted(stems) if f"{stem}__".startswith(f"{start}__")]
+
+
+def _lock(folder: Path) -> FileLock:
+    with needing_room(locks := cache_dir() / "locks"):
+        locks.mkdir(parents=True, exist_ok=True)
+    return FileLock(locks / digest(str(folder.resolve()))[:2])
+
+
+def _lines(records: Sequence[Record]) -> str:
+    scores = ({field: value for field, value in record.items() if field != "samples"} for record in records)
+    return "".join(f"{strict_json(score)}\n" for score in scores)
+
+
+def _say_set_aside(folder: Path, model: str, tasks: str, why: str) -> None:
+    log.warning(
+        "Replaced the scores of %s on %s: %s. They are now in %s.", model, tasks, why, folder / "replaced"
     )
-    path, samples_path = folder / f"{stem}.jsonl", folder / "samples" / f"{stem}.json"
-    samples = [
-        {field: record[field] for field in (*_FILE_FIELDS, *_SCORE_FIELDS)} | sample
-        for record in records
-        for sample in record.get("samples", ())
-    ]
-    scores = [{field: value for field, value in record.items() if field != "samples"} for record in records]
-    (locks := cache_dir() / "locks").mkdir(parents=True, exist_ok=True)
-    with FileLock(locks / digest(str(path.resolve()))[:2]):
-        found = [each for each in (folder / f"{stem}.jsonl.gz", path) if each.exists()]
-        merged = _merged([record for each in found for record in read_file(each)], scores)
-        content = "".join(f"{_strict(record)}\n" for record in merged).encode()
-        for each in found or [path]:
-            with replacing(each) as partial:
-                partial.write_bytes(gzip.compress(content, mtime=0) if each.suffix == ".gz" else content)
-        if samples:
-            with replacing(samples_path) as partial:
-                lines = ",\n".join(_strict({"schema": 1} | sample) for sample in samples)
-                partial.write_text(f"[\n{lines}\n]\n", encoding="utf-8")
 
 
-def _strict(record: Record) -> str:
-    return json.dumps(record, allow_nan=False, separators=(",", ":"))
+def _outdated(earlier: Sequence[Record], new: Sequence[Record]) -> Mapping[str, Callable[[Record], bool]]:
+    """The ways in which an earlier record can be of something that no longer is."""
+    now = new[0]
+    references = {record["reference"]: reference_marks(record) for record in new}
+    changed = {
+        old["reference"]
+        for old in earlier
+        if differ(reference_marks(old), references.get(old["reference"], set()))
+        and old["reference"] != "panel"
+    }
+
+    def edited(old: Record) -> bool:
+        was, has = old["provenance"], now["provenance"]
+        alike = all(was.get(each) == has.get(each) for each in ("task_options", "task_version", "limit"))
+        return alike and differ({was.get("data_hash") or ""} - {""}, {has.get("data_hash") or ""} - {""})
+
+    return {
+        "its weights or their settings have changed": lambda old: differ(model_marks(old), model_marks(now)),
+        "a reference has changed": lambda old: not changed.isdisjoint([old["reference"], *_mean_of(old)]),
+        "they came from other data": edited,
+    }
+
+
+def _mean_of(record: Record) -> list[str]:
+    return sorted(record["details"].get("references", []))
+
+
+def _clash(earlier: Sequence[Record], new: Sequence[Record]) -> str:
+    """Why these records cannot share a file, if they cannot."""
+    scores = {key(old): old for old in earlier if old["status"] != "error"}
+    first, now = next(iter(scores.values()), None), new[0]
+    if first and now["provenance"].get("data_hash"):
+        for what, was, has in differences(first, now):
+            return f"{what} was {was}, and is {has}"
+    for record in new:
+        old = scores.get(key(record)) if record["status"] != "error" else None
+        if old and between_models(old) and _role(old) != _role(record):
+            return "it had other references"
+    return ""
+
+
+def _role(record: Record) -> tuple[list[str], bool]:
+    """A reference's row is the main one if it stands alone, and a part of the main one in a panel."""
+    return _mean_of(record), record["main"]
 
 
 def _merged(earlier: Sequence[Record], new: Sequence[Record]) -> list[Record]:
     # An earlier failure has no true layer or reference to be replaced by, so it goes when its metric reruns.
     rerun = {record["metric"] for record in new}
     lines = {key(old): old for old in earlier if old["status"] != "error" or old["metric"] not in rerun}
-    other_data = False
+    overwritten: dict[str, None] = {}
     for record in new:
         old = lines.get(key(record))
-        if old and record["status"] == "error" and _may_be_the_same_run(old, record):
+        if old and record["status"] == "error":  # of the same weights and data, so the score still holds
             continue
-        other_data |= bool(old and old["provenance"]["data_hash"] != record["provenance"]["data_hash"])
         lines[key(record)] = record
-    if other_data:
-        log.warning("Replaced scores of %s on %s that came from other data.", new[0]["model"], new[0]["task"])
+        if old and _same_value(old, record) and "samples" in old:
+            lines[key(record)] = {"samples": old["samples"], **record}
+        if old and old["main"] and old["status"] == "ok":
+            overwritten |= dict.fromkeys(_what_changed(old, record))
+    if overwritten:
+        log.warning(
+            "Replaced the scores of %s on %s: %s.", new[0]["model"], new[0]["task"], "; ".join(overwritten)
+        )
     return list(lines.values())
 
 
-def _may_be_the_same_run(score: Record, failure: Record) -> bool:
-    """False if the failure shows that the weights or the data have changed, so the score is stale."""
-    before, now = (
-        (record["provenance"]["model"]["fingerprint"], record["provenance"]["data_hash"])
-        for record in (score, failure)
-    )
-    return all(not current or current == earlier for earlier, current in zip(before, now, strict=True))
+def _same_value(old: Record, new: Record) -> bool:
+    if old["value"] is None or new["value"] is None:
+        return old["value"] is new["value"]
+    return math.isclose(old["value"], new["value"], abs_tol=1e-6)
+
+
+def _what_changed(old: Record, new: Record) -> list[str]:
+    was, has = old["provenance"], new["provenance"]
+    how = [
+        f"--{each} was {was.get(each)}" for each in ("seed", "resamples") if was.get(each) != has.get(each)
+    ]
+    return how + [f"{old['metric']} was {old['value']:.4f}"] * (not _same_value(old, new))
