@@ -23,7 +23,11 @@ def standard_error(halves: Sequence[float] | Array) -> tuple[float, int] | None:
 def margin_of_error(halves: Sequence[float] | Array, level: float = 0.95) -> float | None:
     if (found := standard_error(halves)) is None:
         return None
+    error, splits = found
+    return t_value(splits, level) * error
+
+
+def t_value(splits: int, level: float) -> float:
     from scipy.special import stdtrit
 
-    error, splits = found
-    return float(stdtrit(splits, (1 + level) / 2)) * error
+    return float(stdtrit(splits, (1 + level) / 2))

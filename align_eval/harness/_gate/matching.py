@@ -1,20 +1,16 @@
-"""Finds each main score of an old run in a new one, and refuses runs that measured different things."""
+"""Finds each score of an old run in a new one, and refuses runs that measured different things."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from os import PathLike, fspath
-from typing import TypeAlias
 
-from align_eval._records import Record, key, read_folder
+from align_eval._records import Record, footing, key
+from align_eval._records.identity import differ, model_marks, reference_marks
 from align_eval.core import UsageError
+from align_eval.harness._gate.refusal import Incomparable, refusal, require_same_footing
+from align_eval.harness._gate.runs import JOB, Run, is_gated, score_key
 
-Source: TypeAlias = str | PathLike[str] | Iterable[Record]
-
-_JOB = ("protocol", "task", "model")
-_SETTING = ("metric", "params", "condition")
-_PROVENANCE = ("data_hash", "task_version", "task_options", "model", "seed", "limit")
+_FAILURE = (*JOB, "reason")
 
 
 @dataclass(frozen=True)
@@ -27,196 +23,133 @@ class Match:
     note: str = ""
 
 
-class _Run:
-    def __init__(self, name: str, records: Sequence[Record]) -> None:
-        self.records = records
-        self.jobs: dict[str, list[Record]] = defaultdict(list)
-        mains: dict[str, Record] = {}
-        for record in records:
-            self.jobs[key(record, _JOB)].append(record)
-            if record["main"] and record["status"] != "error":
-                if _by_name(record) in mains:
-                    raise UsageError(
-                        f"{name} holds the main {record['metric']} of {record['model']} on {record['task']} "
-                        "twice, so it mixes several runs. Give each run an empty folder."
-                    )
-                mains[_by_name(record)] = record
-        self.scores = [record for record in mains.values() if record["status"] == "ok"]
-
-    def parts(self, score: Record) -> dict[str, Record]:
-        """The record of each reference behind a two-model score, by the reference's fingerprint."""
-        names = score["details"].get("references", [score["reference"]])
-        place = (*_SETTING, "layer")
-        return {
-            record["provenance"]["reference"]: record
-            for record in self.jobs[key(score, _JOB)]
-            if record["reference"] in names and record["status"] == "ok"
-            if key(record, place) == key(score, place)
-        }
-
-    def tests(self, fingerprint: str, task: str) -> bool:
-        return any(score["task"] == task and _model(score) == fingerprint for score in self.scores)
-
-
-def match(old_source: Source, new_source: Source) -> list[Match]:
-    """Every main score of either run, and every failure of the new one."""
-    new = _Run("NEW", _read(new_source))
-    old = _Run("OLD", _renamed(_read(old_source), new.records))
-    if not old.scores:
+def match(old: Run, new: Run, stand_ins: Sequence[Record]) -> tuple[list[Match], list[Match]]:
+    """Every main score of either run with every failure of the new one; and OLD's stand-ins for main scores."""
+    if not (old.mains or stand_ins):
         raise UsageError("There is nothing to compare: OLD has no main score with a value.")
-    errors = {key(record, (*_JOB, "reason")): record for record in new.records if record["status"] == "error"}
-    pairs, lost, added = _paired(old.scores, new.scores)
-    if not (pairs or errors or old.jobs.keys() & new.jobs.keys()):
+    errors = {key(record, _FAILURE): record for record in new.records if record["status"] == "error"}
+    pairs, lost, added = _paired(old.mains, new.mains)
+    others = [record for record in new.records if stand_ins and record["status"] == "ok" and is_gated(record)]
+    other_pairs, others_lost, _ = _paired(stand_ins, others)
+    if not (pairs or other_pairs or errors or old.jobs.keys() & new.jobs.keys()):
         raise UsageError(
             f"There is nothing to compare: OLD has {_contents(old)}, and NEW has {_contents(new)}."
         )
 
-    matches, problems = [], []
-    for before, now in pairs:
+    found, problems = [], []
+    for before, now in pairs + other_pairs:
         try:
-            matches.append(_comparable(before, now, old, new))
-        except UsageError as problem:
-            problems.append(f"  {now['task']}: {problem}")
+            found.append(_comparable(before, now, old, new))
+        except Incomparable as problem:
+            problems.append((now["task"], problem))
     if problems:
-        raise UsageError("\n".join(["The runs are not comparable.", *dict.fromkeys(problems)]))
-    for score in lost:
+        raise refusal(problems)
+
+    def missing(score: Record) -> Match:
         cause = _cause(score, new)
-        errors.pop(key(cause, (*_JOB, "reason")), None)
-        why = cause.get("reason") or cause.get("details", {}).get("flag")
-        matches.append(Match(score, old=[score], note=why or "not among NEW's main scores"))
-    matches += [Match(error, note=error.get("reason", "")) for error in errors.values()]
-    return matches + [Match(score, new=[score], note="not among OLD's main scores") for score in added]
+        errors.pop(key(cause or {}, _FAILURE), None)
+        return Match(score, old=[score], note=why_not(cause) or "not among NEW's scores")
 
-
-def _read(source: Source) -> list[Record]:
-    records = read_folder(fspath(source)) if isinstance(source, str | PathLike) else list(source)
-    if not records:
-        raise UsageError("There is nothing to compare: a run has no records.")
-    for record in records:
-        value, provenance = record["value"], record.get("provenance") or {}
-        # NaN is below no margin, so it would pass.
-        valued = record["status"] != "ok" or (isinstance(value, int | float) and math.isfinite(value))
-        if record["main"] and not (valued and all(field in provenance for field in _PROVENANCE)):
-            raise UsageError(
-                f"A main score of {record['model']} on {record['task']} has no value or provenance."
-            )
-    return records
-
-
-def _renamed(old: Sequence[Record], new: Sequence[Record]) -> list[Record]:
-    """The old records under the new run's names: of its only model, and of tasks whose file has moved."""
-    old_models, new_models = ({record["model"] for record in side} for side in (old, new))
-    model = {"model": new_models.pop()} if len(old_models) == len(new_models) == 1 else {}
-    before, now = (
-        {record["task"]: record["provenance"]["data_hash"] for record in side if record["main"]}
-        for side in (old, new)
+    mains, further = (
+        [*found[: len(pairs)], *map(missing, lost)],
+        [*found[len(pairs) :], *map(missing, others_lost)],
     )
-    unclaimed = {data: task for task, data in now.items() if data and task not in before}
-    moved = {task: unclaimed.pop(data, task) for task, data in before.items() if task not in now}
-    return [record | model | {"task": moved.get(record["task"], record["task"])} for record in old]
+    mains += [Match(error, note=error.get("reason", "")) for error in errors.values()]
+    return mains + [Match(score, new=[score], note="not among OLD's main scores") for score in added], further
 
 
-def _by_score(record: Record) -> str:
-    # A two-model main score is at the penultimate layer, whatever its index.
-    return key(record, ("task", "model", *_SETTING, *["layer"] * (record["reference"] == "human")))
-
-
-def _by_name(record: Record) -> str:
-    return _by_score(record) + key(record, ("protocol", "reference"))
-
-
-def _by_fingerprint(record: Record) -> str:
-    return _by_score(record) + record["protocol"] + record["provenance"].get("reference", "")
+def why_not(record: Record | None) -> str:
+    """Why a record cannot be gated."""
+    return (record.get("reason") or record["details"].get("flag") or "") if record else ""
 
 
 def _paired(
     old: Sequence[Record], new: Sequence[Record]
-) -> tuple[list[tuple[Record, Record]], Sequence[Record], Sequence[Record]]:
-    """The pairs, and what is left of each run. The loosest pairs are made so as to say how they differ."""
-    pairs = []
-    identities: list[Callable[[Record], str]] = [_by_fingerprint, _by_name, _by_score]
-    for identity in identities:
-        waiting, unmatched = defaultdict(list), []
-        for score in new:
-            waiting[identity(score)].append(score)
-        for score in old:
-            if candidates := waiting[identity(score)]:
-                pairs.append((score, candidates.pop(0)))
-            else:
-                unmatched.append(score)
-        old, new = unmatched, [score for scores in waiting.values() for score in scores]
-    return pairs, old, new
+) -> tuple[list[tuple[Record, Record]], list[Record], list[Record]]:
+    """The pairs, the likest first, and what is left of each run. The loosest are made to say how they differ."""
+    alike = defaultdict(list)
+    for j, score in enumerate(new):
+        alike[score_key(score)].append(j)
+    candidates = [(i, j) for i, score in enumerate(old) for j in alike[score_key(score)]]
+    partners: dict[int, int] = {}
+    taken = set()
+    for i, j in sorted(candidates, key=lambda pair: _unlikeness(old[pair[0]], new[pair[1]])):
+        if i not in partners and j not in taken:
+            partners[i] = j
+            taken.add(j)
+    return (
+        [(old[i], new[j]) for i, j in sorted(partners.items())],
+        [score for i, score in enumerate(old) if i not in partners],
+        [score for j, score in enumerate(new) if j not in taken],
+    )
 
 
-def _comparable(before: Record, now: Record, old: _Run, new: _Run) -> Match:
-    if differences := list(_differences(before, now)):
-        raise UsageError("; ".join(differences))
-    was, has = (score["provenance"].get("reference", "") for score in (before, now))
-    if was == has:
+def _unlikeness(before: Record, now: Record) -> tuple[bool, ...]:
+    return (
+        footing(before) != footing(now),
+        differ(reference_marks(before), reference_marks(now)),
+        before["reference"] != now["reference"],
+        before["protocol"] != now["protocol"],
+    )
+
+
+def _comparable(before: Record, now: Record, old: Run, new: Run) -> Match:
+    require_same_footing(before, now)
+    was, has = reference_marks(before), reference_marks(now)
+    if not differ(was, has):
         return Match(now, [before], [now])
     if old.tests(was, now["task"]) and new.tests(has, now["task"]):  # peers
-        if _model(before) != _model(now):
+        if differ(model_marks(before), model_marks(now)):
             first, second = sorted([now["model"], now["reference"]])
-            raise UsageError(
+            raise Incomparable(
                 f"{first} and {second} both changed, so neither is a fixed reference for the other"
             )
         return Match(now, note="only the reference changed, and its own row is gated")
 
     old_parts, new_parts = old.parts(before), new.parts(now)
-    shared = sorted(old_parts.keys() & new_parts.keys())
+    shared = [(a, b) for a in old_parts for b in new_parts if reference_marks(a) & reference_marks(b)]
+    kept, keeps = [a for a, _ in shared], [b for _, b in shared]
     if not (
         shared
         and before["provenance"]["panel"] == now["provenance"]["panel"]
-        and _lacks_only_itself(before, new_parts.keys() - shared)
-        and _lacks_only_itself(now, old_parts.keys() - shared)
+        and _lacks_only_itself(before, [part for part in new_parts if part not in keeps])
+        and _lacks_only_itself(now, [part for part in old_parts if part not in kept])
     ):
-        raise UsageError(f"other references: {_listed(old_parts)} in OLD, and {_listed(new_parts)} in NEW")
-    names = ", ".join(sorted(new_parts[each]["reference"] for each in shared))
-    note = f"on the references that both have: {names}"
-    return Match(now, [old_parts[each] for each in shared], [new_parts[each] for each in shared], note)
-
-
-def _differences(before: Record, now: Record) -> Iterator[str]:
-    was, has = before["provenance"], now["provenance"]
-    if before["protocol"] != now["protocol"]:
-        yield f"the protocol is {before['protocol']} in OLD and {now['protocol']} in NEW"
-    if was["task_version"] != has["task_version"]:
-        yield f"the task's version is {was['task_version']} in OLD and {has['task_version']} in NEW"
-    if was["data_hash"] != has["data_hash"]:
-        old, new = (
-            f"{each['data_hash'][:8]}" + f" (--limit {each['limit']})" * bool(each["limit"])
-            for each in (was, has)
+        custom = before["provenance"]["panel"] == "custom"
+        raise Incomparable(
+            f"other references: {_listed(old_parts)} in OLD, and {_listed(new_parts)} in NEW",
+            {"--reference": [part["reference"] for part in old_parts]} if custom else {},
         )
-        yield f"other data: its hash is {old} in OLD and {new} in NEW"
+    if len(shared) == len(old_parts) == len(new_parts):
+        return Match(now, [before], [now])
+    names = ", ".join(sorted(part["reference"] for part in keeps))
+    return Match(now, kept, keeps, f"on the references that both have: {names}")
 
 
-def _model(score: Record) -> str:
-    return score["provenance"]["model"]["fingerprint"]
-
-
-def _lacks_only_itself(score: Record, lacking: set[str]) -> bool:
+def _lacks_only_itself(score: Record, lacking: Sequence[Record]) -> bool:
     # The default panel also leaves out a member's weights in another dtype, which have another fingerprint.
     member = score["details"].get("partial_panel") and score["provenance"]["panel"].startswith("default")
-    return lacking <= {_model(score)} or bool(member and len(lacking) == 1)
+    itself = all(reference_marks(part) & model_marks(score) for part in lacking)
+    return itself or bool(member and len(lacking) == 1)
 
 
-def _listed(parts: dict[str, Record]) -> str:
-    return (
-        ", ".join(sorted(f"{record['reference']} ({each[:8]})" for each, record in parts.items()))
-        or "a panel"
-    )
+def _listed(parts: Sequence[Record]) -> str:
+    named = (f"{part['reference']} ({part['provenance']['reference'][:8]})" for part in parts)
+    return ", ".join(sorted(named)) or "a panel"
 
 
-def _cause(score: Record, new: _Run) -> Record:
+def _cause(score: Record, new: Run) -> Record | None:
     """The new run's record that says why it lacks a score, if there is one."""
-    records = new.jobs.get(key(score, _JOB), [])
-    own = [record for record in records if _by_name(record) == _by_name(score)]
+    records = new.jobs.get(key(score, JOB), [])
+    own = [
+        each
+        for each in records
+        if each["reference"] == score["reference"] and score_key(each) == score_key(score)
+    ]
     # A job that failed early could not know its layer or references, so its record has another key.
-    return next(iter(own + [record for record in records if record["status"] == "error"]), {})
+    return next(iter(own + [record for record in records if record["status"] == "error"]), None)
 
 
-def _contents(run: _Run) -> str:
-    models, tasks = (
-        ", ".join(sorted({record[field] for record in run.records})) for field in ("model", "task")
-    )
-    return f"{models} on {tasks}"
+def _contents(run: Run) -> str:
+    models, tasks = {record["model"] for record in run.records}, {record["task"] for record in run.records}
+    return f"{', '.join(sorted(models))} on {', '.join(sorted(tasks))}"

@@ -1,40 +1,74 @@
-"""A comparison as a plain table, as Markdown and as JUnit XML."""
+"""A comparison, and how it reads: as a plain table, as Markdown and as JUnit XML."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
 from align_eval._text import markdown_text, printable, text_table
-from align_eval.harness._gate.compare import Change, Comparison
+from align_eval.harness._gate.explain import Section, number
+from align_eval.harness._gate.judging import Change
 from align_eval.leaderboard._render.terminal import reference_name, score_name
 from align_eval.leaderboard._select.merge import task_label
 
-_NUMBERS = ("Old", "New", "Change", "Interval")
-_HEADER = ("Verdict", "Task", "Model", "Against", "Score", *_NUMBERS, "Notes")
+_NUMBERS = ("Old", "New", "Change", "Interval", "Gain", "Entries")
+_HEADER = ("Verdict", "Task", "Model", "Against", "Score", "Old", "New", "Change", "Interval", "Notes")
 
 
-def text(comparison: Comparison) -> str:
-    return f"{text_table([_HEADER, *map(_cells, comparison.changes)], _NUMBERS)}\n\n{_summary(comparison)}"
+@dataclass(frozen=True)
+class Comparison:
+    """Two runs, score by score. It is true if the gate passed, and prints as a table."""
+
+    changes: Sequence[Change]
+    """One for each main score."""
+    margin: float
+    checks: Sequence[Change] = ()
+    """Further layers and metrics, coverage and health."""
+    margins: Mapping[str, float] = field(default_factory=dict)
+    """Of the tasks that have their own."""
+    explanation: Sequence[Section] = ()
+
+    @property
+    def passed(self) -> bool:
+        return not any(change.failed for change in (*self.changes, *self.checks))
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        table = text_table([_HEADER, *map(_cells, _shown(self))], _NUMBERS)
+        explained = [
+            f"{printable(title)}\n{text_table(rows, _NUMBERS)}" if rows else title
+            for title, rows in self.explanation
+        ]
+        return "\n\n".join([table, *explained, "\n".join(map(printable, _summary(self)))])
 
 
 def markdown(comparison: Comparison) -> str:
-    rule = ["--:" if title in _NUMBERS else "---" for title in _HEADER]
-    rows = [
-        [
-            cell if title in _NUMBERS else markdown_text(cell)
-            for title, cell in zip(_HEADER, _cells(change), strict=True)
-        ]
-        for change in comparison.changes
+    blocks = [
+        *map(markdown_text, _summary(comparison)),
+        _markdown([_HEADER, *map(_cells, _shown(comparison))]),
     ]
-    return "\n".join(
-        [_summary(comparison), "", *(f"| {' | '.join(row)} |" for row in [_HEADER, rule, *rows]), ""]
-    )
+    for title, rows in comparison.explanation:
+        blocks += [f"### {markdown_text(title)}", _markdown(rows)] if rows else [markdown_text(title)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _markdown(table: Sequence[Sequence[str]]) -> str:
+    header, *body = table
+    rule = ["--:" if title in _NUMBERS else "---" for title in header]
+    rows = [
+        [cell if title in _NUMBERS else markdown_text(cell) for title, cell in zip(header, row, strict=True)]
+        for row in body
+    ]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
 
 
 def junit(comparison: Comparison) -> str:
-    """A test case for each score."""
-    root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite", name="align-eval", tests=str(len(comparison.changes)))
-    for change in comparison.changes:
+    """A test case for each row of the table."""
+    shown, root = _shown(comparison), ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name="align-eval", tests=str(len(shown)))
+    for change in shown:
         verdict, task, model, against, score, old, new, difference, interval, note = _cells(change)
         name = f"{model} against {against}: {score}, protocol {printable(change.record['protocol'])}"
         case = ElementTree.SubElement(suite, "testcase", classname=task, name=name)
@@ -50,26 +84,53 @@ def junit(comparison: Comparison) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 
 
-def _summary(comparison: Comparison) -> str:
-    verdicts = Counter(change.verdict for change in comparison.changes)
-    counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
-    joint = " The intervals hold together at 95%." * any(change.interval for change in comparison.changes)
-    return f"{'Passed' if comparison else 'Failed'} at margin {comparison.margin:g}: {counts}.{joint}"
+def _shown(comparison: Comparison) -> list[Change]:
+    """Failures first. Coverage and health get a row only if they fail."""
+    checks = [check for check in comparison.checks if check.kind == "score" or check.failed]
+    return sorted([*comparison.changes, *checks], key=lambda change: not change.failed)
+
+
+def _summary(comparison: Comparison) -> list[str]:
+    changes, checks = comparison.changes, comparison.checks
+    own = ", ".join(f"{task} {margin:g}" for task, margin in comparison.margins.items())
+    line = (
+        f"{'Passed' if comparison else 'Failed'} at margin {comparison.margin:g}{f' ({own})' * bool(own)}: "
+    )
+    line += f"{_counts(changes) or 'no main score'}."
+    line += " The intervals hold together at 95%." * any(change.interval for change in changes)
+    line += f" Further checks: {_counts(checks)}." * bool(checks)
+    skipped = defaultdict(list)
+    for check in checks:
+        if check.verdict == "skipped" and check.kind != "score":
+            skipped[check.kind, check.note].append(check.record["task"])
+    notes = [
+        f"Skipped the {kind} check on {', '.join(dict.fromkeys(tasks))}: {why}."
+        for (kind, why), tasks in skipped.items()
+    ]
+    return [line, *notes]
+
+
+def _counts(changes: Sequence[Change]) -> str:
+    return ", ".join(
+        f"{count} {verdict}" for verdict, count in Counter(each.verdict for each in changes).items()
+    )
 
 
 def _cells(change: Change) -> list[str]:
-    record = change.record
-    names = [
-        task_label(record),
-        record["model"],
-        reference_name(record),
-        f"{score_name(record)} at {record['layer']}",
-    ]
+    """The numbers are those that the verdict rests on."""
+    record, notes = change.record, [change.note]
+    old, new, interval = change.adjusted or (change.old, change.new, change.interval)
+    score = f"{score_name(record)} at {record['layer']}"
+    if change.kind != "score":
+        score = f"coverage of {score}" if change.kind == "coverage" else f"health at {record['layer']}"
+    elif change.adjusted:
+        notes.append(f"adjusted for chance; raw {number(change.old)} to {number(change.new)}")
+    elif record["better"] == "lower":
+        notes.append("lower is better")
     return [
         change.verdict,
-        *map(printable, names),
-        *("-" if value is None else f"{value:z.4f}" for value in (change.old, change.new)),
-        "-" if change.difference is None else f"{change.difference:+z.4f}",
-        "[{:+z.4f}, {:+z.4f}]".format(*change.interval) if change.interval else "-",
-        printable(change.note),
+        *map(printable, [task_label(record), record["model"], reference_name(record), score]),
+        *(number(old), number(new), number(None if old is None or new is None else new - old, "+")),
+        "[{:+z.4f}, {:+z.4f}]".format(*interval) if interval else "-",
+        printable("; ".join(filter(None, notes))),
     ]
