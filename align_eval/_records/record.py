@@ -108,7 +108,16 @@ _TYPES: dict[str, Any] = {
 }
 _HARNESS_DETAILS = frozenset(
     (
-        *("coverage", "covered", "halves", "flag", "failed_draw", "chance_adjusted", "truncated", "health"),
+        *(
+            "coverage",
+            "covered",
+            "halves",
+            "flag",
+            "failed_draw",
+            "chance_adjusted",
+            "truncated",
+            "degenerate",
+        ),
         *("layer", "cross_fitted", "held_out", "selection_bias", "ceiling_share", "above_ceiling"),
         *("drop", "drop_ci", "references", "partial_panel", "all_pairs"),
     )

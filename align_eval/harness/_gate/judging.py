@@ -173,6 +173,8 @@ def _caveats(old: Sequence[Record], new: Sequence[Record]) -> Iterator[str]:
         yield f"scored on other items: coverage was {before:.1%} and is {now:.1%}"
     if is_adjusted(old) != is_adjusted(new):
         yield "not adjusted for chance, which one run did not measure"
+    if any("failed_draw" in record["details"] for record in (*old, *new)):
+        yield "the metric failed on some resamples"
     if old[0]["layer"] != new[0]["layer"]:
         yield f"the layer was {old[0]['layer']}"
     if old[0]["provenance"].get("task_options") != new[0]["provenance"].get("task_options"):

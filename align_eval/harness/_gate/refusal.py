@@ -20,7 +20,8 @@ class Incomparable(Exception):
 
 def require_same_footing(before: Record, now: Record) -> None:
     if found := [f"{what} is {was} in OLD and {has} in NEW" for what, was, has in differences(before, now)]:
-        raise Incomparable("; ".join(found), _flags(before, now))
+        reason = "; ".join(found).replace("the data's hash", "other data: its hash")
+        raise Incomparable(reason, _flags(before, now))
 
 
 def _flags(before: Record, now: Record) -> _Flags:

@@ -9,7 +9,11 @@ from align_eval.harness._plan.models import Subject
 
 def describe(subject: Subject, data: Judgements, show: int) -> str:
     if not isinstance(model := subject.model, Tokenizing):
-        return "  This backend has no tokenizer: it looks up or makes a vector for each whole text."
+        lines = ["This backend has no tokenizer: it looks up or makes a vector for each whole text."]
+        if getattr(model, "looks_up", False):
+            lacking = _lacking(subject, data)
+            lines += [f"Without a vector: {len(lacking)}", *(f"  {text[:60]!r}" for text in lacking[:show])]
+        return "\n".join(f"  {line}" for line in lines)
     sets = dict(data.listings())
     if data.static_stimuli() != data.stimuli():
         static = {"Static look-up": data.static_stimuli()} if "static" in subject.layers else {}
@@ -22,6 +26,15 @@ def describe(subject: Subject, data: Judgements, show: int) -> str:
             *(f"    {line}" for line in _report(distinct, model.tokenize(distinct), show)),
         ]
     return "\n".join(lines)
+
+
+def _lacking(subject: Subject, data: Judgements) -> list[str]:
+    found: dict[str, None] = {}
+    for layer in subject.layers:
+        stimuli = data.static_stimuli() if layer == "static" else data.stimuli()
+        vectors = subject.model.encode(stimuli, [layer])[layer]
+        found |= {each.target: None for each, vector in zip(stimuli, vectors, strict=True) if vector is None}
+    return list(found)
 
 
 def _report(stimuli: Sequence[Stimulus], tokenized: Sequence[Tokens], show: int) -> Iterator[str]:

@@ -91,6 +91,8 @@ def _parse(name: str, value: Any) -> Any:
         return number
     if name == "device" and not re.fullmatch(rf"({'|'.join(_DEVICES)})(:\d+)?", str(value)):
         raise UsageError.unknown(name, str(value), _DEVICES)
+    if name == "output_path":
+        return os.path.expanduser(coerce(name, value, ""))  # noqa: PTH111
     if name == "max_memory":
         return coerce(name, value, 0.0)
     return coerce(name, value, False if name in ("truncate", "log_samples") else "")
@@ -136,6 +138,10 @@ def _entry(item: Any) -> Entry:
     for key in item:
         if key not in known:
             raise UsageError.unknown("key", str(key), known)
+    if "name" in item and (item["name"] is None or not str(item["name"]).strip()):
+        raise UsageError(
+            f"The name of {item.get('spec', 'a live model')} is empty. Give one, or leave the key out."
+        )
     if live:
         spec = f"live:{type(item['model']).__name__}"
         return Entry(spec, str(item.get("name", spec)), live=(item["model"], item["tokenizer"]))

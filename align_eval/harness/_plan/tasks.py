@@ -1,5 +1,6 @@
 """The tasks of a run: named, given their protocol, metrics and options, and loaded."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -96,7 +97,7 @@ class PlannedTask:
         for traits in self.offered:
             if traits.check:
                 traits.check(self.all_options)
-        loaded = self.task.load(Request(path=self.path, options=self.all_options))
+        loaded = self.task.load(Request(path=os.path.expanduser(self.path), options=self.all_options))  # noqa: PTH111
         if not isinstance(loaded, Dataset):
             raise TypeError(f"its load gave a {type(loaded).__name__}, not Norms, Sentences or Judgements")
         self.data = loaded.under(self.protocol, limit)

@@ -98,12 +98,13 @@ class Recorder:
             estimate = replace(estimate, params=mains[0].params)
         metric = self._plan.registry.metrics.get(estimate.metric)
         traits, data = Traits.of(metric) if metric else Traits(better=None), planned.data
+        # `compare` can hold another layer, average some references, or gate a metric that the user chose.
+        may_be_gated = named or (self._plan.options.metrics and traits.better)
         details = {
             **(own_details(data.notes) if mains and data else {}),
             **dict(_details(planned, estimate, traits)),
             **({"truncated": count} if (count := planned.truncated.get(subject)) else {}),
-            # At each layer and reference too, so that `compare` can hold another layer or average some references.
-            **({"halves": estimate.halves} if named and estimate.halves else {}),
+            **({"halves": estimate.halves} if may_be_gated and estimate.halves else {}),
         }
         status = "error" if estimate.failed else "not_applicable" if estimate.value is None else "ok"
         record = {

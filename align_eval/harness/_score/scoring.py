@@ -18,6 +18,7 @@ from align_eval.harness._progress import Step
 from align_eval.harness._run_state import Run
 from align_eval.harness._score.against_data import AgainstData
 from align_eval.harness._score.against_models import AgainstModels
+from align_eval.harness._score.health import examine
 from align_eval.harness._score.job import ScoreJob
 from align_eval.harness._score.recorder import Recorder
 from align_eval.harness._score.statistics import Estimate
@@ -94,6 +95,7 @@ class TaskScoring:
         if len(done) == len(self._waiting) or not self.rows.summarises_all:
             for subject, records in zip(done, self.rows.records(done, self._results), strict=True):
                 del self._waiting[subject]
+                examine(self.run, self.planned, subject, records)
                 self.run.publish(records)
 
 

@@ -59,7 +59,9 @@ def _best(curve: _Curve, sign: int) -> Layer:
 
 def _at_best(peak: Estimate, curve: _Curve, sign: int, more: Options) -> Estimate:
     best = curve[layer := _best(curve, sign)]
-    return replace(peak, details={**best.details, "layer": layer, **more}, samples=best.samples)
+    return replace(
+        peak, details={**best.details, "layer": layer, **more}, samples=best.samples, flag=best.flag
+    )
 
 
 def _own_peak(curve: _Curve, sign: int) -> Estimate:
