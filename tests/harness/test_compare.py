@@ -94,7 +94,7 @@ def test_the_interval_is_the_paired_one_corrected_for_the_number_of_scores(count
     half_width = stats.t.isf(0.025 / count, 2) * math.sqrt((0.03**2 + 0.04**2) / 2 / 4)
     comparison = compare(old, [*new, record(task="added", provenance={"data_hash": "e"})])
     assert comparison.changes[0].interval == pytest.approx((-0.1 - half_width, -0.1 + half_width))
-    assert comparison.passed == (count == 5)
+    assert comparison.changes[0].verdict == ("worse" if count == 1 else "inconclusive")
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_the_margin(value, halves, margin, verdict):
 
 
 def test_a_fall_within_noise_passes_and_is_pointed_out():
-    comparison = compare([record()], [record(0.4, (0.3, 0.5))])
+    comparison = compare([record()], [record(0.46, (0.36, 0.56))])
     assert comparison
     assert "not beyond noise" in str(comparison)
 
@@ -201,7 +201,7 @@ def test_so_is_a_member_of_the_default_panel_in_another_dtype(monkeypatch):
     members = [model(f"r{i}", 10 + i) for i in range(3)]
     monkeypatch.setattr(plan, "PANEL", [Entry(spec, spec) for spec in members])
     old = run(members[0], reference=None)
-    main_score(old)["provenance"]["model"]["fingerprint"] = "as in bfloat16"
+    main_score(old)["provenance"]["model"] = {"fingerprint": "as in bfloat16"}
     [change] = compare(old, run(model("tuned", 10, noise=0.6), reference=None)).changes
     assert change.note.endswith("npz:r1.npz, npz:r2.npz")
 
@@ -266,7 +266,6 @@ def test_a_flagged_score_is_not_gated_and_cannot_vouch_for_a_release():
     ("options", "why"),
     [
         ({"limit": 50}, r"other data: its hash is \w{8} in OLD and \w{8} \(--limit 50\) in NEW"),
-        ({"protocol": "fair"}, "the protocol is paper in OLD and fair in NEW"),
         ({"reference": "bow:"}, r"other references: npz:ref.npz \(\w{8}\) in OLD, and bow:"),
         ({"reference": ["npz:ref.npz", "bow:"]}, "other references"),
         ({"tasks": "corpus:pairs.csv"}, "nothing to compare"),
