@@ -81,8 +81,12 @@ stimuli = _together(
 )
 
 encoding = _together(
-    click.option("--device", metavar="D", help="cpu (default), cuda, cuda:1, ..."),
-    click.option("--dtype", metavar="T", help="float32 (default), bfloat16 or float16."),
+    click.option(
+        "--device", metavar="D", help="auto (default: CUDA, MPS or the processor), cpu, cuda:1, ..."
+    ),
+    click.option(
+        "--dtype", metavar="T", help="auto (default: float32 if it fits), float32, bfloat16, float16."
+    ),
     click.option("--batch-size", metavar="N", help="Texts in a batch. Default: by a token budget."),
     click.option(
         "--truncate", is_flag=True, default=None, help="Cut texts that are too long, and count them."

@@ -27,7 +27,10 @@ class Stimulus:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """How to run a model. `options` holds every option that its backend declares, with defaults filled in."""
+    """How to run a model. `options` holds every option that its backend declares, with defaults filled in.
+
+    `device` and `dtype` are never `auto`: the harness has chosen.
+    """
 
     device: str = "cpu"
     dtype: str = "float32"
@@ -49,6 +52,10 @@ class Identity:
     """The model's canonical name or path, so that two spellings of it count as one model. Never stored."""
     about: Options = field(default_factory=dict)
     """Facts for the result records, such as `revision`, `dtype`, `parameters` and `control`."""
+    contents: str = ""
+    """If one model can be saved as files with different `weights` digests: a digest that they all share."""
+    readout: Options = field(default_factory=dict)
+    """What keys the cache too, but does not make another model: `{"version": 2}` after a correction."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +74,8 @@ class Tokens:
 class Model(Protocol):
     """An opened model. It loads its weights at the first `encode`, and is dropped after the last.
 
-    A model that must do more to free its memory also defines `close()`.
+    It may also define `close()`, to free its memory; `caveats()`, a list of warnings for the user; and
+    `shortage()`, which says without fetching weights why it does not fit its device, or is empty if it does.
     """
 
     @property

@@ -3,32 +3,36 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import ClassVar
 
 import numpy as np
 
+from align_eval._words import lower, words
 from align_eval.core import Array, Identity, Layer, Options, Settings, Stimulus, UsageError
+from align_eval.model_backends import _readout
 
 _WIDTH = 256
-_WORD = re.compile(r"\w+(?:['’]\w+)*")
+_RELEASED_WORD = re.compile(r"\w+(?:['’]\w+)*")
 
 
 def _gaussian(seed: int, text: str) -> Array:
     """A text's vector depends on nothing but the text, so it is the same in every task and batch."""
-    words = np.frombuffer(hashlib.sha256(f"{seed}:{text}".encode()).digest(), "<u4")
-    return np.random.RandomState(words).standard_normal(_WIDTH)  # RandomState's stream is frozen
+    state = np.frombuffer(hashlib.sha256(f"{seed}:{text}".encode()).digest(), "<u4")
+    return np.random.RandomState(state).standard_normal(_WIDTH)  # RandomState's stream is frozen
 
 
 def _random(seed: int, texts: Sequence[str]) -> list[Array | None]:
     return [_gaussian(seed, text) for text in texts]
 
 
-def _bag_of_words(seed: int, texts: Sequence[str]) -> list[Array | None]:
+def _bag_of_words(seed: int, texts: Sequence[str], *, corrected: bool) -> list[Array | None]:
     """Word counts, randomly projected so that the width does not depend on the vocabulary."""
     vector = cache(lambda word: _gaussian(seed, f"word:{word}"))
-    bags = (sorted(_WORD.findall(text.lower())) for text in texts)
+    bags = (
+        sorted(words(lower(text)) if corrected else _RELEASED_WORD.findall(text.lower())) for text in texts
+    )
     return [np.mean([vector(word) for word in bag], axis=0) if bag else None for bag in bags]
 
 
@@ -36,10 +40,12 @@ def _bag_of_words(seed: int, texts: Sequence[str]) -> list[Array | None]:
 class _Control:
     label: str
     vectors: Callable[[Sequence[str]], list[Array | None]]
+    corrected: bool = False
     layers: Sequence[Layer] = ("static",)
 
     def identify(self) -> Identity:
-        return Identity(self.label, source=self.label, about={"control": True})
+        readout = _readout.version(self.corrected)
+        return Identity(self.label, source=self.label, about={"control": True}, readout=readout)
 
     def encode(self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]) -> dict[Layer, list[Array | None]]:
         return {"static": self.vectors([stimulus.target for stimulus in stimuli])}
@@ -66,7 +72,9 @@ class BagOfWordsControl:
     """Control: a text's lower-cased words, in no order. bow: or bow:SEED"""
 
     name = "bow"
-    options: ClassVar[Options] = {}
+    options: ClassVar[Options] = _readout.OPTION
 
     def open(self, target: str, settings: Settings) -> _Control:
-        return _open(self.name, _bag_of_words, target)
+        corrected = _readout.corrected(settings)
+        control = _open(self.name, partial(_bag_of_words, corrected=corrected), target)
+        return replace(control, corrected=corrected)

@@ -1,16 +1,21 @@
 """The `npz:` backend: vectors that were made elsewhere, joined to the stimuli by their text."""
 
+import hashlib
 import unicodedata
 import zipfile
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, get_args
 
 import numpy as np
 
-from align_eval._storage import file_digest
-from align_eval.core import Array, Identity, Layer, Options, Settings, Stimulus, UsageError
+from align_eval._storage import digest, file_digest
+from align_eval._words import lower
+from align_eval.core import Array, Identity, Layer, Options, Pooling, Readout, Settings, Stimulus, UsageError
+from align_eval.model_backends import _readout
+
+_ARRAYS = ("texts", "vectors", "static", "spans", "pooling")
 
 
 class Npz:
@@ -23,64 +28,90 @@ class Npz:
         return _Stored(Path(target).expanduser())
 
 
+class _Key(NamedTuple):
+    """What a row stands for: a text, or a part of one with what surrounds it."""
+
+    target: str
+    before: str = ""
+    after: str = ""
+    pooling: str = ""
+
+    @classmethod
+    def of(cls, text: str, span: Sequence[int] | None, pooling: str) -> "_Key":
+        start, stop = span if span and span[0] >= 0 else (0, len(text))
+        parts = (text[start:stop].strip(), text[:start].lstrip(), text[stop:].rstrip())
+        target, before, after = (unicodedata.normalize("NFC", part) for part in parts)
+        return cls(target, before, after, pooling)
+
+
 class _Stored:
     def __init__(self, path: Path) -> None:
         self._path = path
-        texts, vectors = self._read("texts"), self._read("vectors")
-        if texts.dtype.kind != "U" or texts.ndim != 1:
-            raise UsageError(f"In {path}, texts must be a list of str, saved as np.array(texts, dtype=str).")
-        if (
-            vectors.dtype.kind not in "fiub"
-            or vectors.ndim not in (2, 3)
-            or vectors.shape[-2] != len(texts)
-            or not vectors.size
-        ):
-            raise UsageError(
-                f"In {path}, vectors must be numbers of shape ({len(texts)}, d) or (layers, {len(texts)}, d), "
-                f"not {vectors.dtype} of shape {vectors.shape}."
-            )
-        self.layers: Sequence[Layer] = ["static"] if vectors.ndim == 2 else range(len(vectors))
-        self._rows: dict[str, int] = {}
-        for row, text in enumerate(texts.tolist()):
-            first = self._rows.setdefault(unicodedata.normalize("NFC", text).strip(), row)
-            if first != row and not _alike(vectors[..., first, :], vectors[..., row, :]):
+        arrays = self._read()
+        _check_shapes(path, arrays)
+        self._has = set(arrays)
+        tables = _by_layer(arrays)
+        self.layers: Sequence[Layer] = list(tables)
+        self._rows: dict[_Key, int] = {}
+        texts = arrays["texts"].tolist()
+        spans = arrays["spans"].tolist() if "spans" in arrays else [None] * len(texts)
+        poolings = arrays["pooling"].tolist() if "pooling" in arrays else [""] * len(texts)
+        for row, (text, span, pooling) in enumerate(zip(texts, spans, poolings, strict=True)):
+            if span and span != [-1, -1] and not 0 <= span[0] < span[1] <= len(text):
+                raise UsageError(f"In {path}, the span {span} of row {row} lies outside its text, {text!r}.")
+            first = self._rows.setdefault(_Key.of(text, span, pooling), row)
+            if first != row and not _alike(
+                *(np.hstack([t[at] for t in tables.values()]) for at in (first, row))
+            ):
                 raise UsageError(
                     f"In {path}, rows {first} and {row} give the text {text!r} different vectors."
                 )
 
-    def _read(self, name: str) -> Array:
+    def _read(self) -> dict[str, Array]:
         if not zipfile.is_zipfile(self._path):
             raise UsageError(
                 f"{self._path} is not an .npz file."
                 if self._path.exists()
                 else f"There is no file {self._path}."
             )
-        try:
-            with np.load(self._path, allow_pickle=False) as arrays:
-                return arrays[name]
-        except KeyError:
-            raise UsageError(f"{self._path} needs the arrays texts and vectors, and has no {name}.") from None
-        except (ValueError, zipfile.BadZipFile) as error:
-            advice = " Pickles are never loaded: save texts as np.array(texts, dtype=str)." * (
-                "pickle" in str(error)
-            )
-            raise UsageError(f"Cannot read {name} from {self._path}: {error}.{advice}") from error
+        found = {}
+        with np.load(self._path, allow_pickle=False) as arrays:
+            for name in filter(arrays.__contains__, _ARRAYS):
+                try:
+                    found[name] = arrays[name]
+                except (ValueError, zipfile.BadZipFile) as error:
+                    advice = " Pickles are never loaded: save texts as np.array(texts, dtype=str)." * (
+                        "pickle" in str(error)
+                    )
+                    raise UsageError(f"Cannot read {name} from {self._path}: {error}.{advice}") from error
+        return found
 
     @cached_property
-    def _vectors(self) -> Array:
+    def _tables(self) -> dict[Layer, Array]:
         """Read again for encoding, so that planning holds no model's vectors."""
-        return self._read("vectors")
+        return _by_layer(self._read())
 
     @cached_property
-    def _rows_ignoring_case(self) -> dict[str, int]:
-        return {text.lower(): row for text, row in sorted(self._rows.items())}
+    def _rows_ignoring_case(self) -> dict[_Key, int]:
+        return {key._replace(target=lower(key.target)): row for key, row in sorted(self._rows.items())}
 
     def identify(self) -> Identity:
-        return Identity(file_digest(self._path), source=str(self._path.resolve()))
+        keys = sorted(self._rows)
+        rows, numbers = [self._rows[key] for key in keys], hashlib.sha256()
+        for table in _by_layer(self._read()).values():
+            numbers.update(np.ascontiguousarray(table[rows], "<f4").data)
+        # Release 0.1.0 passed over the further arrays, and missed the lower case of İ.
+        reread = self._has > {"texts", "vectors"} or any("İ" in key.target for key in keys)
+        return Identity(
+            file_digest(self._path),
+            source=str(self._path.resolve()),
+            contents=digest([keys, self.layers, numbers.hexdigest()]),
+            readout=_readout.version(reread),
+        )
 
     def encode(self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]) -> dict[Layer, list[Array | None]]:
         rows = [self._row(stimulus) for stimulus in stimuli]
-        tables = {layer: self._vectors if layer == "static" else self._vectors[layer] for layer in layers}
+        tables = {layer: self._tables[layer] for layer in layers}
         # A row of zeros is how most tools mark a word that they do not know.
         return {
             layer: [table[row] if row is not None and table[row].any() else None for row in rows]
@@ -88,11 +119,53 @@ class _Stored:
         }
 
     def _row(self, stimulus: Stimulus) -> int | None:
-        """`fair` asks for words in lower case, which a file that follows the norms' spelling lacks."""
-        text = stimulus.target
-        if text in self._rows or stimulus.span is None:
-            return self._rows.get(text)
-        return self._rows_ignoring_case.get(text)
+        key = _Key.of(stimulus.text, stimulus.span, stimulus.pooling if "pooling" in self._has else "")
+        # A bare word stands for that word in the template. With spans, it never stands for one in a sentence.
+        in_template = stimulus.text == Readout().template.format(word=stimulus.target)
+        if "spans" not in self._has or (in_template and key not in self._rows):
+            key = key._replace(before="", after="")
+        if key in self._rows or stimulus.span is None:
+            return self._rows.get(key)
+        # `fair` asks for words in lower case, which a file that follows the norms' spelling lacks.
+        return self._rows_ignoring_case.get(key)
+
+
+def _by_layer(arrays: dict[str, Array]) -> dict[Layer, Array]:
+    if arrays["vectors"].ndim == 2:
+        return {"static": arrays["vectors"]}
+    static: dict[Layer, Array] = {"static": arrays["static"]} if "static" in arrays else {}
+    return static | dict(enumerate(arrays["vectors"]))
+
+
+def _check_shapes(path: Path, arrays: dict[str, Array]) -> None:
+    for name in ("texts", "vectors"):
+        if name not in arrays:
+            raise UsageError(f"{path} needs the arrays texts and vectors, and has no {name}.")
+    texts, vectors = arrays["texts"], arrays["vectors"]
+    if texts.dtype.kind != "U" or texts.ndim != 1:
+        raise UsageError(f"In {path}, texts must be a list of str, saved as np.array(texts, dtype=str).")
+    n = len(texts)
+
+    def require(name: str, kinds: str, shape: tuple[int, ...], wanted: str) -> None:
+        found = arrays.get(name)
+        if found is not None and not (found.dtype.kind in kinds and found.shape == shape and found.size):
+            raise UsageError(f"In {path}, {name} must be {wanted}, not {found.dtype} of shape {found.shape}.")
+
+    layered = vectors.shape[:1] if vectors.ndim == 3 else ()
+    require(
+        "vectors",
+        "fiub",
+        (*layered, n, *vectors.shape[-1:]),
+        f"numbers of shape ({n}, d) or (layers, {n}, d)",
+    )
+    require("static", "fiub", (n, *arrays.get("static", vectors).shape[-1:]), f"numbers of shape ({n}, d)")
+    require("spans", "iu", (n, 2), f"whole numbers of shape ({n}, 2), with -1, -1 for a whole text")
+    require("pooling", "U", (n,), f"{n} str")
+    if "static" in arrays and not layered:
+        raise UsageError(f"In {path}, vectors has no layers, so it is the static layer. Leave static out.")
+    for pooling in np.unique(arrays.get("pooling", [])).tolist():
+        if pooling not in get_args(Pooling):
+            raise UsageError.unknown(f"pooling in {path}:", pooling, get_args(Pooling))
 
 
 def _alike(one: Array, other: Array) -> bool:

@@ -1,14 +1,12 @@
 """What the cache holds, entry by entry, for `align-eval cache`."""
 
-import json
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from align_eval._storage import PARTIAL_SUFFIX, cache_dir
-from align_eval.harness._cache.vectors import ABOUT, vectors_dir
+from align_eval.harness._cache.vectors import model_of, vectors_dir
 
 # Only these are ever deleted: ALIGN_EVAL_CACHE_DIR may name a folder that holds other things too.
 _WHOLE_KINDS = {
@@ -19,6 +17,7 @@ _DOWNLOADS = {
     "data": "source data",
     "corpora": "sentences drawn from web corpora",
     "hub": "rows of Hugging Face data sets",
+    "embeddings": "replies of embedding services",
     "static": "word vectors, downloaded and parsed",
 }
 
@@ -56,10 +55,7 @@ class CacheEntry:
 
 def entries() -> Iterator[CacheEntry]:
     for folder in sorted(vectors_dir().glob("*/")):
-        model = "an unnamed model"
-        with suppress(OSError, ValueError, KeyError):
-            model = json.loads((folder / ABOUT).read_text())["model"]
-        yield CacheEntry("vectors", model, folder)
+        yield CacheEntry("vectors", model_of(folder) or "an unnamed model", folder)
     for kind, holds in (_WHOLE_KINDS | _DOWNLOADS).items():
         if (cache_dir() / kind).is_dir():
             yield CacheEntry(kind, holds, cache_dir() / kind)

@@ -8,6 +8,7 @@ NaN records that the model has no vector for that stimulus.
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,17 @@ ABOUT = "about.json"
 
 def vectors_dir() -> Path:
     return cache_dir() / "vectors" / _FORMAT
+
+
+def model_of(folder: Path) -> str | None:
+    """The spec that a model's part of the cache was last used under."""
+    with suppress(OSError, ValueError, KeyError):
+        return str(json.loads((folder / ABOUT).read_text())["model"])
+    return None
+
+
+def cached_models() -> set[str | None]:
+    return set(map(model_of, vectors_dir().glob("*/")))
 
 
 def keys_of(stimuli: Sequence[Stimulus]) -> list[bytes]:

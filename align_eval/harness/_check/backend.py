@@ -6,6 +6,7 @@ from typing import Any
 from align_eval.core import Model, UsageError
 from align_eval.harness._check.conformance import PROPERTIES, Probe
 from align_eval.harness._check.outcomes import Outcome, verified
+from align_eval.harness._plan import hardware
 from align_eval.harness._plan.models import Subject
 from align_eval.harness._plan.options import RunOptions, require_known
 from align_eval.registry import Registry
@@ -24,10 +25,14 @@ def check(
         if options or plugins:
             raise UsageError("A model that is already opened takes no options.")
         return _verify(model, texts)
-    run = RunOptions.parse({"models": [model], **options})
+    run = hardware.on_device(RunOptions.parse({"models": [model], **options}))
     subject = Subject.named(Registry(plugins), run.models[0], run, run.model_args)
     require_known("model option", run.model_args, [subject.backend.options])
     try:
+        hardware.require_device(run.device)
+        hardware.fit(subject, run.dtype)
+        if subject.unfit:
+            raise UsageError(subject.unfit)
         return _verify(subject.model, texts)
     finally:
         subject.release()

@@ -61,6 +61,8 @@ class EncodeJob:
                     continue
                 result: dict[Layer, Array] | Failure
                 try:
+                    if self.subject.unfit:
+                        raise AlignEvalError(self.subject.unfit)
                     encoded = self.subject.model.encode(chunk.stimuli, chunk.layers)
                     result = {layer: self._checked(encoded[layer], chunk, layer) for layer in chunk.layers}
                 except Exception as error:

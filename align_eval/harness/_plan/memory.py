@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-import psutil
-
+from align_eval._memory import usable
 from align_eval.core import Footprint, UsageError
 from align_eval.harness._plan.links import Link, Side
 from align_eval.harness._threads import cores
@@ -13,7 +12,7 @@ MOST_ITEMS = 50_000
 
 
 def budget(max_memory: float | None) -> float:
-    return max_memory * GB if max_memory is not None else psutil.virtual_memory().total / 2
+    return max_memory * GB if max_memory is not None else usable() / 2
 
 
 def workers(footprint: Footprint, available: float) -> int:

@@ -3,7 +3,7 @@
 import ctypes
 import gc
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from align_eval._storage import digest
@@ -22,6 +22,8 @@ PANEL = tuple(
         ("hf:gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
     )
 )
+_WRAPPERS = {1: "st:", 2: "hf:"}
+"""The backend of a live model that comes alone, and of one that comes with its tokenizer."""
 
 
 @dataclass(eq=False)
@@ -37,16 +39,18 @@ class Subject:
     layers: list[Layer] = field(default_factory=list)
     identity: Identity | None = None
     failure: Failure | None = None
+    unfit: str = ""
+    """Why the model cannot be loaded here, so that only its cached vectors can be scored."""
     _model: Model | None = None
 
     @classmethod
     def named(cls, registry: Registry, entry: Entry, run: RunOptions, shared: Options) -> "Subject":
         """Checks the backend's name and the options, and opens nothing."""
-        backend, target = registry.find_backend("hf:" if entry.live else entry.spec)
+        backend, target = registry.find_backend(_WRAPPERS[len(entry.live)] if entry.live else entry.spec)
         options = settle(backend.options, shared, entry.options, entry.name)
         settings = Settings(
             device=run.device,
-            dtype="float32" if any(entry is member for member in PANEL) else run.dtype,
+            dtype="float32" if run.dtype == "auto" or _in_panel(entry) else run.dtype,
             batch_size=run.batch_size,
             truncate=run.truncate,
             options={**backend.options, **options},
@@ -56,6 +60,10 @@ class Subject:
     @property
     def name(self) -> str:
         return self.entry.name
+
+    @property
+    def in_panel(self) -> bool:
+        return _in_panel(self.entry)
 
     @property
     def model(self) -> Model:
@@ -73,6 +81,18 @@ class Subject:
     def fingerprint(self) -> str:
         """What keys the model's cached vectors; empty until it is identified."""
         return _fingerprint(self.backend, self.identity) if self.identity else ""
+
+    @property
+    def marks(self) -> dict[str, str]:
+        """What records know the model by. A corrected reading changes neither, so baselines still match."""
+        if not self.identity:
+            return {"fingerprint": ""}
+        filed = replace(self.identity, readout={})
+        held = replace(filed, weights=filed.contents or filed.weights)
+        return {
+            "fingerprint": _fingerprint(self.backend, filed),
+            "contents": _fingerprint(self.backend, held),
+        }
 
     @property
     def hidden(self) -> list[int]:
@@ -119,4 +139,9 @@ class Subject:
 
 
 def _fingerprint(backend: Backend, identity: Identity) -> str:
-    return digest([backend.name, identity.weights, dict(identity.variant)])[:32]
+    readout = [dict(identity.readout)] if identity.readout else []
+    return digest([backend.name, identity.weights, dict(identity.variant), *readout])[:32]
+
+
+def _in_panel(entry: Entry) -> bool:
+    return any(entry is member for member in PANEL)

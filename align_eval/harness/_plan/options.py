@@ -13,10 +13,10 @@ Wanted: TypeAlias = Layer | Literal["last"]
 
 CHOICES = {
     "protocol": ("paper", "fair"),
-    "dtype": ("float32", "bfloat16", "float16"),
+    "dtype": ("auto", "float32", "bfloat16", "float16"),
     "executor": ("local", "ray"),
 }
-_DEVICES = ("cpu", "cuda", "mps", "xpu")
+_DEVICES = ("auto", "cpu", "cuda", "mps", "xpu")
 _LEAST = {"resamples": 0, "limit": 1, "seed": 0, "batch_size": 1}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -28,8 +28,8 @@ class Entry:
     spec: str
     name: str
     options: Options = field(default_factory=dict)
-    live: tuple[Any, Any] | None = None
-    """A model and tokenizer that are already in memory."""
+    live: tuple[Any, ...] | None = None
+    """A model that is already in memory, and its tokenizer unless it holds its own."""
 
 
 @dataclass(kw_only=True)
@@ -46,8 +46,8 @@ class RunOptions:
     task_args: Options = field(default_factory=dict)
     limit: int | None = None
     seed: int = 0
-    device: str = "cpu"
-    dtype: str = "float32"
+    device: str = "auto"
+    dtype: str = "auto"
     batch_size: int | None = None
     truncate: bool = False
     max_memory: float | None = None
@@ -89,7 +89,7 @@ def _parse(name: str, value: Any) -> Any:
         if (number := coerce(name, value, 0)) < _LEAST[name] or number >= 2**32:
             raise UsageError(f"{name} must be at least {_LEAST[name]} and below 2^32, not {number}.")
         return number
-    if name == "device" and not re.fullmatch(rf"({'|'.join(_DEVICES)})(:\d+)?", str(value)):
+    if name == "device" and not re.fullmatch(rf"auto|({'|'.join(_DEVICES[1:])})(:\d+)?", str(value)):
         raise UsageError.unknown(name, str(value), _DEVICES)
     if name == "output_path":
         return os.path.expanduser(coerce(name, value, ""))  # noqa: PTH111
@@ -129,11 +129,13 @@ def _entry(item: Any) -> Entry:
         return Entry(item, item)
     if isinstance(item, tuple) and len(item) == 2:
         item = {"model": item[0], "tokenizer": item[1]}
+    if hasattr(item, "encode") and hasattr(item, "parameters"):  # a SentenceTransformer, known without torch
+        item = {"model": item}
     if not isinstance(item, Mapping):
         raise UsageError(
             f"Expected a spec such as 'hf:gpt2', or (model, tokenizer), not a {type(item).__name__}."
         )
-    live = "tokenizer" in item and not isinstance(item.get("model", ""), str)
+    live = not isinstance(item.get("model", ""), str)
     known = ("model", "tokenizer", "name") if live else ("spec", "name", "options")
     for key in item:
         if key not in known:
@@ -144,7 +146,9 @@ def _entry(item: Any) -> Entry:
         )
     if live:
         spec = f"live:{type(item['model']).__name__}"
-        return Entry(spec, str(item.get("name", spec)), live=(item["model"], item["tokenizer"]))
+        return Entry(
+            spec, str(item.get("name", spec)), live=tuple(item[key] for key in known[:2] if key in item)
+        )
     if not isinstance(spec := item.get("spec", 0), str):
         raise UsageError(f"The entry {dict(item)} needs a spec.")
     return Entry(spec, str(item.get("name", spec)), _mapping("options", item.get("options") or {}))

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from align_eval.core import Layer, Stimulus, UsageError
 from align_eval.harness._failure import Failure, log
-from align_eval.harness._plan import memory
+from align_eval.harness._plan import hardware, memory
 from align_eval.harness._plan.layers import Pairing, chosen, pairings
 from align_eval.harness._plan.models import PANEL, PANEL_VERSION, Subject
 from align_eval.harness._plan.options import RunOptions, require_known
@@ -22,6 +22,7 @@ class Plan:
     """Constructing one checks the names and options. The further steps cost more, each in turn."""
 
     def __init__(self, options: RunOptions, registry: Registry) -> None:
+        options = hardware.on_device(options)
         self.options, self.registry = options, registry
         self._problems: dict[str, None] = {}
         self.tasks = _distinct("task", list(named_tasks(options, registry)))
@@ -101,20 +102,26 @@ class Plan:
                 log.warning("%s and %s have identical weights.", one.name, other.name)
         return self
 
-    def prepare(self) -> "Plan":
+    def prepare(self, *, with_references: bool = True) -> "Plan":
         """All that comes before encoding."""
-        if self.options.device != "cpu" and self.options.executor == "local":
-            _require_device(self.options.device)
-        self.open()
+        if here := self.options.executor == "local":
+            hardware.require_device(self.options.device)
+        self.open(with_references=with_references)
         for planned in self.tasks:
             if planned.data:
                 footprint = planned.data.footprint(planned.metrics, 0)
                 memory.require_room(planned.name, footprint, memory.budget(self.options.max_memory))
+        for subject in self.working if here else ():
+            with self._attempt(subject):
+                hardware.fit(subject, self.options.dtype)
+        self._refuse()
         self.identify()
         if self.references and not any(self.references_of(subject) for subject in self.models):
             raise UsageError("A model is never scored against itself. Name another model or reference.")
         for subject in self.working:
             with self._attempt(subject):
+                for caveat in () if subject.in_panel else getattr(subject.model, "caveats", list)():
+                    log.warning("%s: %s", subject.name, caveat)
                 self._check_tokens(subject)
         self._refuse()
         return self
@@ -159,16 +166,6 @@ class Plan:
         static: list[Layer] = [layer for layer in layers if layer == "static"]
         hidden: list[Layer] = [layer for layer in layers if layer != "static"]
         return [(planned.stimuli(some[0], under_test), some) for some in (static, hidden) if some]
-
-
-def _require_device(device: str) -> None:
-    import torch
-
-    kind, _, index = device.partition(":")
-    if int(index or 0) >= (count := getattr(torch, kind).device_count()):
-        raise UsageError(
-            f"There is no device {device}: torch {torch.__version__} finds {count} of that kind."
-        )
 
 
 def _distinct(kind: str, parts: Sequence[_Named]) -> list[_Named]:

@@ -44,13 +44,17 @@ class Recorder:
         self, planned: PlannedTask, subject: Subject, references: Sequence[Subject] = ()
     ) -> Options:
         task, options = planned.task, self._plan.options
-        model = {
+        model: dict[str, Any] = {
             "spec": subject.entry.spec,
             "options": _public(subject.options),
-            "fingerprint": subject.fingerprint,
+            **subject.marks,
         }
-        prints = sorted(reference.fingerprint for reference in references)
-        against = {"reference": digest(prints)[:32] if prints[1:] else prints[0]} if prints else {}
+        if subject.identity and subject.identity.readout:
+            model["readout"] = subject.identity.readout
+        against = {}
+        for key, mark in (("reference", "fingerprint"), ("reference_contents", "contents")):
+            if prints := sorted(reference.marks.get(mark, "") for reference in references):
+                against[key] = digest(prints)[:32] if prints[1:] else prints[0]
         return plain(
             {
                 "data_hash": planned.data_hash,

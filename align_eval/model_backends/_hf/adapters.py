@@ -1,6 +1,5 @@
 """PEFT adapters, such as LoRA, on top of a checkpoint."""
 
-import json
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,24 +10,21 @@ from align_eval.core import AlignEvalError, UsageError
 from align_eval.model_backends._hf.checkpoint import Checkpoint, listed
 
 CONFIG = "adapter_config.json"
+WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _INERT = {"auto_mapping", "base_model_name_or_path", "inference_mode", "peft_version", "revision"}
 _PEFT_PREFIX = "base_model.model."
 
 
 class Adapter:
-    def __init__(self, target: str) -> None:
+    def __init__(self, files: Checkpoint) -> None:
         if not find_spec("peft"):
             raise UsageError("An adapter needs the peft package: pip install 'align-eval[peft]'.")
-        self.files = Checkpoint.locate(target, marker=CONFIG)
-        try:
-            self.settings = json.loads((self.files.folder / CONFIG).read_bytes())
-        except ValueError as error:
-            raise UsageError(f"Could not read the {CONFIG} of '{target}': {error}") from error
+        self.files, self.settings = files, files.read(CONFIG)
         refuse_prompts(self.settings)
 
     @cached_property
     def _weights(self) -> Path:
-        return self.files.first_of(["adapter_model.safetensors", "adapter_model.bin"])
+        return self.files.first_of(WEIGHTS)
 
     def weights_digest(self) -> str:
         return file_digest(self._weights)

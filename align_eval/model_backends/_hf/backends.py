@@ -1,20 +1,23 @@
 """The backends that run a checkpoint on transformers: `hf:`, `clip:` and `untrained:`."""
 
+from contextlib import suppress
 from importlib import metadata
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 from align_eval._storage import digest
 from align_eval.core import Identity, Model, Options, Settings, UsageError
-from align_eval.model_backends._hf import adapters
-from align_eval.model_backends._hf.architecture import is_clip, size
-from align_eval.model_backends._hf.checkpoint import Checkpoint
+from align_eval.model_backends import _readout
+from align_eval.model_backends._hf import adapters, fit, hub
+from align_eval.model_backends._hf.architecture import has_scales, is_clip, size
+from align_eval.model_backends._hf.checkpoint import WEIGHTS, Checkpoint
 from align_eval.model_backends._hf.transformer import Transformer
 
 _DTYPES = ("float32", "bfloat16", "float16")
 _DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
-_OPTIONS = {"revision": "", "trust_remote_code": False, "tokenizer": ""}
+_OPTIONS = {"revision": "", "trust_remote_code": False, "tokenizer": "", **_readout.OPTION}
+_AS_SAVED = "tokenizer.json"
+_PROBE = "In 1984, 12345 CATS didn't pay $3.50 (or 100%) at the café-bar! Кошка 猫."
 
 
 class HuggingFace:
@@ -26,17 +29,19 @@ class HuggingFace:
     def open(self, target: str, settings: Settings) -> Model:
         if (device_map := settings.options["device_map"]) and device_map not in _DEVICE_MAPS:
             raise UsageError.unknown("device_map", device_map, _DEVICE_MAPS)
-        folder = Path(target).expanduser()
-        if not (target and (folder / adapters.CONFIG).is_file()) or (folder / "config.json").exists():
-            named = settings.options["adapter"]
-            return Pretrained(target, settings, adapters.Adapter(named) if named else None)
-        # A folder that peft saved names its own base model.
-        adapter = adapters.Adapter(target)
-        base = adapter.settings.get("base_model_name_or_path")
-        if settings.options["adapter"] or not base:
+        named = settings.options["adapter"]
+        if not _is_adapter(files := _locate(target, settings)):
+            adapter = Checkpoint.locate(named, marker=adapters.CONFIG) if named else None
+            return Pretrained(files, settings, adapters.Adapter(adapter) if adapter else None)
+        # What peft saved names its own base model.
+        own = adapters.Adapter(files)
+        base = own.settings.get("base_model_name_or_path")
+        if named or not base:
             raise UsageError(f"'{target}' is an adapter. Name its base model, and pass it as adapter=.")
-        revision = adapter.settings.get("revision")
-        return Pretrained(f"{base}@{revision}" if revision else base, settings, adapter)
+        revision = own.settings.get("revision") or ""
+        return Pretrained(
+            Checkpoint.locate(base, revision, trust_remote_code=files.trust_remote_code), settings, own
+        )
 
     def wrap(self, model: Any, tokenizer: Any, settings: Settings) -> Model:
         """A model that is already in memory. It runs on its own device and in its own dtype."""
@@ -52,7 +57,7 @@ class Clip:
     options: Options = MappingProxyType({**_OPTIONS, "projection": False})
 
     def open(self, target: str, settings: Settings) -> Model:
-        model = Pretrained(target, settings)
+        model = Pretrained(located(target, settings), settings)
         if not is_clip(config := model.checkpoint.config):
             raise UsageError(
                 f"'{target}' is a {config.model_type} model, not CLIP. Did you mean hf:{target}?"
@@ -67,19 +72,56 @@ class UntrainedControl:
     options: Options = MappingProxyType({**_OPTIONS, "seed": 0})
 
     def open(self, target: str, settings: Settings) -> Model:
-        return Untrained(target, settings)
+        return Untrained(located(target, settings), settings)
+
+
+def located(target: str, settings: Settings, marker: str = "config.json") -> Checkpoint:
+    revision, trust = settings.options["revision"], settings.options["trust_remote_code"]
+    return Checkpoint.locate(target, revision, trust_remote_code=trust, marker=marker)
+
+
+def _locate(target: str, settings: Settings) -> Checkpoint:
+    """A model's files, or else an adapter's."""
+    try:
+        return located(target, settings)
+    except hub.Absent:
+        with suppress(hub.Absent):
+            return located(target, settings, adapters.CONFIG)
+        raise
+
+
+def _is_adapter(files: Checkpoint) -> bool:
+    """Many adapters come with a copy of their base model's config, so the weights decide."""
+    return not any(map(files.has, WEIGHTS)) and files.has(adapters.CONFIG)
 
 
 class _FromCheckpoint(Transformer):
-    def __init__(self, target: str, settings: Settings) -> None:
+    def __init__(self, checkpoint: Checkpoint, settings: Settings) -> None:
         if settings.dtype not in _DTYPES:
             raise UsageError.unknown("dtype", settings.dtype, _DTYPES)
-        trust = settings.options["trust_remote_code"]
-        self.checkpoint = Checkpoint.locate(target, settings.options["revision"], trust_remote_code=trust)
-        config, words = self.checkpoint.config, self.checkpoint
-        if other := settings.options["tokenizer"]:
-            words = Checkpoint.locate(other, trust_remote_code=trust, marker="tokenizer_config.json")
-        super().__init__(config, words.tokenizer(), settings)
+        self.checkpoint = self.words = checkpoint
+        config, other = checkpoint.config, settings.options["tokenizer"]
+        if other and other != _AS_SAVED:
+            trust = checkpoint.trust_remote_code
+            self.words = Checkpoint.locate(other, trust_remote_code=trust, marker="tokenizer_config.json")
+        super().__init__(config, lambda: self.words.tokenizer(as_saved=other == _AS_SAVED), settings)
+
+    def shortage(self) -> str:
+        return fit.shortage(self.checkpoint, self.settings)
+
+    def caveats(self) -> list[str]:
+        """transformers rebuilds a tokenizer by the rules of the class that tokenizer_config.json names."""
+        saved = self.words.folder / _AS_SAVED
+        if not saved.is_file() or self.tokenizer.splits_as(saved, _PROBE):
+            return []
+        return [
+            "the tokenizer class that transformers builds gives other tokens than the tokenizer.json. "
+            f"For the file's own, add --model-arg tokenizer={_AS_SAVED}."
+        ]
+
+    def _readout(self) -> Options:
+        code = self.checkpoint.foreign_code()
+        return _readout.version(self.reread) | ({"code": digest(code)} if code else {})
 
     def _identity(self, weights: str, source: str, variant: Options, about: Options) -> Identity:
         checkpoint, dtype = self.checkpoint, self.settings.dtype
@@ -92,16 +134,28 @@ class _FromCheckpoint(Transformer):
             source=source,
             about={"revision": checkpoint.commit, "architecture": checkpoint.config.model_type}
             | {**common, **about},
+            readout=self._readout(),
         )
 
 
 class Pretrained(_FromCheckpoint):
-    def __init__(self, target: str, settings: Settings, adapter: adapters.Adapter | None = None) -> None:
-        super().__init__(target, settings)
+    def __init__(
+        self, checkpoint: Checkpoint, settings: Settings, adapter: adapters.Adapter | None = None
+    ) -> None:
+        super().__init__(checkpoint, settings)
         self._adapter = adapter
         # transformers would apply it or not, depending on whether peft happens to be installed.
         if (self.checkpoint.folder / adapters.CONFIG).exists():
-            raise UsageError(f"'{target}' holds both a model and an adapter. Put them in two folders.")
+            raise UsageError(
+                f"'{checkpoint.source}' holds both a model and an adapter. Put them in two folders."
+            )
+
+    def caveats(self) -> list[str]:
+        own = (
+            "this reads the hidden states of a sentence-transformers model, without its pooling, dense layers "
+            f"or prompts. For the embeddings that its users get, name it st:{self.checkpoint.source}."
+        )
+        return super().caveats() + [own] * self.checkpoint.has("modules.json")
 
     def identify(self) -> Identity:
         checkpoint, adapter = self.checkpoint, self._adapter
@@ -114,6 +168,11 @@ class Pretrained(_FromCheckpoint):
             {"adapter": adapter.computation()},
             {**about, "adapter": adapter.settings.get("peft_type"), "adapter_revision": adapter.files.commit},
         )
+
+    def _readout(self) -> Options:
+        # Release 0.1.0 ran such weights without their scales, and its vectors must not be found again.
+        doubtful = self.corrected and has_scales(self.checkpoint.weight_files)
+        return super()._readout() | _readout.version(doubtful)
 
     def load(self) -> Any:
         from align_eval.model_backends._hf.loading import pretrained

@@ -1,20 +1,20 @@
 """The files of a Hugging Face checkpoint, in a folder or on the hub. Nothing here loads weights."""
 
-import difflib
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from align_eval._storage import digest, file_digest
 from align_eval.core import AlignEvalError, UsageError
-from align_eval.model_backends._hf.names import SHORT_NAMES, repo_id
+from align_eval.model_backends._hf import hub
+from align_eval.model_backends._hf.names import repo_id
 
 # In transformers' own order of preference, so that the files digested are the files loaded.
-_WEIGHTS = (
+WEIGHTS = (
     "model.safetensors",
     "model.safetensors.index.json",
     "pytorch_model.bin",
@@ -45,8 +45,11 @@ class Checkpoint:
     """The repository's id, or the folder's resolved path."""
     folder: Path
     commit: str | None = None
-    online: bool = False
+    offline: str = ""
+    """Why the hub gives no more files, if it does not."""
     trust_remote_code: bool = False
+    subfolder: str = ""
+    """Where `folder` lies in `source`."""
 
     @classmethod
     def locate(
@@ -59,7 +62,7 @@ class Checkpoint:
             if revision:
                 raise UsageError(f"'{target}' is a folder, so it has no revision '{revision}'.")
             if not (folder / marker).is_file():
-                raise UsageError(f"The folder '{target}' has no {marker}.")
+                raise hub.Absent(f"The folder '{target}' has no {marker}.")
             return cls(str(folder.resolve()), folder.resolve(), trust_remote_code=trust_remote_code)
         if folder.is_absolute() or target.startswith(".") or target.count("/") > 1 or folder.is_file():
             raise UsageError(f"There is no folder '{target}'.")
@@ -67,8 +70,18 @@ class Checkpoint:
         if pinned and revision and pinned != revision:
             raise UsageError(f"'{target}' was also given the revision '{revision}'. Name only one.")
         repo = repo_id(name)
-        snapshot = _resolve(repo, pinned or revision or None, marker)
-        return cls(repo, snapshot, snapshot.name, _hub_answers(repo, marker), trust_remote_code)
+        snapshot, offline = hub.resolve(repo, pinned or revision or None, marker)
+        return cls(repo, snapshot, snapshot.name, offline, trust_remote_code)
+
+    def part(self, path: str) -> "Checkpoint":
+        """What lies in a folder of this one."""
+        return (
+            replace(self, folder=self.folder / path, subfolder=f"{self.subfolder}{path}/") if path else self
+        )
+
+    @property
+    def online(self) -> bool:
+        return bool(self.commit) and not self.offline
 
     @property
     def hub_arguments(self) -> dict[str, Any]:
@@ -77,7 +90,7 @@ class Checkpoint:
             "revision": self.commit,
             "local_files_only": not self.online,
             "trust_remote_code": self.trust_remote_code,
-        }
+        } | ({"subfolder": self.subfolder.rstrip("/")} if self.subfolder else {})
 
     @cached_property
     def config(self) -> Any:
@@ -86,31 +99,65 @@ class Checkpoint:
         with self._reading("config"):
             return AutoConfig.from_pretrained(self.source, **self.hub_arguments)
 
-    def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
+    def tokenizer(self, *, as_saved: bool = False) -> Any:
+        """The one that transformers builds or, `as_saved`, the one in tokenizer.json."""
+        from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
         with self._reading("tokenizer"):
-            tokenizer = AutoTokenizer.from_pretrained(self.source, **self.hub_arguments)
+            if as_saved:
+                self.first_of(["tokenizer.json"])
+                return PreTrainedTokenizerFast.from_pretrained(self.source, **self.hub_arguments)
+            # If mistral-common is installed, transformers prefers its tokenizer, which gives no offsets.
+            tokenizer = AutoTokenizer.from_pretrained(self.source, mistral_format=False, **self.hub_arguments)
         # With no files to read, transformers builds a tokenizer that maps every word to one token or none.
-        files = {"tokenizer.json", *tokenizer.vocab_files_names.values()} - {"tokenizer_config.json"}
+        files = {"tokenizer.json", "tekken.json", *tokenizer.vocab_files_names.values()} - {
+            "tokenizer_config.json"
+        }
         if tokenizer.vocab_files_names and not any((self.folder / name).is_file() for name in files):
             raise UsageError(
-                f"'{self.source}' has no tokenizer files. Name a tokenizer with --model-arg tokenizer=ID."
+                f"'{self.source}' has no tokenizer files{self._here}. "
+                "Name a tokenizer with --model-arg tokenizer=ID."
             )
         return tokenizer
 
     def computation(self) -> str:
-        """A digest of what decides the hidden states, apart from the weights: the config and any code."""
+        """A digest of what decides the hidden states, apart from the weights: the config and its own code."""
         # The file's own keys, since the defaults of a config class grow with each release of transformers.
-        settings = json.loads((self.folder / "config.json").read_bytes())
+        settings = self.read("config.json")
+        self.code(name for name in self._classes if "--" not in name)  # so that it is all in the folder
         code = sorted(self.folder.glob("*.py")) if self.trust_remote_code else []
         return digest([{key: settings[key] for key in settings.keys() - _INERT}, *map(file_digest, code)])
+
+    def foreign_code(self) -> list[str]:
+        """The digests of the code that the config takes from other repositories."""
+        return self.code(name for name in self._classes if "--" in name)
+
+    @property
+    def _classes(self) -> list[str]:
+        named = self.read("config.json").get("auto_map", {}) if self.trust_remote_code else {}
+        network = named.get("AutoModel") or named.get("AutoModelForCausalLM")
+        return list(filter(None, [named.get("AutoConfig"), network]))
+
+    def code(self, classes: Iterable[str]) -> list[str]:
+        """The digests of the files behind each `[REPOSITORY--]MODULE.CLASS`, and of those that they import."""
+        from transformers.dynamic_module_utils import get_relative_imports
+
+        digests = []
+        for name in classes:
+            repository, _, path = name.rpartition("--")
+            modules = [path.partition(".")[0]]
+            home = Checkpoint.locate(repository, marker=f"{modules[0]}.py") if repository else self
+            for module in modules:
+                if file := home.find(f"{module}.py"):  # else it is of an installed package
+                    digests.append(file_digest(file))
+                    modules += sorted(set(get_relative_imports(file)) - set(modules))
+        return digests
 
     @cached_property
     def weight_files(self) -> list[Path]:
         """Every file of weights, fetched."""
         named = getattr(self.config, "transformers_weights", None)
-        first = self.first_of([named] if named else _WEIGHTS)
+        first = self.first_of([named] if named else WEIGHTS)
         if first.suffix != ".json":
             return [first]
         try:
@@ -122,84 +169,51 @@ class Checkpoint:
     def weights_digest(self) -> str:
         return digest([file_digest(path) for path in self.weight_files])
 
+    def has(self, name: str) -> bool:
+        """Whether there is such a file. It is not fetched."""
+        here = (self.folder / name).is_file()
+        return here or (self.online and hub.has(self.source, self.commit, self.subfolder + name))
+
+    def find(self, name: str) -> Path | None:
+        """The file, fetched, if there is one."""
+        if (self.folder / name).is_file():
+            return self.folder / name
+        return hub.fetch(self.source, self.commit, self.subfolder + name) if self.online else None
+
     def first_of(self, names: Sequence[str]) -> Path:
         """The first of these files that the checkpoint has, fetched."""
-        # One by one, because not every mirror of the hub can list a repository.
-        from huggingface_hub import errors, hf_hub_download
+        if path := next(filter(None, map(self.find, names)), None):
+            return path
+        raise AlignEvalError(f"'{self.source}' has no {self.subfolder}{' or '.join(names)}{self._here}.")
 
-        for name in names:
-            if (self.folder / name).is_file():
-                return self.folder / name
-            if self.online:
-                try:
-                    return Path(hf_hub_download(self.source, name, revision=self.commit))
-                except (errors.EntryNotFoundError, OSError) as error:
-                    if _status(error) != 404:
-                        raise AlignEvalError(f"Could not fetch {name} of '{self.source}': {error}") from error
-        offline = " on this machine, and the hub cannot be reached" if self.commit and not self.online else ""
-        raise AlignEvalError(f"'{self.source}' has no {' or '.join(names)}{offline}.")
+    def read(self, name: str) -> Any:
+        """What a JSON file holds; empty if there is no such file."""
+        path = self.find(name)
+        with self._reading(name):
+            return json.loads(path.read_bytes()) if path else {}
+
+    @property
+    def _here(self) -> str:
+        return f" on this machine, and {self.offline}" if self.offline else ""
 
     @contextmanager
     def _reading(self, part: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # the parsers behind transformers raise anything, even a bare Exception
+            if hub.status(error) == 429:
+                raise UsageError(
+                    f"Could not fetch the {part} of '{self.source}': {hub.RATE_LIMIT}."
+                ) from error
             if "trust_remote_code" in str(error):
                 raise UsageError(
                     f"'{self.source}' runs code of its own. If you trust that code, "
                     "add --model-arg trust_remote_code=true."
                 ) from error
-            raise UsageError(f"Could not read the {part} of '{self.source}': {error}") from error
+            raise UsageError(f"Could not read the {part} of '{self.source}'{self._here}: {error}") from error
 
 
 def listed(keys: Collection[str], most: int = 20) -> str:
     """The names of weights, for an error message."""
     rest = f" and {len(keys) - most} more" if len(keys) > most else ""
     return ", ".join(sorted(keys)[:most]) + rest or "none"
-
-
-def _resolve(repo: str, revision: str | None, marker: str) -> Path:
-    """The cache folder of the commit that `revision` names; with no network, of the one last fetched."""
-    from huggingface_hub import errors, hf_hub_download
-
-    try:
-        return Path(hf_hub_download(repo, marker, revision=revision)).parent
-    except errors.GatedRepoError as error:
-        raise UsageError(
-            f"The model '{repo}' is gated. Ask for access on its page on the hub, then run `hf auth login`."
-        ) from error
-    except (errors.EntryNotFoundError, OSError, ValueError) as error:
-        status = _status(error)
-        if status == 403:
-            problem = "the hub refuses access to it. It may be gated, or missing from this mirror"
-        elif status in (401, 404) or isinstance(error, errors.HFValidationError):
-            problem = f"it is neither a folder nor a public repository with a {marker}"
-        else:
-            problem = "it is not on this machine, and the hub cannot be reached"
-        at = f" at revision '{revision}'" if revision else ""
-        raise UsageError(f"The model '{repo}' was not found{at}: {problem}.{_suggestion(repo)}") from error
-
-
-def _hub_answers(repo: str, marker: str) -> bool:
-    """Asked once, so that a machine with no network does not wait on every optional file."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
-    try:
-        get_hf_file_metadata(hf_hub_url(repo, marker))
-    except Exception:  # whatever the cause, what is on disk is all there is
-        return False
-    return True
-
-
-def _status(error: BaseException) -> int | None:
-    """The HTTP status behind a failed download."""
-    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-    return getattr(response, "status_code", None)
-
-
-def _suggestion(repo: str) -> str:
-    spelling = {name.lower(): name for name in SHORT_NAMES}
-    close = difflib.get_close_matches(repo.rpartition("/")[2].lower(), spelling)
-    if not close or repo in SHORT_NAMES.values():
-        return ""
-    return f" Did you mean {' or '.join(spelling[name] for name in close)}?"

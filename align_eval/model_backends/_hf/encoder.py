@@ -69,7 +69,7 @@ class Encoder:
                 try:
                     states = self._forward.states(batch, layers)
                 except (MemoryError, RuntimeError) as error:
-                    if not _out_of_memory(error):
+                    if not out_of_memory(error):
                         raise
                     if len(batch) == 1:
                         raise AlignEvalError(
@@ -85,7 +85,7 @@ class Encoder:
                     del left[ids]
 
 
-def _out_of_memory(error: Exception) -> bool:
+def out_of_memory(error: Exception) -> bool:
     # Only CUDA has an exception of its own for it.
     texts = ("out of memory", "can't allocate memory", "not enough memory")
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(t in str(error) for t in texts)

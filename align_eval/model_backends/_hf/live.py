@@ -33,17 +33,12 @@ class Live(Transformer):
             refuse_prompts(adapter)
         self._config = inner.config
         self._network = text_network(inner)
-        super().__init__(inner.config, copy.deepcopy(tokenizer), settings)
+        super().__init__(inner.config, lambda: copy.deepcopy(tokenizer), settings)
 
     def identify(self) -> Identity:
-        weights = hashlib.sha256()
-        for tensor in self._network.state_dict().values():
-            if tensor.is_meta:
-                raise UsageError("Some of the live model's weights are not in memory. Save it, and use hf:.")
-            weights.update(tensor.cpu().reshape(-1).contiguous().view(torch.uint8).numpy())
         dtype = str(self._network.get_input_embeddings().weight.dtype).removeprefix("torch.")
         return Identity(
-            weights.hexdigest(),
+            weights_digest(self._network),
             variant={
                 "config": digest([self._config.to_json_string(), str(self._adapters)]),
                 "tokenizer": self.tokenizer.digest(),
@@ -63,17 +58,27 @@ class Live(Transformer):
         self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]
     ) -> Mapping[Layer, Array | Sequence[Array | None]]:
         vars(self).pop("_encoder", None)  # what it knows of the weights may be a training step old
-        with _borrowed(self._network), torch.random.fork_rng(devices=[]):
+        with borrowed(self._network):
             return super().encode(stimuli, layers)
 
 
+def weights_digest(network: Any) -> str:
+    weights = hashlib.sha256()
+    for tensor in network.state_dict().values():
+        if tensor.is_meta:
+            raise UsageError("Some of the live model's weights are not in memory. Save it to a folder.")
+        weights.update(tensor.cpu().reshape(-1).contiguous().view(torch.uint8).numpy())
+    return weights.hexdigest()
+
+
 @contextmanager
-def _borrowed(network: Any) -> Iterator[None]:
+def borrowed(network: Any) -> Iterator[None]:
     """Evaluation mode. Afterwards, each module's own mode, and none of the hooks that transformers leaves."""
     before = [(m, m.training, set(m._forward_hooks), hasattr(m, _HOOKED)) for m in network.modules()]
     network.eval()
     try:
-        yield
+        with torch.random.fork_rng(devices=[]):
+            yield
     finally:
         for module, training, hooks, hooked in before:
             module.training = training

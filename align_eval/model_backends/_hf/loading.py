@@ -1,6 +1,7 @@
 """From a checkpoint to its text network, with every weight accounted for."""
 
 import copy
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,42 +12,73 @@ from transformers.activations import NewGELUActivation
 from transformers.models.auto.modeling_auto import MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES
 
 from align_eval.core import AlignEvalError, Settings, UsageError
+from align_eval.model_backends import _readout
 from align_eval.model_backends._hf.adapters import Adapter
 from align_eval.model_backends._hf.architecture import is_clip, text_config
 from align_eval.model_backends._hf.checkpoint import Checkpoint, listed
 
+# What older checkpoints hold and transformers now computes: masks, positions and rotary tables.
+_COMPUTED = re.compile(
+    r"(attn|attention)\.(masked_)?bias$|causal_mask|(position|token_type)_ids$|inv_freq|rotary_emb\.|embed_positions\."
+)
+
 
 def pretrained(checkpoint: Checkpoint, adapter: Adapter | None, settings: Settings) -> Any:
     dtype, projected = getattr(torch, settings.dtype), settings.options.get("projection")
-    safe = checkpoint.weight_files[0].suffix == ".safetensors"
     loader, config = _recipe(checkpoint)
-    try:
-        with _quiet():
-            model, report = (
-                transformers.CLIPTextModelWithProjection if projected else loader
-            ).from_pretrained(
-                # Only a model with code of its own still has files to fetch.
-                checkpoint.source if checkpoint.trust_remote_code else checkpoint.folder,
-                config=config,
-                dtype=dtype,
-                device_map=settings.options.get("device_map") or settings.device,
-                use_safetensors=safe,
-                weights_only=True,
-                ignore_mismatched_sizes=True,  # to list them below
-                output_loading_info=True,
-                **checkpoint.hub_arguments,
-            )
-    except Exception as error:  # each file format and architecture has errors of its own
-        raise AlignEvalError(f"Could not load the weights of '{checkpoint.source}': {error}") from error
+    model, report = _load(
+        checkpoint,
+        transformers.CLIPTextModelWithProjection if projected else loader,
+        config=config,
+        dtype=dtype,
+        device_map=settings.options.get("device_map") or settings.device,
+    )
     network = text_network(model)
     if projected:
         network.final_layer_norm = torch.nn.Sequential(network.final_layer_norm, model.text_projection)
     _refuse_gaps(checkpoint.source, model, network, report)
+    if _readout.corrected(settings):
+        _refuse_leftovers(checkpoint.source, model, network, report)
     if (found := network.get_input_embeddings().weight.dtype) is not dtype:
         raise AlignEvalError(f"'{checkpoint.source}' was loaded in {found}, not in {settings.dtype}.")
     if adapter:
         adapter.apply(model, network)
     return _ready(network)
+
+
+def require_whole(checkpoint: Checkpoint) -> None:
+    """Refuse what `pretrained` would, for a checkpoint that another library loads. No weights are kept."""
+    if not getattr(checkpoint.config, "quantization_config", None):  # a quantiser needs real tensors
+        loader, config = _recipe(checkpoint)
+        model, report = _load(checkpoint, loader, config=config, device_map="meta", use_kernels=False)
+        for refuse in (_refuse_gaps, _refuse_leftovers):
+            refuse(checkpoint.source, model, text_network(model), report)
+
+
+def skeleton(checkpoint: Checkpoint) -> Any:
+    """The model that would be loaded, with shapes and no numbers."""
+    loader, config = _recipe(checkpoint)
+    with quiet(), torch.device("meta"):
+        return loader.from_config(config, trust_remote_code=checkpoint.trust_remote_code)
+
+
+def _load(checkpoint: Checkpoint, loader: Any, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+    safe = checkpoint.weight_files[0].suffix == ".safetensors"
+    # Only a model with code of its own still has files to fetch.
+    place = checkpoint.source if checkpoint.trust_remote_code or checkpoint.subfolder else checkpoint.folder
+    try:
+        with quiet():
+            return loader.from_pretrained(
+                place,
+                use_safetensors=safe,
+                weights_only=True,
+                ignore_mismatched_sizes=True,  # to list them
+                output_loading_info=True,
+                **arguments,
+                **checkpoint.hub_arguments,
+            )
+    except Exception as error:  # each file format and architecture has errors of its own
+        raise AlignEvalError(f"Could not load the weights of '{checkpoint.source}': {error}") from error
 
 
 def untrained(checkpoint: Checkpoint, settings: Settings) -> Any:
@@ -104,6 +136,26 @@ def _refuse_gaps(source: str, model: Any, network: Any, report: dict[str, Any]) 
         )
 
 
+def _refuse_leftovers(source: str, model: Any, network: Any, report: dict[str, Any]) -> None:
+    """transformers drops a tensor that it has no place for, such as the scale of an FP8 matrix."""
+    parts = set(network.modules()) - {network}  # beside the network's own parts lie heads, which are not read
+    if getattr(network.config, "num_nextn_predict_layers", 0):  # a head that is stored as one more block
+        parts = {part for part in parts if not isinstance(part, torch.nn.ModuleList)}
+    modules = dict(model.named_modules(remove_duplicate=False))
+
+    def inside(key: str) -> bool:
+        path = key.split(".")
+        above = (".".join(path[:end]) for end in reversed(range(len(path))))
+        return next(modules[name] for name in above if name in modules) in parts
+
+    keys = (key for key in report["unexpected_keys"] if not _COMPUTED.search(key) and "pooler." not in key)
+    if unused := {k for k in keys if inside(k) or inside(k.removeprefix(f"{model.base_model_prefix}."))}:
+        raise AlignEvalError(
+            f"'{source}' holds tensors of the text network that nothing would use: {listed(unused)}. "
+            "Its config.json does not describe these weights, or their quantisation."
+        )
+
+
 def _ready(network: Any) -> Any:
     # GPT-2's and ALBERT's activation is written as eight tensor operations. torch has it as one.
     for name, module in list(network.named_modules()):
@@ -113,7 +165,7 @@ def _ready(network: Any) -> Any:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """transformers' loading report calls every unused head a problem. Real ones are raised here."""
     logging = transformers.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

@@ -1,11 +1,13 @@
 """What all models that run on transformers share, wherever their weights come from."""
 
+import gc
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from align_eval.core import Array, Identity, Layer, Settings, Stimulus, Tokens, UsageError
+from align_eval.model_backends import _readout
 from align_eval.model_backends._hf.architecture import depth, is_clip, max_tokens
 from align_eval.model_backends._hf.tokens import Tokenizer
 
@@ -14,14 +16,18 @@ if TYPE_CHECKING:
 
 
 class Transformer(ABC):
-    def __init__(self, config: Any, tokenizer: Any, settings: Settings) -> None:
+    def __init__(self, config: Any, tokenizer: Callable[[], Any], settings: Settings) -> None:
+        """`tokenizer` is called only for an architecture that can be read, since the others may have none."""
         if "siglip" in config.model_type:
             raise UsageError(
                 "SigLIP is not supported: it was trained on text padded to a fixed length and attends to "
                 "the padding, so its states on unpadded text are not its own."
             )
         self.settings = settings
-        self.tokenizer = Tokenizer(tokenizer, max_tokens(config, tokenizer), pool_end=is_clip(config))
+        self.corrected = _readout.corrected(settings)
+        self.reread = False
+        words = tokenizer()
+        self.tokenizer = Tokenizer(words, max_tokens(config, words), pool_end=is_clip(config))
         self._depth = depth(config)
         self.layers: Sequence[Layer] = ("static", *range(self._depth + 1))
 
@@ -62,11 +68,15 @@ class Transformer(ABC):
         return {layer: [next(found[layer]) if row.pooled else None for row in rows] for layer in layers}
 
     def close(self) -> None:
-        """Free the weights. Hooks tie a network into reference cycles, and CUDA keeps what is freed."""
         if vars(self).pop("_encoder", None):
-            import gc
+            free_memory()
 
-            import torch
 
-            gc.collect()
-            torch.cuda.empty_cache()
+def free_memory() -> None:
+    """Of weights that were dropped. Hooks tie a network into reference cycles, and a GPU keeps what is freed."""
+    import torch
+
+    gc.collect()
+    torch.cuda.empty_cache()
+    if torch.backends.mps.is_available():
+        torch.mps.empty_cache()

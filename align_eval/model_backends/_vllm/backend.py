@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from align_eval.core import AlignEvalError, Array, Layer, Model, Options, Settings, UsageError
-from align_eval.model_backends._hf.backends import HuggingFace, Pretrained
+from align_eval.model_backends._hf.backends import HuggingFace, Pretrained, located
 from align_eval.model_backends._hf.batching import passes
 from align_eval.model_backends._hf.checkpoint import Checkpoint, listed
 from align_eval.model_backends._hf.tokens import Row
@@ -53,12 +53,13 @@ class VLLM:
             raise UsageError("tensor_parallel_size must be at least 1.")
         if not 0 < settings.options["gpu_memory_utilization"] <= 1:
             raise UsageError("gpu_memory_utilization must be above 0 and at most 1.")
-        return Served(target, replace(settings, options={**HuggingFace.options, **settings.options}))
+        settings = replace(settings, options={**HuggingFace.options, **settings.options})
+        return Served(target, settings)
 
 
 class Served(Pretrained):
     def __init__(self, target: str, settings: Settings) -> None:
-        super().__init__(target, settings)
+        super().__init__(located(target, settings), settings)
         if (architecture := self.checkpoint.config.model_type) not in ARCHITECTURES:
             raise UsageError(
                 f"vllm: cannot read the layers of a '{architecture}' model, only those of "
@@ -68,7 +69,7 @@ class Served(Pretrained):
 
     @cached_property
     def _encoder(self) -> Any:
-        return Engine(self.checkpoint, self.settings, self.tokenizer.limit)
+        return Engine(self.checkpoint, self.words, self.settings, self.tokenizer.limit)
 
     def close(self) -> None:
         if engine := vars(self).get("_encoder"):
@@ -79,14 +80,14 @@ class Served(Pretrained):
 class Engine:
     """A running vLLM, whose workers pool the layers and send back only the vectors."""
 
-    def __init__(self, checkpoint: Checkpoint, settings: Settings, limit: int | None) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, words: Checkpoint, settings: Settings, limit: int | None
+    ) -> None:
         os.environ["VLLM_NO_USAGE_STATS"] = "1"
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")  # stdout is for results
         os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
         os.environ.setdefault("VLLM_USE_V2_MODEL_RUNNER", "0")  # the runner that is tested
         safe = checkpoint.weight_files[0].suffix == ".safetensors"
-        other = settings.options["tokenizer"]
-        words = Checkpoint.locate(other, marker="tokenizer_config.json") if other else checkpoint
         self._checkpoint = checkpoint
         _refuse_gaps(checkpoint)
         with self._failing():

@@ -1,0 +1,65 @@
+"""Requests to a server that speaks OpenAI's protocol. The key stays out of every message."""
+
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
+
+from align_eval.core import AlignEvalError, Options, UsageError
+
+KEY_VARIABLE = "ALIGN_EVAL_API_KEY"
+TIMEOUT = (10, 900)  # seconds to connect, and to wait for a reply
+
+_T = TypeVar("_T")
+
+
+class _Retry(Retry):
+    def parse_retry_after(self, retry_after: str) -> float:
+        """The standard has whole seconds or a date. Some services send a fraction."""
+        if retry_after.strip().replace(".", "", 1).isdecimal():
+            return float(retry_after)
+        return super().parse_retry_after(retry_after)
+
+
+# A request that was sent and got no reply is not repeated, since it may have been paid for.
+RETRY = _Retry(
+    total=None,
+    connect=2,
+    read=0,
+    other=0,
+    status=6,
+    backoff_factor=1,
+    status_forcelist=(429, 500, 502, 503, 504),
+    allowed_methods=None,
+    raise_on_status=False,
+)
+
+
+class NoAnswer(AlignEvalError):
+    def __init__(self, problem: str, status: int | None) -> None:
+        super().__init__(problem)
+        self.status = status
+
+
+def post(url: str, body: Options, read: Callable[[Any], _T]) -> _T:
+    """What `read` makes of the JSON reply. If that is not of the form it expects, the reply is quoted."""
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise UsageError(f"{KEY_VARIABLE} holds characters that no key has.")
+    try:
+        with requests.Session() as session:
+            session.mount(url.partition(":")[0] + "://", HTTPAdapter(max_retries=RETRY))
+            headers = {"Authorization": f"Bearer {key}"} if key else {}
+            response = session.post(url, json=body, headers=headers, timeout=TIMEOUT, allow_redirects=False)
+    except requests.RequestException as error:
+        problem, status = str(error), None
+    else:
+        try:
+            return read(response.json())
+        except (ValueError, LookupError, TypeError):
+            problem, status = f"status {response.status_code}, {response.text}", response.status_code
+    problem = problem.replace(key, "***") if key else problem  # some servers quote a key they refuse
+    raise NoAnswer(problem[:500], status)

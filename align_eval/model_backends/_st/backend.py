@@ -1,0 +1,149 @@
+"""`st:`, the embeddings that a sentence-transformers model gives its users."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+from align_eval.core import Array, Identity, Model, Options, Settings, Stimulus, Tokens, UsageError
+from align_eval.model_backends._embedder import Embedder, whole_text
+from align_eval.model_backends._hf import fit
+from align_eval.model_backends._hf.architecture import max_tokens, size
+from align_eval.model_backends._hf.tokens import Tokenizer
+from align_eval.model_backends._hf.transformer import free_memory
+from align_eval.model_backends._st.pipeline import Pipeline
+
+
+class SentenceTransformers:
+    """A sentence-transformers model's own embeddings: st:ID, st:ID@REVISION or st:FOLDER."""
+
+    name = "st"
+    options: Options = MappingProxyType(
+        {"revision": "", "trust_remote_code": False, "prompt_name": "", "prompt": "", "truncate_dim": 0}
+    )
+
+    def open(self, target: str, settings: Settings) -> Model:
+        return _Saved(target, settings)
+
+    def wrap(self, model: Any, settings: Settings) -> Model:
+        """A `SentenceTransformer` that is already in memory. It runs on its own device and in its own dtype."""
+        from sentence_transformers import SentenceTransformer
+
+        if not isinstance(model, SentenceTransformer):
+            raise UsageError(
+                "Expected a spec such as 'hf:gpt2', (model, tokenizer), or a SentenceTransformer, "
+                f"not a {type(model).__name__}."
+            )
+        return _Live(model, settings)
+
+
+class _Model(Embedder):
+    def __init__(self, settings: Settings, own: Mapping[str, Any], tokenizer: Tokenizer | None) -> None:
+        """`own` holds the model's `prompts`, `default_prompt_name` and `truncate_dim`."""
+        self.settings, self._tokenizer = settings, tokenizer
+        options, prompts = settings.options, own.get("prompts") or {}
+        if options["prompt"] and options["prompt_name"]:
+            raise UsageError("Give prompt or prompt_name, not both.")
+        if (name := options["prompt_name"]) and name not in prompts:
+            raise UsageError.unknown("prompt_name", name, prompts)
+        if options["truncate_dim"] < 0:
+            raise UsageError("truncate_dim is a width, so it cannot be negative.")
+        self.reading = {
+            "prompt": options["prompt"] or prompts.get(name or own.get("default_prompt_name")) or "",
+            "truncate_dim": options["truncate_dim"] or own.get("truncate_dim"),
+        }
+        if tokenizer:  # a model with no transformer in it has no tokens to show, and no limit on them
+            self.tokenize = self._tokenize
+
+    @abstractmethod
+    def _embed(self, texts: list[str]) -> Array: ...
+
+    def _prompted(self, texts: Sequence[str]) -> list[Stimulus]:
+        return [Stimulus(text and self.reading["prompt"] + text) for text in texts]
+
+    def _tokenize(self, stimuli: Sequence[Stimulus]) -> list[Tokens]:
+        assert self._tokenizer
+        return self._tokenizer.tokenize(self._prompted([whole_text(stimulus) for stimulus in stimuli]))
+
+    def embed(self, texts: list[str]) -> Array:
+        if self._tokenizer:  # the library would cut a long text in silence
+            self._tokenizer.rows(self._prompted(texts), truncate=self.settings.truncate)
+        vectors = self._embed(texts)
+        if (width := self.settings.options["truncate_dim"]) > vectors.shape[1]:
+            raise UsageError(f"truncate_dim is {width}, and the model's vectors are {vectors.shape[1]} wide.")
+        return vectors
+
+
+class _Saved(_Model):
+    def __init__(self, target: str, settings: Settings) -> None:
+        self._pipeline = Pipeline(target, settings.options["revision"], settings.options["trust_remote_code"])
+        first, tokenizer = self._pipeline.modules[0], None
+        self._network = first.network
+        if self._network and hasattr(words := first.files.tokenizer(), "backend_tokenizer"):
+            limit = first.settings.get("max_seq_length") or max_tokens(self._network.config, words)
+            tokenizer = Tokenizer(words, limit)
+        super().__init__(settings, self._pipeline.settings, tokenizer)
+
+    def shortage(self) -> str:
+        return fit.shortage(self._network, self.settings) if self._network else ""
+
+    def identify(self) -> Identity:
+        files, network, dtype = self._pipeline.files, self._network, {"dtype": self.settings.dtype}
+        about = {"revision": files.commit, "modules": [module.kind for module in self._pipeline.modules]}
+        if network:
+            about |= {"architecture": network.config.model_type, **size(network.config, network.weight_files)}
+        return Identity(
+            self._pipeline.weights_digest(),
+            variant={"modules": self._pipeline.computation(), **self.reading, **dtype},
+            source=files.source,
+            about=about | self.reading | dtype,
+        )
+
+    @cached_property
+    def _model(self) -> Any:
+        from align_eval.model_backends._st.running import load
+
+        return load(self._pipeline, self.settings)
+
+    def _embed(self, texts: list[str]) -> Array:
+        from align_eval.model_backends._st.running import embed
+
+        return embed(self._model, texts, self.settings.batch_size, self.reading)
+
+    def close(self) -> None:
+        if vars(self).pop("_model", None) is not None:
+            free_memory()
+
+
+class _Live(_Model):
+    def __init__(self, model: Any, settings: Settings) -> None:
+        import copy
+
+        self._model, words = model, getattr(model, "tokenizer", None)
+        has_offsets = hasattr(words, "backend_tokenizer")
+        tokenizer = Tokenizer(copy.deepcopy(words), model.max_seq_length) if has_offsets else None
+        own = {name: getattr(model, name) for name in ("prompts", "default_prompt_name", "truncate_dim")}
+        super().__init__(settings, own, tokenizer)
+
+    def identify(self) -> Identity:
+        from align_eval.model_backends._hf.live import weights_digest
+
+        dtype = {"dtype": str(self._model.dtype).removeprefix("torch.")}
+        words = self._tokenizer.digest() if self._tokenizer else None
+        return Identity(
+            weights_digest(self._model),
+            variant={"modules": repr(self._model), "tokenizer": words, **self.reading, **dtype},
+            about={
+                "parameters": sum(each.numel() for each in self._model.parameters()),
+                **self.reading,
+                **dtype,
+            },
+        )
+
+    def _embed(self, texts: list[str]) -> Array:
+        from align_eval.model_backends._hf.live import borrowed
+        from align_eval.model_backends._st.running import embed
+
+        with borrowed(self._model):
+            return embed(self._model, texts, self.settings.batch_size, self.reading)

@@ -1,0 +1,50 @@
+"""The calls to sentence-transformers itself."""
+
+import logging
+from typing import Any
+
+import torch
+from sentence_transformers import SentenceTransformer
+
+from align_eval.core import AlignEvalError, Array, Options, Settings
+from align_eval.model_backends._hf.encoder import out_of_memory
+from align_eval.model_backends._hf.loading import quiet, require_whole
+from align_eval.model_backends._hf.onednn import fast_linears
+from align_eval.model_backends._st.pipeline import Pipeline
+
+_CPU_TEXTS, _GPU_TEXTS = 64, 256
+
+
+def load(pipeline: Pipeline, settings: Settings) -> Any:
+    files, dtype = pipeline.files, getattr(torch, settings.dtype)
+    for module in pipeline.modules:
+        if module.network:  # the library would fill a missing weight with random numbers
+            require_whole(module.network)
+    try:
+        with quiet():
+            model = SentenceTransformer(
+                files.source, device=settings.device, model_kwargs={"dtype": dtype}, **files.hub_arguments
+            )
+    except Exception as error:  # each module has errors of its own
+        raise AlignEvalError(f"Could not load '{files.source}': {error}") from error
+    return model if any(module.network for module in pipeline.modules) else model.to(dtype)
+
+
+def embed(model: Any, texts: list[str], batch_size: int | None, reading: Options) -> Array:
+    size = min(batch_size or (_CPU_TEXTS if model.device.type == "cpu" else _GPU_TEXTS), len(texts))
+    while True:
+        try:
+            with torch.autocast(model.device.type, enabled=False), fast_linears(model.device):
+                vectors = model.encode(
+                    texts, batch_size=size, convert_to_tensor=True, show_progress_bar=False, **reading
+                )
+            return vectors.float().cpu().numpy()
+        except (MemoryError, RuntimeError) as error:
+            if not out_of_memory(error):
+                raise
+            if size == 1:
+                raise AlignEvalError("Out of memory on a single text. Try --dtype bfloat16.") from None
+        logging.getLogger("align_eval").warning(
+            "Out of memory on %d texts at once. Trying half as many.", size
+        )
+        size //= 2
