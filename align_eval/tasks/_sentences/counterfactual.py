@@ -10,6 +10,7 @@ from align_eval.core import Request, Sentences
 from align_eval.tasks._english.words import detokenise, is_negation, word_overlap, words
 from align_eval.tasks._sampling import shuffled
 from align_eval.tasks._sentences.families import pairs, pairs_task
+from align_eval.tasks._sentences.revised import LATEST, chosen_version
 from align_eval.tasks._sentences.sources import Row, hans, paws, rocstories, role, sick
 
 _SIZE = 750
@@ -25,10 +26,12 @@ def _hierarchy(request: Request) -> Sentences:
 
 
 def _event_roles(request: Request) -> Sentences:
-    seed = request.options["seed"]
+    seed, version = request.options["seed"], chosen_version(request)
     swaps = [row for row in hans() if row.label == "ln_subject/object_swap"]
-    reorderings = [row for row in paws() if row.label == "0" and _bag(row.first) == _bag(row.second)]
-    chosen = _take(map(_written, [*swaps, *_draw(reorderings, seed)]))
+    if version == 1:  # two sources that any model tells apart, and so agrees on
+        reorderings = [row for row in paws() if row.label == "0" and _bag(row.first) == _bag(row.second)]
+        swaps += _draw(reorderings, seed)
+    chosen = _take(map(_written, swaps))
     return _sentences(shuffled(chosen, f"{seed}:mixed"))
 
 
@@ -105,11 +108,13 @@ TASKS = (
     ),
     _task(
         name="cf_event_roles",
-        description="750 pairs with the same words in swapped roles (PAWS, HANS templates)",
+        description="300 pairs in which subject and object change places (HANS templates)",
         load=_event_roles,
-        citation="PAWS: Zhang, Baldridge & He (2019), NAACL. "
-        "HANS templates: McCoy, Pavlick & Linzen (2019), as filled by Zhou & Tan (2021).",
-        licence="PAWS: free for any purpose. HANS-template sentences: not stated",
+        version=LATEST,
+        options={"seed": 0, "version": LATEST},
+        citation="HANS templates: McCoy, Pavlick & Linzen (2019), as filled by Zhou & Tan (2021). "
+        "In version 1 also PAWS: Zhang, Baldridge & He (2019), NAACL.",
+        licence="HANS-template sentences: not stated. PAWS: free for any purpose",
     ),
     _task(
         name="cf_logical_scope",

@@ -19,7 +19,7 @@ BY_NAME = {task.name: task for task in TASKS}
 # A change here changes every score: raise the task's version with it.
 DIGESTS = {
     "cf_hierarchy": "c3489cb0218125ca1ea3f1572650a677943bdb0adc16a5541e93b4e08d50d08d",
-    "cf_event_roles": "1b74c1205a28a9f7a38c46bbe8732d627c1e7520098b96363c5caf641de4d92c",
+    "cf_event_roles": "41295c207467c18f52c085ceeb4c2a0260edeb547ccbca9a35635fd81ca64eff",
     "cf_logical_scope": "2dfe1fb07736a94d82c7841f880d88b343d5f8ae3a34c8771695b3843e0e9dc0",
     "cf_discourse": "6a68b28896b5a7028246aeab0355e1de228857769fac3fade0a3fa51b7d0fd64",
 }
@@ -62,7 +62,7 @@ for task in TASKS:
     assert printed.split() == list(DIGESTS.values())
 
 
-@pytest.mark.parametrize("name", ["cf_event_roles", "cf_logical_scope", "cf_discourse"])
+@pytest.mark.parametrize("name", ["cf_logical_scope", "cf_discourse"])
 def test_a_sampled_set_has_750_pairs_and_repeats_no_sentence(name):
     assert len(sides(name)) == 750
     assert len({text.lower() for pair in sides(name) for text in pair}) == 1500
@@ -95,10 +95,10 @@ def test_a_reordering_keeps_every_word(name):
     assert all(bag(intact) == bag(perturbed) for intact, perturbed in sides(name))
 
 
-def test_event_roles_mix_their_sources_from_the_start():
-    from_hans = [source.startswith("hans") for source in load("cf_event_roles").columns["source"]]
-    assert sum(from_hans) == 300
-    assert 25 <= sum(from_hans[:100]) <= 55
+def test_every_event_swaps_its_subject_and_object():
+    assert len({text for pair in sides("cf_event_roles") for text in pair}) == 600
+    for intact, perturbed in sides("cf_event_roles"):
+        assert perturbed == re.sub(r"The (\w+) (\w+) the (\w+)\.", r"The \3 \2 the \1.", intact) != intact
 
 
 def test_discourse_swaps_two_whole_sentences():

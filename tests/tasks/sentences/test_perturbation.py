@@ -14,7 +14,7 @@ from align_eval.tasks._sentences.perturbation import TASK, _written, rewords
 from align_eval.tasks._sentences.sources import stsb
 
 # A change here changes every score: raise the task's version with it.
-DIGEST = "78a7bf41efd634652efa454965710537307c47180c1c76e352d3f043155d0140"
+DIGEST = "c944e92e05ddd52cd5bfe8c3c4fdd255abf43423fa9d2d8834ba0ef369405ece"
 ANCHOR = "The tall guard at the gate stopped the young driver of the van before noon."
 
 
@@ -44,7 +44,7 @@ def test_rewording_takes_new_words_and_new_phrasing(other, expected):
 
 
 def test_every_written_pair_is_reworded_and_of_the_papers_length():
-    for row in _written():
+    for row in _written(TASK.version):
         assert rewords(row.first, row.second), row
         for text in (row.first, row.second):
             assert 18 <= len(text.split()) <= 35, text
@@ -52,7 +52,7 @@ def test_every_written_pair_is_reworded_and_of_the_papers_length():
 
 
 def test_the_written_anchors_are_varied():
-    rows = list(_written())
+    rows = list(_written(TASK.version))
     assert len({row.label for row in rows}) == 20
     assert max(Counter(tuple(words(row.first)[:2]) for row in rows).values()) <= 0.03 * len(rows)
     vocabularies = [set(content_words(row.first.lower())) for row in rows]

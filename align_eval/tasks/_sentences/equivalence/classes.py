@@ -6,7 +6,8 @@ from functools import partial
 from align_eval.core import Request, Sentences
 from align_eval.tasks._sampling import shuffled
 from align_eval.tasks._sentences import families
-from align_eval.tasks._sentences.equivalence import entity, semantic, sourced, syntactic
+from align_eval.tasks._sentences.equivalence import entity, semantic, semantic_v1, sourced, syntactic
+from align_eval.tasks._sentences.revised import LATEST, chosen_version
 
 
 def _load(build: Callable[[], list[tuple[str, list[str]]]], request: Request) -> Sentences:
@@ -19,6 +20,11 @@ def _load(build: Callable[[], list[tuple[str, list[str]]]], request: Request) ->
     )
 
 
+def _semantic(request: Request) -> Sentences:
+    version = chosen_version(request)
+    return _load(semantic_v1.groups if version == 1 else semantic.groups, request)
+
+
 _DESIGN = "Design from Wu & Khosla, section 3.2."
 _task = partial(families.groups_task, group="equivalence")
 _written = partial(_task, citation=_DESIGN, licence="MIT", authorship="model-written")
@@ -26,8 +32,10 @@ _written = partial(_task, citation=_DESIGN, licence="MIT", authorship="model-wri
 TASKS = (
     _written(
         name="equiv_semantic",
-        description="150 propositions, each worded in 50 ways",
-        load=partial(_load, semantic.groups),
+        description="40 meanings, each put in 20 ways that share few words",
+        load=_semantic,
+        version=LATEST,
+        options={"version": LATEST},
     ),
     _written(
         name="equiv_syntactic",
