@@ -12,20 +12,21 @@ SUITES = (
     ),
     Suite(
         name="agreement",
+        version=2,
         description="Likeness to other models on the sentence tasks of Wu and Khosla. It is no measure of quality",
         domains={
             "Sentences": {
                 "nwrsa_web": 1,
-                "equiv_semantic": 1,
+                "equiv_semantic": 2,
                 "equiv_syntactic": 1,
                 "equiv_entity": 1,
                 "equiv_discourse": 1,
                 "equiv_task": 1,
                 "cf_hierarchy": 1,
-                "cf_event_roles": 1,
+                "cf_event_roles": 2,
                 "cf_logical_scope": 1,
                 "cf_discourse": 1,
-                "perturbation": 1,
+                "perturbation": 2,
                 "swjn": 1,
                 "jabberwocky": 1,
             }

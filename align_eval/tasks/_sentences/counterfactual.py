@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from statistics import fmean
@@ -32,7 +33,7 @@ def _event_roles(request: Request) -> Sentences:
         reorderings = [row for row in paws() if row.label == "0" and _bag(row.first) == _bag(row.second)]
         swaps += _draw(reorderings, seed)
     chosen = _take(map(_written, swaps))
-    return _sentences(shuffled(chosen, f"{seed}:mixed"))
+    return replace(_sentences(shuffled(chosen, f"{seed}:mixed")), version=version)
 
 
 def _logical_scope(request: Request) -> Sentences:

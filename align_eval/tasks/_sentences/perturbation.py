@@ -71,6 +71,7 @@ def _load(request: Request) -> Sentences:
     return perturbations(
         anchors,
         forms,
+        version=version,
         origins=[row.origin for row in rows],
         columns={"source": ["model-written" if row.file == _WRITTEN else "STS-B" for row in rows]},
         notes={"word_overlap": round(fmean(word_overlap(row.first, row.second) for row in rows), 4)},

@@ -1,6 +1,7 @@
 """Wu and Khosla's five equivalence classes: groups of sentences that hold one property fixed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from align_eval.core import Request, Sentences
@@ -22,7 +23,7 @@ def _load(build: Callable[[], list[tuple[str, list[str]]]], request: Request) ->
 
 def _semantic(request: Request) -> Sentences:
     version = chosen_version(request)
-    return _load(semantic_v1.groups if version == 1 else semantic.groups, request)
+    return replace(_load(semantic_v1.groups if version == 1 else semantic.groups, request), version=version)
 
 
 _DESIGN = "Design from Wu & Khosla, section 3.2."
