@@ -1,3 +1,4 @@
+import shlex
 from typing import Any
 
 import click
@@ -12,7 +13,9 @@ from align_eval._cli._options import encoding, joined, models_and_tasks, referen
 @encoding
 @click.option("--metrics", metavar="A,B", multiple=True, callback=joined, help="In place of each task's own.")
 @click.option(
-    "--layers", metavar="all|last|static|N,N", help="Default: all, or between models the penultimate."
+    "--layers",
+    metavar="all|last|static|N,N|grid",
+    help="Default: all, or between models the penultimate. grid scores every pair of two models' layers.",
 )
 @click.option(
     "--resamples", metavar="N", help="Splits behind an interval; 0 gives point estimates. Default: 16 or 4."
@@ -37,3 +40,9 @@ def command(ctx: click.Context, /, **options: Any) -> None:
     if failures:
         click.echo("\n".join(["Failed:", *failures]), err=True)
         ctx.exit(1)
+    elif options["tasks"] or options["config"]:
+        board = ["leaderboard", str(plan.options.output_path), "--format", "html", "--output-path", "site"]
+        click.echo(f"Next, for ranks and figures: align-eval {shlex.join(board)}", err=True)
+    else:
+        named = [word for entry in plan.options.models for word in ("--model", entry.spec)]
+        click.echo(f"\nNext, against people and brains: align-eval {shlex.join(named)} --tasks human")

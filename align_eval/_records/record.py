@@ -36,6 +36,9 @@ class Provenance(TypedDict, total=False):
     """How many the task has."""
     suites: list[SuiteEntry]
     """On main scores: the suites that hold the task."""
+    task_description: str
+    metric_description: str
+    """These two on main scores, for legends."""
     citation: str
     licence: str
     authorship: str

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from align_eval._records import Record
 from align_eval._storage import replacing
 from align_eval._text import text_table
-from align_eval.core import UsageError
+from align_eval.core import Options, UsageError
 from align_eval.leaderboard._figures.charts import Chart, Frame, export
 from align_eval.leaderboard._select.merge import log
 from align_eval.leaderboard._select.one_score import Scores
@@ -97,8 +96,8 @@ def _correlation(name: str, points: Frame) -> dict[str, Any]:
     return found | {"pearson_r": r, "pearson_p": p, "spearman_rho": rho, "spearman_p": rho_p}
 
 
-def summary(report: Record) -> str:
-    def cells(found: Record) -> list[str]:
+def summary(report: Options) -> str:
+    def cells(found: Options) -> list[str]:
         forms = {"pearson_r": "z.3f", "pearson_p": ".3g", "spearman_rho": "z.3f", "spearman_p": ".3g"}
         numbers = ["-" if found[name] is None else format(found[name], form) for name, form in forms.items()]
         return [found["column"], *numbers, str(found["n"]), found.get("reason", "")]
@@ -108,7 +107,7 @@ def summary(report: Record) -> str:
     return "\n".join([report["score"], table, *_unmatched(report)])
 
 
-def _unmatched(report: Record) -> Iterator[str]:
+def _unmatched(report: Options) -> Iterator[str]:
     yield from (f"Left out {model}: {reason}." for model, reason in report["left_out"].items())
     for column, models in report["without_a_value"].items():
         if models and not column.startswith("log10 "):
@@ -117,7 +116,7 @@ def _unmatched(report: Record) -> Iterator[str]:
         yield f"No score for: {', '.join(report['without_a_score'])}"
 
 
-def store(report: Record, folder: Path) -> None:
+def store(report: Options, folder: Path) -> None:
     with replacing(folder / "correlation.json") as partial:
         partial.write_text(json.dumps(report, indent=1, allow_nan=False) + "\n")
     defined = [found for found in report["correlations"] if "reason" not in found]

@@ -1,51 +1,46 @@
 """Makes the board in a format, and writes it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from align_eval._records import Record
 from align_eval._storage import replacing
 from align_eval.core import UsageError
-from align_eval.leaderboard._render import text_formats
-from align_eval.leaderboard._tables.overall import overall_tables
-from align_eval.leaderboard._tables.table import Table
-from align_eval.leaderboard._tables.task_tables import task_tables
+from align_eval.leaderboard._render.latex import latex
+from align_eval.leaderboard._render.text_formats import comma_separated, markdown
+from align_eval.leaderboard._tables.board import Board
 
 if TYPE_CHECKING:  # pandas and matplotlib are slow to import, and the text formats need neither
     from align_eval.leaderboard._figures.charts import Chart
 
-_TEXT_FORMATS = {
-    "md": (".md", text_formats.markdown),
-    "csv": (".csv", text_formats.comma_separated),
-    "latex": (".tex", text_formats.latex),
+_TEXT_FORMATS: dict[str, tuple[str, Callable[[Board], str]]] = {
+    "md": (".md", markdown),
+    "csv": (".csv", lambda board: comma_separated(board.tables)),
+    "latex": (".tex", latex),
 }
-
-
-def board(records: Sequence[Record]) -> list[Table]:
-    tables = list(task_tables(records))
-    return [*overall_tables(tables), *tables]
 
 
 def publish(records: Sequence[Record], form: str, path: Path | None) -> str:
     """Writes the board to `path`. Without one, returns it."""
+    board = Board(records)
     if form == "figures":
         if path is None:
             raise UsageError("Name a folder for the figures with --output-path.")
-        if not _figures(records, path):
+        if not _figures(board, path):
             raise UsageError("No figure can be drawn from these records.")
         return ""
-    if not (tables := board(records)):
+    if not board.tasks:
         raise UsageError("These records hold no main score. --format figures may still draw them.")
     if form == "html":
         from align_eval.leaderboard._render.site import page
 
         folder = path if path and path.suffix.lower() not in (".html", ".htm") else None
-        text = page(tables, _figures(records, folder and folder / "figures"), with_files=bool(folder))
+        text = page(board, _figures(board, folder and folder / "figures"), with_files=bool(folder))
         path = folder / "index.html" if folder else path
     else:
         suffix, render = _TEXT_FORMATS[form]
-        text = render(tables)
+        text = render(board)
         path = path / f"leaderboard{suffix}" if path and path.is_dir() else path
     if path:
         with replacing(path) as partial:
@@ -53,11 +48,9 @@ def publish(records: Sequence[Record], form: str, path: Path | None) -> str:
     return "" if path else text
 
 
-def _figures(records: Sequence[Record], folder: Path | None) -> "list[tuple[Chart, bytes]]":
+def _figures(board: Board, folder: Path | None) -> "list[tuple[Chart, bytes]]":
     """Each chart with its SVG. Given a folder, exports them too."""
     from align_eval.leaderboard._figures.catalogue import charts
     from align_eval.leaderboard._figures.charts import export, render
 
-    return [
-        (chart, export(chart, folder) if folder else render(chart, "svg")[0]) for chart in charts(records)
-    ]
+    return [(chart, export(chart, folder) if folder else render(chart, "svg")[0]) for chart in charts(board)]

@@ -101,7 +101,7 @@ def test_the_panel_row_is_the_mean_and_a_members_mean_is_marked(monkeypatch):
         assert mean["value"] == pytest.approx(np.mean([oracles.rsa(vectors[i], vectors[j]) for j in others]))
         assert mean["details"]["references"] == [specs[j] for j in others]
         assert one(results, model=model, main=True)["details"]["partial_panel"] == (i == 1)
-    assert "not ranked" in repr(results)
+    assert "mean of the other" in repr(results)
 
 
 def test_a_mean_is_not_taken_over_the_references_that_happen_to_work():

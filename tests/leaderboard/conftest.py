@@ -89,6 +89,7 @@ def results(tmp_path_factory):
         metrics=["rsa", "cf_rsa"],
         layers="all",
     )
+    run("grid", [noisy], [corpus | {"name": "layers"}], reference=[clear], metrics=["rsa"], layers="grid")
     return folder / "results"
 
 
@@ -103,30 +104,62 @@ def cli():
 
 
 @pytest.fixture(scope="session")
+def suite():
+    """A suite's entry in records, from its domains' tasks."""
+
+    def make(name="mine", weights=(), protocol="fair", **domains):
+        entry = {"name": name, "version": 1, "description": f"The suite {name}", "protocol": protocol}
+        entry["domains"] = {domain: dict.fromkeys(tasks.split(), 1) for domain, tasks in domains.items()}
+        return entry | {"weights": dict.fromkeys(domains, 1.0) | dict(weights)}
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def record():
-    """A main score of a concept task. Its halves lie `gaps` apart. Unknown keywords go to the provenance."""
+    """A main score against data. Its halves lie `gaps` apart. Unknown keywords go to the provenance."""
 
     def make(model, value, *, gaps=(0.002, -0.002, 0.002, 0.002), about=(), details=(), **fields):
         halves = [(value or 0) + sign * gap / 2 for gap in gaps for sign in (1, -1)]
         made = {"schema": 1, "protocol": "fair", "task": "rosch75", "model": model, "reference": "human"}
         made |= {"metric": "ami", "params": {}, "condition": None, "layer": "peak", "value": value, "n": 100}
         made |= {"ci_low": value and value - 0.05, "ci_high": value and value + 0.05, "chance": 0.0}
-        made |= {
-            "main": True,
-            "status": "ok",
-            "details": {"coverage": 1.0, "halves": halves, **dict(details)},
-        }
-        provenance = {
-            "data_hash": "aaaa",
-            "task_group": "shani",
+        made |= {"against": "data", "better": "higher", "perfect": 1.0, "main": True, "status": "ok"}
+        made["details"] = {"coverage": 1.0, "halves": halves, **dict(details)}
+        provenance = {"data_hash": "aaaa", "task_group": "shani", "task_version": 1, "task_options": {}}
+        provenance |= {
             "seed": 0,
             "limit": None,
-            "task_options": {},
+            "model": {"spec": model, "fingerprint": model, **dict(about)},
         }
-        provenance["model"] = {"spec": model, "fingerprint": model, **dict(about)}
         for name, given in fields.items():
-            (made if name in (*made, "depth", "reason") else provenance)[name] = given
+            optional = ("depth", "reason", "stands_for", "beside", "reference_layer")
+            (made if name in (*made, *optional) else provenance)[name] = given
+        if made["main"]:
+            made.setdefault("stands_for", made["layer"] if made["against"] == "data" else "penultimate")
         return made | {"provenance": provenance}
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def against_panel(record):
+    """A model's scores against each of some references, and their mean, which is the main score."""
+
+    def make(model, values, *, panel=("p1", "p2", "p3"), weights="", chance=0.0, details=(), **fields):
+        common = {"task": "web", "against": "model", "protocol": "paper", "metric": "rsa", "layer": 5}
+        common |= {"panel": "default-v1", "chance": chance, "settings": {"centre": "items"}} | fields
+        names = [name for name in panel if name != model]
+        values = np.broadcast_to(values, len(names)).tolist()
+        details = {"references": names, "partial_panel": model in panel, **dict(details)}
+        parts = [
+            record(model, value, **common | {"reference": name, "main": False})
+            for name, value in zip(names, values, strict=True)
+        ]
+        mean = record(model, float(np.mean(values)), reference="panel", details=details, **common)
+        for each, name in zip([*parts, mean], [*names, "".join(names)], strict=True):
+            each["provenance"]["reference"] = name + weights
+        return [*parts, mean]
 
     return make
 
@@ -150,7 +183,7 @@ def board(cli, folder_of):
         for row in csv.DictReader(
             io.StringIO(cli("leaderboard", folder_of(*records), "--format", "csv").stdout)
         ):
-            title = row["score"] if row["task"] == "Overall" else f"{row['task']}: {row['setting']}"
+            title = f"{row['score'] if row['task'] == 'Overall' else row['task']}: {row['setting']}"
             tables.setdefault(title, {})[row["model"]] = row
         return tables
 
@@ -170,18 +203,20 @@ def _browser():
         yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
-@pytest.fixture
-def visit(_browser):
-    """Opens a file. The test fails if the page then logs, throws, opens a dialog or requests anything."""
-    page, events = _browser.new_page(), []
+@pytest.fixture(params=[(1280, 800), (375, 700)], ids=["desktop", "phone"])
+def visit(_browser, request):
+    """Opens a page. The test fails if it then logs, throws, shows an alert or requests anything else."""
+    page = _browser.new_page(viewport=dict(zip(("width", "height"), request.param, strict=True)))
+    events, opened = [], set()
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda happened: events.append(happened))
+    page.on("request", lambda sent: sent.url.split("?")[0] in opened or events.append(sent.url))
 
-    def open_file(path):
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda happened: events.append(happened))
-        page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url))
-        page.goto(path.as_uri())
+    def open_page(place, query=""):
+        opened.add(url := place if isinstance(place, str) else place.as_uri())
+        page.goto(url + query)
         return page
 
-    yield open_file
+    yield open_page
     page.close()
     assert not events

@@ -1,9 +1,14 @@
+import re
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 
 from align_eval.leaderboard._figures.catalogue import charts
 from align_eval.leaderboard._figures.charts import render
 from align_eval.leaderboard._select.merge import merge
+from align_eval.leaderboard._tables.board import Board
+from align_eval.metrics import rsa
 
 
 @pytest.fixture(scope="module")
@@ -13,7 +18,7 @@ def records(results):
 
 @pytest.fixture(scope="module")
 def drawn(records):
-    return {chart.name.removesuffix("_paper"): chart for chart in charts(records)}
+    return {chart.name.removesuffix("_paper"): chart for chart in charts(Board(records))}
 
 
 @pytest.fixture
@@ -21,7 +26,7 @@ def data_of(folder_of):
     """Each figure's data. Every figure is drawn too."""
 
     def draw(*records):
-        found = charts(merge([folder_of(*records)]))
+        found = charts(Board(merge([folder_of(*records)])))
         assert all(render(chart, "svg") for chart in found)
         return {chart.name: chart.data for chart in found}
 
@@ -32,14 +37,27 @@ def values(records, **fields):
     return [row["value"] for row in records if all(row[name] == value for name, value in fields.items())]
 
 
+@pytest.mark.slow
 def test_a_figure_is_drawn_when_its_records_are_there(drawn, results):
     assert list(drawn) == [
-        *("ami_by_layer", "typicality_rho_by_layer", "frontier", "beta", "readouts", "seeds", "dynamics"),
+        *(
+            "ami_by_layer",
+            "typicality_rho_by_layer",
+            "scores_by_step",
+            "frontier",
+            "beta",
+            "readouts",
+            "seeds",
+            "dynamics",
+        ),
         *("dynamics_by_layer", "nw_rsa", "equivalence", "equivalence_by_depth", "counterfactual"),
-        *("counterfactual_by_depth", "matrix"),
+        *("counterfactual_by_depth", "matrix", "layer_by_layer"),
     ]
     assert all(b"<svg" in render(chart, "svg")[0] for chart in drawn.values())
-    assert [chart.name for chart in charts(merge([results / "frontier"]))] == ["frontier_paper", "beta_paper"]
+    assert [chart.name for chart in charts(Board(merge([results / "frontier"])))] == [
+        "frontier_paper",
+        "beta_paper",
+    ]
 
 
 def test_files_are_the_same_every_time(drawn):
@@ -131,7 +149,7 @@ def test_languages(data_of, record):
     [("perturbation", ["intact", "paraphrase"]), ("off_manifold", ["sentence", "jabberwocky"])],
 )
 def test_depth_curves_average_models_of_any_depth(data_of, record, name, conditions):
-    common = {"task": "t", "metric": "rsa", "reference": "r"}
+    common = {"task": "t", "metric": "rsa", "reference": "r", "against": "model"}
     found = data_of(
         *(
             record(
@@ -167,10 +185,52 @@ def test_confounds(data_of, record):
             **static,
         ),
         record("wordnet", 1.25, metric="polysemy", task="x+y", details=counts, **static),
-        record("a", 0.3, metric="vocabulary_overlap", task="vocabulary", reference="b", **static),
+        record(
+            "a", 0.3, metric="vocabulary_overlap", task="vocabulary", reference="b", against="model", **static
+        ),
     )
     assert {name: list(data.y) for name, data in found.items()} == {
         "tokens_per_item": [0.75, 0.25],
         "polysemy": [0.75, 0.25],
         "vocabulary_overlap": [0.3],
+    }
+
+
+def test_any_task_against_data_gets_its_score_by_layer_with_bands_and_ceiling(data_of, record):
+    common = {"task": "mine", "metric": "new/score", "reference": "brain", "details": {"noise_ceiling": 0.8}}
+    layers = [record("a", at / 10 + 0.1, layer=at, depth=at / 2, main=False, **common) for at in range(3)]
+    other = [each | {"params": {"vectors": "raw"}} for each in layers]
+    flat = record("flat", 0.25, layer="static", stands_for="peak", **common)
+    data = data_of(*layers, *other, record("a", 0.28, **common), flat)["new_score_by_layer_fair"]
+    curve = data.query("model == 'a'")[["x", "low", "y", "high"]].to_numpy(float)
+    assert curve == pytest.approx(
+        np.array([[0, 0.05, 0.1, 0.15], [0.5, 0.15, 0.2, 0.25], [1, 0.25, 0.3, 0.35]])
+    )
+    assert dict(data[data.x.isna()][["role", "y"]].to_numpy()) == {"": 0.25, "noise ceiling": 0.8}
+
+
+def test_the_heat_map_holds_every_pair_of_layers(drawn, results):
+    noisy, clear = (
+        np.load(results.parent / f"{name}.npz")["vectors"][:, 27:67] for name in ("noisy", "clear")
+    )
+    table = drawn["layer_by_layer"].data.pivot(index="x", columns="series", values="y")
+    assert table.to_numpy() == pytest.approx(np.array([[rsa(a, b) for a in clear] for b in noisy]), abs=1e-5)
+
+
+def test_a_model_has_one_colour_in_every_figure(drawn):
+    def colours(name, model):
+        place = list(drawn[name].colours).index(model)
+        groups = ElementTree.fromstring(render(drawn[name], "svg")[0]).iterfind(".//{*}g[@id]")
+        marks = b"".join(ElementTree.tostring(g) for g in groups if g.get("id").startswith(f"model-{place}-"))
+        return set(re.findall(rb"stroke: (#\w{6})", marks))
+
+    assert len(colours("frontier", "flat") - {b"#000000"}) == 1
+    assert colours("frontier", "flat") - {b"#000000"} == colours("seeds", "flat") != colours("seeds", "clear")
+
+
+def test_settings_are_drawn_apart(data_of, against_panel):
+    found = data_of(*against_panel("a", 0.3), *against_panel("a", 0.7, settings={"centre": "none"}))
+    assert {name: set(data.y) for name, data in found.items()} == {
+        "matrix_items": {0.3},
+        "matrix_none": {0.7},
     }

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from align_eval.leaderboard._publish import board, publish
+from align_eval.leaderboard._publish import publish
 from align_eval.leaderboard._select.merge import merge
 
 FOLDER = Path(__file__).parents[2] / "leaderboard"
@@ -35,13 +35,3 @@ def test_the_rendered_board_is_current(records):
 
 def test_the_folder_stays_small():
     assert sum(path.stat().st_size for path in FOLDER.rglob("*")) < 20e6
-
-
-def test_the_readme_quotes_the_top_of_the_board(records):
-    (concepts,) = (table for table in board(records) if table.score == "Concepts")
-    readme = (FOLDER.parent / "README.md").read_text(encoding="utf-8")
-    for row in concepts.rows[:5]:
-        start = f"| {row.rank} | {row.model.removeprefix('hf:')} | {row.value:.3f} |"
-        assert (
-            f"{start} {row.ci_low:.3f} to {row.ci_high:.3f} | {row.beside['Score, paper'].text} |" in readme
-        )

@@ -1,3 +1,4 @@
+import gzip
 import json
 import math
 
@@ -6,31 +7,11 @@ import pytest
 from scipy import stats
 
 TABLE = "rosch75: protocol fair"
-PANEL = ["p1", "p2", "p3", "p4"]
+WEB = "web: against panel default-v1, centre=items"
 
 
 def ranks(table):
     return {model: int(row["rank"]) if row["rank"] else None for model, row in table.items()}
-
-
-@pytest.fixture
-def sentence(record):
-    def make(model, value, *, references=PANEL, fingerprint="panel", **fields):
-        partial = model in references
-        details = {"references": [name for name in references if name != model], "partial_panel": partial}
-        defaults = {
-            "task": "nwrsa_web",
-            "task_group": None,
-            "protocol": "paper",
-            "metric": "nw_rsa",
-            "layer": 5,
-        }
-        defaults |= {"reference": "panel", "panel": "default-v1", "chance": -0.6, "details": details}
-        made = record(model, value, **defaults | fields)
-        made["provenance"]["reference"] = fingerprint + model * partial
-        return made
-
-    return make
 
 
 @pytest.mark.parametrize(("share", "rank"), [(0.99, 1), (1.01, 2)])
@@ -47,11 +28,84 @@ def test_errors_cancel_only_on_the_same_halves(board, record, other, rank):
     assert ranks(board(record("a", 0.51, **gaps), record("b", 0.5, **gaps | other))[TABLE])["b"] == rank
 
 
-def test_a_row_shows_its_interval_chance_coverage_and_protocol(cli, record, folder_of):
-    control = record("random:", 0.25, chance=0.01, about={"control": True}, details={"coverage": 0.9})
-    line = cli("leaderboard", folder_of(control)).stdout.strip().splitlines()[-1]
-    cells = [cell.strip() for cell in line.strip("|").split("|")]
-    assert cells == ["1", "random:", "0.250", "0.200 to 0.300", "0.010", "90.0%", "fair", "control"]
+def test_a_row_shows_its_interval_chance_coverage_and_ceiling(cli, record, folder_of):
+    details = {
+        "coverage": 0.9,
+        "noise_ceiling": 0.49,
+        "ceiling_share": 0.5,
+        "noise_ceiling_kind": "split halves",
+    }
+    control = record("random:", 0.25, chance=0.01, about={"control": True}, details=details | {"layer": 3})
+    text = cli("leaderboard", folder_of(control)).stdout
+    cells = [cell.strip() for cell in text.strip().splitlines()[-3].strip("|").split("|")]
+    assert cells == [
+        "1",
+        "random:",
+        "0.250",
+        "0.200 to 0.300",
+        "0.010",
+        "0.490",
+        "50%",
+        "90.0%",
+        "control; layer 3",
+    ]
+    assert "split halves" in text
+    assert "biased upward" in text
+    fitted = record("a", 0.25, details={"layer": 3, "cross_fitted": True})
+    assert "biased" not in cli("leaderboard", folder_of(fitted)).stdout
+
+
+def test_ranges_of_rank_follow_from_the_test_of_each_pair(board, record):
+    rng = np.random.default_rng(1)
+    values, gaps = rng.uniform(0.3, 0.5, 12), rng.normal(0, rng.uniform(0.01, 0.06, (12, 1)), (12, 16))
+    margins = stats.t.ppf(0.975, 16) * np.sqrt(np.mean((gaps[:, None] - gaps) ** 2, axis=2) / 4)
+    beats = values[:, None] - values > margins
+    table = board(*(record(str(i), values[i], gaps=gaps[i]) for i in range(12)))[TABLE]
+    found = [(int(table[str(i)]["rank_best"]), int(table[str(i)]["rank_worst"])) for i in range(12)]
+    assert found == list(zip(1 + beats.sum(axis=0), 12 - beats.sum(axis=1), strict=True))
+    assert 0 < beats.sum() < 66
+
+
+def test_where_lower_is_better_the_lowest_leads(board, record):
+    error = {"better": "lower", "perfect": 0.0, "chance": 2.0}
+    table = board(record("a", 1.5, **error), record("b", 0.5, **error))[TABLE]
+    assert list(ranks(table).items()) == [("b", 1), ("a", 2)]
+
+
+def test_where_chance_moves_the_rank_is_by_the_adjusted_score_and_the_value_stays_raw(board, record):
+    def scored(model, value, chance):
+        return record(
+            model, value, chance=chance, details={"chance_adjusted": (value - chance) / (1 - chance)}
+        )
+
+    table = board(
+        scored("sound", -0.37, -0.59), scored("collapsed", -0.18, -0.18), record("c", 0.9, chance=None)
+    )[TABLE]
+    assert ranks(table) == {"sound": 1, "collapsed": 2, "c": None}
+    assert (table["sound"]["value"], float(table["sound"]["Adjusted"])) == (
+        "-0.37",
+        pytest.approx(0.22 / 1.59),
+    )
+
+
+def test_a_degenerate_model_is_not_ranked(board, record):
+    table = board(record("a", 0.3), record("b", 0.9, details={"degenerate": "90% are one vector"}))[TABLE]
+    assert ranks(table) == {"a": 1, "b": None}
+    assert "90% are one vector" in table["b"]["notes"]
+
+
+def test_a_model_gains_no_rank_by_lacking_items(board, record):
+    def lacking(model, value, share, covered="x"):
+        return record(model, value, details={"coverage": share, "covered": covered})
+
+    whole = record("whole", 0.551)
+    table = board(
+        whole, lacking("most", 0.57, 0.97), lacking("few", 0.917, 0.65), lacking("good", 0.8, 0.97)
+    )[TABLE]
+    assert ranks(table) == {"good": 1, "whole": 2, "most": 3, "few": None}
+    assert f"ranked as {0.97 * 0.57 - 0.03:.3f}" in table["most"]["notes"]
+    assert ranks(board(lacking("a", 0.6, 0.65), lacking("b", 0.5, 0.65))[TABLE]) == {"a": 1, "b": 2}
+    assert ranks(board(lacking("a", 0.5, 0.66), lacking("b", 0.9, 0.65, "y"))[TABLE]) == {"a": 1, "b": None}
 
 
 def test_rows_that_cannot_be_compared_are_kept_apart(board, record):
@@ -59,104 +113,81 @@ def test_rows_that_cannot_be_compared_are_kept_apart(board, record):
         *(record("a", 0.5), record("b", 0.4), record("a", 0.9, protocol="paper")),
         *(record("a", 0.8, limit=20, data_hash="cccc"), record("c", 0.7, data_hash="bbbb")),
     )
-    overall = tables.pop("Concepts")
     assert {title: ranks(table) for title, table in tables.items()} == {
         f"{TABLE}, data aaaa": {"a": 1, "b": 2},
         f"{TABLE}, data bbbb": {"c": 1},
         f"{TABLE}, --limit 20": {"a": 1},
         "rosch75: protocol paper": {"a": 1},
     }
-    assert ranks(overall) == {"a": 1, "b": 2}
-    assert (overall["a"]["value"], overall["a"]["Score, paper"]) == ("0.5", "0.9")
-    assert (overall["a"]["Rank, paper"], overall["b"]["Rank, paper"]) == ("1", "")
 
 
-def test_other_panels_are_kept_apart_and_a_members_mean_is_not_ranked(board, sentence):
+def test_versions_and_settings_are_kept_apart_with_the_reason(cli, board, record, against_panel, folder_of):
+    records = [record("a", 0.5), record("b", 0.9, task_version=2)]
+    records += [*against_panel("a", 0.5), *against_panel("b", 0.9, settings={"centre": "none"})]
+    assert {title: ranks(table) for title, table in board(*records).items()} == {
+        **{f"{TABLE}, version 1": {"a": 1}, f"{TABLE}, version 2": {"b": 1}},
+        **{WEB: {"a": 1}, WEB.replace("items", "none"): {"b": 1}},
+    }
+    text = cli("leaderboard", folder_of(*records)).stdout
+    assert "the task's version is 2 here and 1 there" in text
+    assert "centre is items here and none there" in text
+
+
+def test_other_panels_are_kept_apart(board, against_panel):
     tables = board(
-        *(sentence("a", 0.2), sentence("b", 0.1, protocol="fair"), sentence("p1", 0.9)),
-        sentence("c", 0.5, fingerprint="changed"),
-        sentence("d", 0.5, panel="custom", references=["x", "y"], fingerprint="xy"),
+        *(*against_panel("a", 0.2), *against_panel("b", 0.1, protocol="fair")),
+        *against_panel("c", 0.5, weights="changed"),
+        *(
+            each | {"provenance": each["provenance"] | {"panel": "custom"}}
+            for each in against_panel("d", 0.5, panel="xy")
+        ),
     )
-    assert [ranks(table) for table in tables.values()] == [
-        *[{"a": 1, "b": 2, "p1": None}] * 2,
-        *({"c": 1}, {"d": 1}),
+    assert sorted(map(ranks, tables.values()), key=list) == [{"a": 1, "b": 2}, {"c": 1}, {"d": 1}]
+
+
+def test_panel_members_are_ranked_on_the_references_that_neither_is(board, against_panel):
+    # p1 is hard to match. Spared that, it has the best mean, though a is nearer to both p2 and p3.
+    records = [
+        *against_panel("a", [0.0, 0.6, 0.6]),
+        *against_panel("p1", [0.5, 0.5]),
+        *against_panel("p2", [0.0, 0.4]),
     ]
-    assert "mean over the other 3" in tables["Sentences"]["p1"]["notes"]
-    assert float(tables["Sentences"]["p1"]["value"]) == pytest.approx(1.5 / 1.6)
+    table = board(*records)[WEB]
+    assert list(ranks(table).items()) == [("a", 1), ("p1", 2), ("p2", 3)]
+    assert float(table["p1"]["value"]) > float(table["a"]["value"])
+    assert ranks(board(*records[4:])[WEB]) == {"p1": 1, "p2": 2}
+    assert ranks(board(*(each for each in records if each["main"]))[WEB]) == {"a": 1, "p1": None, "p2": None}
 
 
-def test_the_overall_score_is_a_mean_of_chance_adjusted_scores(board, record, sentence):
-    rho = {"metric": "typicality_rho", "layer": "static"}
-    tables = board(
-        *(record("a", 0.6, chance=0.2), record("a", 0.3, **rho), record("a", 0.8, task="rosch73")),
-        *(sentence("a", 0.2), record("b", 0.9), record("b", 0.9, **rho), sentence("b", 0.9)),
-    )
-    scores = [
-        float(tables[title]["a"]["value"]) for title in ("Concepts", "Sentences", "Concepts and sentences")
-    ]
-    assert scores == pytest.approx([((0.5 + 0.3) / 2 + 0.8) / 2, 0.5, 0.55])
-    assert ranks(tables["Concepts"]) == ranks(tables["Concepts and sentences"]) == {"a": 1, "b": None}
-    assert "lacks ami at peak on rosch73" in tables["Concepts"]["b"]["notes"]
-    assert ranks(tables["Sentences"]) == {"b": 1, "a": 2}
+def test_a_counterfactual_table_leads_with_the_drop_beside_that_of_a_bag_of_words(
+    cli, against_panel, folder_of
+):
+    def scores(model, intact, drop):
+        details = {"drop": drop, "drop_ci": [drop - 0.01, drop + 0.01]}
+        perturbed = against_panel(
+            model, intact - drop, metric="any", condition="changed", main=False, details=details
+        )
+        return [*against_panel(model, intact), *perturbed]
 
+    def lines(*records):
+        text = cli("leaderboard", folder_of(*records)).stdout
+        return text, [
+            [cell.strip() for cell in line.split("|")[1:6]] for line in text.splitlines() if "|" in line
+        ]
 
-def test_the_overall_interval_adds_the_tasks_variances(board, record):
-    row = board(record("a", 0.5, gaps=[0.1] * 8), record("a", 0.5, gaps=[0.1] * 8, task="rosch73"))[
-        "Concepts"
-    ]["a"]
-    assert float(row["ci_high"]) - 0.5 == pytest.approx(stats.t.ppf(0.975, 16) * 0.05 / math.sqrt(2))
-
-
-def test_a_new_model_changes_no_other_models_score(board, record):
-    before = [record("a", 0.5), record("b", 0.4)]
-    new = [record("c", 0.9), record("c", 0.9, task="banks_connell", task_group="native")]
-    old, now = board(*before)["Concepts"], board(*before, *new)["Concepts"]
-    assert [old[model] | {"rank": ""} for model in "ab"] == [now[model] | {"rank": ""} for model in "ab"]
-    assert ranks(now) == {"c": 1, "a": 2, "b": 3}
-
-
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"task": "starter_concepts", "task_group": "starter", "authorship": "model-labelled"},
-        {"task": "rosch75_es", "task_group": "shani_es", "authorship": "model-translated"},
-        {"task": "concepts:mine.csv", "task_group": None},
-        {"limit": 20},
-    ],
-)
-def test_what_stays_out_of_the_overall_rank(board, record, fields):
-    (title,) = board(record("a", 0.5, **fields))
-    assert title.startswith(fields.get("task", "rosch75"))
-    assert fields.get("authorship", "") in title
-
-
-@pytest.mark.parametrize(
-    ("fields", "reason"),
-    [
-        ({"chance": None}, "no chance level"),
-        ({"about": {"fingerprint": "retrained"}}, "different weights"),
-        ({"main": False, "details": {"flag": "few pairs"}}, "in doubt"),
-        ({"protocol": "paper"}, "lacks ami at peak on rosch73"),
-    ],
-)
-def test_an_overall_rank_needs_every_score_to_be_sound(board, record, fields, reason):
-    sound = [record("a", 0.5), record("a", 0.5, task="rosch73"), record("b", 0.9)]
-    table = board(*sound, record("b", 0.9, task="rosch73", **fields))["Concepts"]
-    assert ranks(table) == {"a": 1, "b": None}
-    assert reason in table["b"]["notes"]
-
-
-def test_a_run_under_paper_alone_is_ranked_only_beside(board, record):
-    row = board(record("a", 0.5, protocol="paper"))["Concepts"]["a"]
-    assert (row["rank"], row["Rank, paper"]) == ("", "1")
-    assert "--protocol fair" in row["notes"]
+    header, _, *rows = lines(*scores("a", 0.6, 0.1), *scores("b", 0.5, 0.4), *scores("bow:", 0.3, 0.2))[1]
+    assert header == ["Model", "Drop", "Drop's 95% interval", "Bag of words' drop", "Rank"]
+    assert rows[0] == ["b", "0.400", "0.390 to 0.410", "0.200", "2"]
+    assert [row[0] for row in rows] == ["b", "bow:", "a"]
+    assert "Add --model bow:" in lines(*scores("a", 0.6, 0.1))[0]
 
 
 def test_flagged_scores_failures_and_l_are_shown_and_not_ranked(board, record):
     objective = {"metric": "l_objective", "params": {"partition": "human", "beta": 1.0}, "main": False}
+    objective |= {"better": None, "beside": "L human"}
     table = board(
         *(record("a", 0.5), record("a", 7.0, **objective)),
-        record("b", 0.9, main=False, details={"flag": "few pairs"}),
+        record("b", 0.9, main=False, stands_for="peak", details={"flag": "few pairs"}),
         record("c", None, status="error", reason="out of memory"),
     )[TABLE]
     assert ranks(table) == {"a": 1, "b": None, "c": None}
@@ -179,16 +210,48 @@ def test_folders_that_disagree_are_reported(cli, record, folder_of):
 
 def test_real_runs_give_one_table_for_each_main_score(cli, results):
     result = cli("leaderboard", results)
-    assert [line for line in result.stdout.splitlines() if line.startswith("###")] == [
-        "### nw_rsa knn k_prop=0.05 (against clear + second + third)",
-        "### rsa (neighbours) (against clear + second + third)",
-        "### rsa (intact) (against clear + second + third)",
-        "### ami at peak (protocol paper)",
-        "### typicality_rho at static (protocol paper)",
+    assert [line for line in result.stdout.splitlines() if line.startswith("##")] == [
+        "## Each task",
+        "### words: ami at peak (protocol paper)",
+        "### words: typicality_rho at static (protocol paper)",
+        "## Agreement between models",
+        "### corpus: nw_rsa knn k_prop=0.05 (against clear + second + third, centre=items)",
+        "### groups: rsa (neighbours) (against clear + second + third, centre=items)",
+        "### pairs: rsa (intact) (against clear + second + third, centre=items)",
     ]
-    for shown in ("L human", "L k-means", "(flagged)", "Drop", "a panel member's mean over the other 2"):
+    for shown in ("L human", "L k-means", "(flagged)", "Bag of words' drop", "panel member", "Adjusted"):
         assert shown in result.stdout
     assert not result.stderr
+
+
+def test_folders_are_read_through_links_and_compressed(cli, record, folder_of, tmp_path):
+    (tmp_path / "linked").symlink_to(folder_of(record("a", 0.5)))
+    (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress(json.dumps(record("b", 0.3)).encode()))
+    assert (
+        cli("leaderboard", tmp_path).stdout
+        == cli("leaderboard", folder_of(record("a", 0.5), record("b", 0.3))).stdout
+    )
+
+
+def test_latex_marks_the_best_of_each_task(cli, record, folder_of):
+    error = {"task": "errors", "better": "lower", "perfect": 0.0, "chance": 2.0}
+    folder = folder_of(
+        *(
+            record("a", 0.5, details={"noise_ceiling": 0.8}),
+            record("b", 0.49, gaps=[0.2] * 4),
+            record("c", 0.1),
+        ),
+        *(record("a", 1.5, **error), record("b", 0.7, **error)),
+    )
+    lines = (
+        cli("leaderboard", folder, "--format", "latex").stdout.partition("Models by tasks")[2].splitlines()
+    )
+    assert [line for line in lines if " & " in line][1:5] == [
+        r"b & \textbf{0.700} & \underline{0.490} \\",
+        r"a & 1.500 & \textbf{0.500} \\",
+        r"c & - & 0.100 \\",
+        r"Ceiling & - & 0.800 \\",
+    ]
 
 
 def test_bad_input_is_refused(cli, record, folder_of, tmp_path):

@@ -1,92 +1,242 @@
-import shlex
+"""The page, in a real browser, at a desktop's width and a phone's."""
 
+import csv
+import functools
+import http.server
+import math
+import threading
+
+import numpy as np
 import pytest
+from scipy import stats
 
-from align_eval._records import read_folder
-from align_eval.leaderboard._render.provenance import command_of
+pytestmark = pytest.mark.slow
+
+LONG = "hf:a-laboratory/with-a-very-long-name-for-a-model-that-goes-on-and-on-instruct-v2"
+VALUES = {"hf:zeta": 0.5, LONG: 0.48, "hf:alpha": 0.3, "random:": -0.01}
+GAPS = dict(zip(VALUES, np.random.default_rng(0).normal(0, 0.05, (4, 3, 8)), strict=True))
 
 
 @pytest.fixture(scope="module")
-def site(cli, record, folder_of, tmp_path_factory):
-    about = {"citation": "Rosch (1975)", "licence": "CC BY 4.0"}
-    scores = [
-        record("hf:zeta", 0.5, about={"parameters": 10**8}, command="align-eval --model hf:zeta", **about),
-        record("hf:alpha", -0.25, about={"parameters": 10**9, "revision": "f00d"}, **about),
-        record("random:", -0.1, about={"control": True}, **about),
-        record("hf:broken", None, status="error", reason="no memory", **about),
-        record("hf:zeta", 0.4, protocol="paper", **about),
-        record("hf:zeta", 0.4, task="starter_concepts", task_group="starter", authorship="model-labelled"),
+def scores(record, suite):
+    def of(model, value, gaps, layers=3, domains=(("Words", "x y"), ("Brain", "z"))):
+        entry = suite(**dict(domains))
+        about = {"control": model == "random:", "revision": "f00d"}
+        tasks = [task for members in entry["domains"].values() for task in members]
+        for task, own in zip(tasks, gaps, strict=True):
+            details = {"noise_ceiling": 0.75} if task == "z" else {}
+            common = {
+                "task": task,
+                "gaps": own,
+                "about": about,
+                "details": details,
+                "citation": "Rosch (1975)",
+            }
+            yield record(
+                model, value, suites=[entry], command="align-eval --model all --model others", **common
+            )
+            for at in range(layers):
+                yield record(
+                    model, value * (at + 1) / layers, layer=at, depth=at / (layers - 1), main=False, **common
+                )
+
+    return of
+
+
+@pytest.fixture(scope="module")
+def records(scores, record, against_panel):
+    return [
+        *(each for model, value in VALUES.items() for each in scores(model, value, GAPS[model])),
+        record("hf:broken", None, task="x", status="error", reason="no memory"),
+        *(*against_panel("hf:zeta", [0.0, 0.6, 0.6]), *against_panel("p1", [0.5, 0.5])),
     ]
-    folder = tmp_path_factory.mktemp("site")
-    cli("leaderboard", folder_of(*scores), "--format", "html", "--output-path", folder)
+
+
+@pytest.fixture(scope="module")
+def site(cli, records, folder_of, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("www") / "align-eval" / "board"
+    cli("leaderboard", folder_of(*records), "--format", "html", "--output-path", folder)
     return folder / "index.html"
 
 
-def test_sorting(visit, site):
-    table = visit(site).locator("[data-task=rosch75] [data-protocol=fair]")
-
-    def sorted_by(title):
-        table.get_by_role("button", name=title).click()
-        return table.locator("tbody th").all_text_contents()
-
-    assert sorted_by("Score") == ["hf:alpha", "random:", "hf:zeta", "hf:broken"]
-    assert sorted_by("Score") == ["hf:zeta", "random:", "hf:alpha", "hf:broken"]
-    assert sorted_by("Model") == ["hf:alpha", "hf:broken", "hf:zeta", "random:"]
+def names(page, section="board"):
+    return page.locator(f"#{section} tbody th").all_text_contents()
 
 
-def test_filtering(visit, site):
+def pick(page, *models):
+    for model in models:
+        page.locator("#board").get_by_label(f"Pick {model}").check()
+
+
+def test_it_opens_with_what_is_measured_and_who_leads_then_one_table(visit, site):
     page = visit(site)
-    shown = page.locator("tbody th:visible").all_text_contents
-    page.select_option("[name=task]", "rosch75")
-    assert shown() == ["hf:zeta", "random:", "hf:alpha", "hf:broken", "hf:zeta"]
-    page.select_option("[name=protocol]", "fair")
-    page.uncheck("[name=controls]")
-    assert shown() == ["hf:zeta", "hf:alpha", "hf:broken"]
-    page.fill("[name=model]", "ALP")
-    assert shown() == ["hf:alpha"]
-    page.fill("[name=model]", "nobody")
-    assert page.get_by_text("No row matches").is_visible()
+    assert page.locator("dt").all_text_contents() == ["What is measured", "How to read a score", "Who leads"]
+    assert "2 domains: words, brain" in page.inner_text("#measured")
+    assert page.inner_text("#leaders").startswith("hf:zeta leads on mine")
+    table = page.locator("table:visible").first
+    titles = ["Rank", "Model", "Overall", "95% interval", "Words", "Brain", "x", "y", "z", "Notes"]
+    assert table.locator("thead th").all_text_contents() == titles
+    assert names(page) == list(VALUES)
+    assert table.locator("tbody tr").first.locator("td").all_text_contents()[:2] == ["1-2", "0.500"]
+    assert table.locator("tr.control th").inner_text() == "random:"
+    assert table.locator("tfoot td").all_text_contents()[3:8] == ["-", "0.750", "-", "-", "0.750"]
 
 
-def test_a_row_leads_to_its_provenance_on_a_phone(visit, site):
+def test_it_is_short_and_a_long_name_leaves_its_score_in_sight(visit, site):
     page = visit(site)
-    page.set_viewport_size({"width": 375, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
-    task = page.locator("[data-task=rosch75]")
-    assert task.get_by_text("Citation: Rosch (1975). Licence: CC BY 4.0.").is_visible()
-    assert "model-labelled" in page.locator("[data-task=starter_concepts] h3").inner_text()
-    task.get_by_role("link", name="hf:alpha").click()
-    assert '"revision": "f00d"' in page.locator("aside:visible").inner_text()
+    width = page.viewport_size["width"]
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.evaluate("document.documentElement.scrollHeight") < 4000
+    score = page.locator("#board tbody tr", has_text=LONG).get_by_text("0.480").first.bounding_box()
+    assert score["x"] + score["width"] <= width
+
+
+def test_picked_models_stand_side_by_side_with_paired_differences(visit, site):
+    page = visit(site)
+    pick(page, "hf:alpha", "hf:zeta")
+    assert page.locator("#differences thead th").all_text_contents() == ["", "hf:alpha", "hf:zeta"]
+    variances = (
+        np.mean((GAPS["hf:zeta"] - GAPS["hf:alpha"]) ** 2, axis=1) / 4 * np.array([0.25, 0.25, 0.5]) ** 2
+    )
+    margin = stats.t.ppf(0.975, variances.sum() ** 2 / (variances**2 / 8).sum()) * math.sqrt(variances.sum())
+    assert page.locator("#differences small").first.inner_text() == f"+0.200 ± {margin:.3f}"
+    page.click("#clear")
+    for model in ("hf:zeta", "p1"):
+        page.locator("#agreement").get_by_label(f"Pick {model}").check()
+    page.select_option("#pair-menu", label="Tasks between models")
+    assert page.locator("#differences small").inner_text().startswith("-0.100")  # on p2 and p3 alone
+
+
+def test_curves_and_figures_follow_the_selection_in_one_colour_for_each_model(visit, site):
+    page = visit(site)
+
+    def colours(selector, style):
+        return page.eval_on_selector_all(selector, f"all => all.map(each => getComputedStyle(each).{style})")
+
+    own = colours("#board tbody .swatch", "backgroundColor")
+    assert len(set(own)) == len(VALUES)
+    pick(page, "hf:alpha")
+    assert colours("#curves polyline", "stroke") == [own[2]] * 3
+    assert (page.locator("#curves .band").count(), page.locator("#curves .ceiling").count()) == (3, 1)
+    page.select_option("#figure-menu", "ami_by_layer_fair")
+    page.wait_for_selector("#figure .faded", state="attached")
+    assert set(colours("#figure [id^=model-]:not(.faded) > path", "stroke")) - {"none"} == {own[2]}
+
+
+def test_sorting_filters_and_selection_survive_a_reload_and_back(visit, site):
+    page = visit(site)
+
+    def view():
+        picked = page.locator("#board tbody tr:has(:checked) th").all_text_contents()
+        return names(page), picked, page.input_value("[name=find]"), page.is_checked("[name=controls]")
+
+    views = [view()]
+    for step in (
+        lambda: page.locator("#board").get_by_role("button", name="Model").click(),
+        lambda: pick(page, "hf:alpha"),
+        lambda: page.uncheck("[name=controls]"),
+        lambda: page.locator("[name=find]").press_sequentially("ALP"),
+    ):
+        step()
+        views.append(view())
+    assert views[1][0] == [LONG, "hf:alpha", "hf:zeta", "random:"]
+    assert views[3][0] == views[1][0][:3]
+    assert views[4] == (["hf:alpha"], ["hf:alpha"], "ALP", False)
+    page.reload()
+    while views[1:]:
+        assert view() == views.pop()
+        page.go_back()
+    assert view() == views[0]
+
+
+def test_numbers_sort_as_numbers_and_a_row_without_one_is_last(visit, site):
+    page = visit(site)
+    for order in (list(VALUES), list(VALUES)[::-1]):
+        page.locator("#task").get_by_role("button", name="Score").click()
+        assert names(page, "task") == [*order, "hf:broken"]
+
+
+def test_a_rows_link_outlasts_other_rows_and_tables(
+    visit, site, cli, records, scores, record, folder_of, tmp_path
+):
+    link = visit(site).locator("#task").get_by_role("link", name="hf:alpha").get_attribute("href")
+    more = folder_of(
+        *records, *scores("hf:best", 0.9, GAPS["random:"]), record("hf:alpha", 0.1, task="a_first")
+    )
+    cli("leaderboard", more, "--format", "html", "--output-path", tmp_path / "later.html")
+    assert visit(tmp_path / "later.html", link).inner_text("dialog[open] h2").startswith("hf:alpha on x:")
+
+
+def test_the_dialog_gives_the_rows_own_command_and_keeps_the_focus(visit, site):
+    page = visit(site)
+    link = page.locator("#task").get_by_role("link", name="hf:alpha")
+    link.press("Enter")
+    assert (
+        page.inner_text("dialog[open] #command")
+        == "align-eval --model hf:alpha --tasks x --protocol fair --seed 0"
+    )
+    assert '"revision": "f00d"' in page.inner_text("#provenance")
+    for _ in range(4):
+        assert page.evaluate("document.activeElement.closest('main')") is None
+        page.keyboard.press("Tab")
     page.keyboard.press("Escape")
-    task.get_by_role("link", name="hf:zeta").first.click()
-    assert page.locator("aside:visible .command").inner_text() == "align-eval --model hf:zeta"
+    page.wait_for_url(site.as_uri())
+    assert link.evaluate("link => link === document.activeElement")
+    page.go_back()
+    page.wait_for_selector("dialog[open]")
 
 
-def test_figures_are_embedded_and_linked(visit, site):
+def test_tables_download_as_csv_and_latex(visit, site):
     page = visit(site)
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True]
-    links = page.eval_on_selector_all("figcaption a", "links => links.map(link => link.getAttribute('href'))")
-    assert sorted(site.parent / link for link in links) == sorted((site.parent / "figures").iterdir())
+
+    def saved(button):
+        with page.expect_download() as download:
+            page.click(button)
+        return download.value.path().read_text()
+
+    rows = list(csv.DictReader(saved("#board-csv").splitlines()))
+    assert {row["model"]: float(row["Brain"]) for row in rows} == pytest.approx(VALUES)
+    assert r"hf:zeta & \textbf{0.500}" in saved("#board-tex")
+    assert "x,ami at peak,fair,protocol fair,1,hf:zeta,0.5," in saved("#task-csv")
+    assert r"\begin{tabular}" in saved("#task-tex")
 
 
-def test_a_command_that_is_built_from_provenance_reproduces_the_score(cli, results, tmp_path):
-    words = next(results.parent.glob("words.csv"))
-    options = [
-        "--task-arg",
-        "betas=0.5,2",
-        "--task-arg",
-        "kmeans_seeds=1",
-        "--protocol",
-        "fair",
-        "--seed",
-        "3",
-    ]
-    options += ["--limit", "18", "--resamples", "1", "--tasks", f"concepts:{words}", "--model", "random:4"]
-    cli("run", *options, "--output-path", tmp_path / "first")
+def test_it_can_be_served_from_a_sub_path(visit, site):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=site.parents[2])
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        page = visit(url := f"http://127.0.0.1:{server.server_port}/align-eval/board/")
+        pick(page, "hf:alpha")
+        page.reload()
+        assert page.url == f"{url}?pick=hf%3Aalpha"
+        links = page.eval_on_selector_all("figcaption a", "links => links.map(link => link.href)")
+        assert [page.request.get(link).body()[:4] for link in links] == [b"<?xm", b"%PDF"]
+        server.shutdown()
 
-    def untyped(folder):
-        return [row | {"provenance": row["provenance"] | {"command": None}} for row in read_folder(folder)]
 
-    first = untyped(tmp_path / "first")
-    cli(*shlex.split(command_of(first[0]))[1:], "--output-path", tmp_path / "again")
-    assert untyped(tmp_path / "again") == first
+@pytest.fixture(scope="module")
+def checkpoints(cli, scores, folder_of, tmp_path_factory):
+    gaps = np.random.default_rng(0).normal(0, 0.05, (300, 3, 16))
+    folder = folder_of(
+        *(each for n in range(300) for each in scores(f"run/step{n}", n / 400, gaps[n], layers=7))
+    )
+    cli(
+        "leaderboard",
+        folder,
+        "--format",
+        "html",
+        "--output-path",
+        path := tmp_path_factory.mktemp("lab") / "b.html",
+    )
+    return path
+
+
+def test_300_checkpoints_give_a_short_light_page(visit, checkpoints):
+    assert checkpoints.stat().st_size < 1e6
+    page = visit(checkpoints)
+    assert page.evaluate("document.documentElement.scrollHeight") < 6000
+    assert names(page)[:2] == ["run/step299", "run/step298"]
+    page.click("#board-all")
+    assert len(names(page)) == 300
+    page.fill("[name=find]", "step17")
+    assert len(names(page)) == 11

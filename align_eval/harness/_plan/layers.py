@@ -36,14 +36,13 @@ def pairings(
     main = Pairing(subject.penultimate, [reference.penultimate for reference in references], main=True)
     if wanted is None:
         return [main]
+    if wanted == "grid":
+        return [*pairings(subject, references, "all"), *_grid(subject, references)]
     found = []
     matched: list[Layer]
     for layer in (subject.hidden or subject.layers) if wanted == "all" else chosen(subject, wanted):
         if (at := depth(subject, layer)) is not None:
-            matched = [
-                other.hidden[round(at * other.hidden[-1])] if other.hidden else "static"
-                for other in references
-            ]
+            matched = _at_depth(references, at)
         elif layer == "static" and wanted != "all":
             matched = [other.layer("static") for other in references]
         else:
@@ -53,3 +52,23 @@ def pairings(
         else:  # Two rows share this layer, so the one matched by depth needs a key of its own.
             found += [main, Pairing(layer, matched, False, at, {"match": "depth"})]
     return found
+
+
+def _grid(subject: Subject, references: Sequence[Subject]) -> list[Pairing]:
+    """Every layer against every layer of the deepest reference, and of the others at that depth."""
+    deepest = max(references, key=lambda reference: len(reference.hidden))
+    return [
+        Pairing(
+            layer,
+            _at_depth(references, depth(deepest, other) or 0),
+            False,
+            depth(subject, layer),
+            {"match": f"layer {other}"},
+        )
+        for layer in subject.hidden or subject.layers
+        for other in deepest.hidden or deepest.layers
+    ]
+
+
+def _at_depth(references: Sequence[Subject], at: float) -> list[Layer]:
+    return [other.hidden[round(at * other.hidden[-1])] if other.hidden else "static" for other in references]

@@ -78,9 +78,7 @@ def _parse(name: str, value: Any) -> Any:
     if name == "metrics":
         return list(dict.fromkeys(map(str, _split(value))))
     if name == "layers":
-        return (
-            "all" if isinstance(value, str) and value == "all" else [_layer(item) for item in _split(value)]
-        )
+        return value if isinstance(value, str) and value in ("all", "grid") else [*map(_layer, _split(value))]
     if name in ("model_args", "task_args"):
         return _mapping(name, value)
     if name in CHOICES and value not in CHOICES[name]:
@@ -160,8 +158,8 @@ def _layer(item: Any) -> Wanted:
     try:
         return int(str(item))
     except ValueError:
-        hint = UsageError.unknown("layer", str(item), ("all", "static", "last"))
-        raise UsageError(f"{hint} Layers are all, static, last, or numbers such as 0,6,12.") from None
+        hint = UsageError.unknown("layer", str(item), ("all", "grid", "static", "last"))
+        raise UsageError(f"{hint} Layers are all, grid, static, last, or numbers such as 0,6,12.") from None
 
 
 def coerce(name: str, value: Any, like: Any) -> Any:

@@ -140,7 +140,12 @@ class Recorder:
             record["samples"] = [data.describe(estimate.condition, each) for each in estimate.samples]
         if mains:
             suites = self._plan.registry.suites.values()
-            provenance = {**provenance, "suites": [_entry(s) for s in suites if planned.task.name in s.tasks]}
+            provenance = {
+                **provenance,
+                "suites": [_entry(suite) for suite in suites if planned.task.name in suite.tasks],
+                "task_description": planned.task.description,
+                "metric_description": ((metric and metric.__doc__) or "").strip().partition("\n")[0],
+            }
         return plain(record) | {"provenance": provenance}
 
     def without_value(

@@ -4,9 +4,8 @@ import io
 import itertools
 import math
 import textwrap
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -21,6 +20,8 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocat
 
 from align_eval._storage import replacing
 from align_eval._text import printable
+from align_eval.leaderboard._figures.colours import DISTINCT, GREYS
+from align_eval.leaderboard._figures.fonts import fonts_for
 
 Frame: TypeAlias = Any
 _Styles: TypeAlias = dict[str, dict[str, Any]]
@@ -39,14 +40,17 @@ _RC: Any = {
 }
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _DEFAULTS: dict[str, Any] = {
-    **{"panel": "", "series": "", "role": "", "xlabel": "", "ylabel": ""},
+    **{"panel": "", "series": "", "role": "", "model": "", "xlabel": "", "ylabel": ""},
     **{"low": np.nan, "high": np.nan, "control": False, "flagged": False},
 }
 _ROLES: _Styles = {
     "global": {"linestyle": "--", "marker": ""},
     "chance": {"linestyle": ":", "marker": ""},
+    "noise ceiling": {"linestyle": "--", "marker": "", "color": "black"},
     "people": {"linestyle": "", "marker": "*", "markersize": 13, "markeredgecolor": "black", "zorder": 5},
 }
+_NUMERIC = ("lines", "dots")
+_MARKERS, _CONTROL_MARKERS = "os^vDPh", "<>d"
 _FLAGGED: dict[str, Any] = {"linestyle": "", "marker": "x", "markersize": 8, "color": "black", "zorder": 6}
 
 
@@ -65,12 +69,30 @@ class Chart:
     data: Frame
     ordered: bool = False
     """Whether the series form a sequence, which their colours then follow."""
+    colours: Mapping[str, str] = field(default_factory=dict)
+    """By `model`, for the series whose name starts with it. In an SVG, the nth model's marks have the id model-n-*."""
 
 
 def render(chart: Chart, *formats: str) -> list[bytes]:
-    with matplotlib.style.context(["default", _RC]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure, files = _draw(chart), []
+    data = chart.data.assign(**{name: value for name, value in _DEFAULTS.items() if name not in chart.data})
+    texts = ["panel", "series", "xlabel", "ylabel", *([] if chart.kind in _NUMERIC else ["x"])]
+    data = data[list(dict.fromkeys(["x", "y", *_DEFAULTS]))].copy()
+    data[texts] = data[texts].map(lambda text: printable(str(text)))
+    title = printable(chart.title)
+    families, lacking = fonts_for(
+        frozenset(c for c in "".join({title, *data[texts].stack()}) if not c.isascii())
+    )
+    if codes := {ord(character): ascii(character)[1:-1] for character in lacking}:
+        title, data[texts] = title.translate(codes), data[texts].map(lambda text: text.translate(codes))
+    owners = {
+        shown: model
+        for shown, model, series in zip(
+            data.series, data.model, chart.data.get("series", data.series), strict=True
+        )
+        if model in chart.colours and str(series).startswith(model)
+    }
+    with matplotlib.style.context(["default", _RC | {"font.family": [*families, "sans-serif"]}]):
+        figure, files = _draw(replace(chart, title=title, data=data), _styles(chart, data, owners)), []
         for form in formats:
             figure.savefig(file := io.BytesIO(), format=form, metadata=_UNDATED.get(form))
             figure.set_layout_engine("none")  # laying out costs more than drawing
@@ -87,19 +109,16 @@ def export(chart: Chart, folder: Path) -> bytes:
     return files[0]
 
 
-def _draw(chart: Chart) -> Figure:
-    data = chart.data.assign(**{name: value for name, value in _DEFAULTS.items() if name not in chart.data})
-    numeric = chart.kind in ("lines", "dots")
-    texts = ["panel", "series", "xlabel", "ylabel", *([] if numeric else ["x"])]
-    data[texts] = data[texts].map(lambda text: printable(str(text)))
-    panels, styles = list(data.groupby("panel", sort=False)), _styles(data, chart.ordered)
-    legend = {} if chart.kind == "heat" else _legend(data, styles, chart.kind)
+def _draw(chart: Chart, styles: _Styles) -> Figure:
+    data, numeric = chart.data, chart.kind in _NUMERIC
+    panels = list(data.groupby("panel", sort=False))
+    legend = {} if chart.kind == "heat" or _is_one_a_line(data) else _legend(data, styles, chart.kind)
     rows, columns, width, height = _layout(chart.kind, data)
     legend_columns = max(1, min(6, int(width * 13 // (max(map(len, legend), default=0) + 7))))
     figure = Figure((width, height + 0.2 * math.ceil(len(legend) / legend_columns)), layout="constrained")
-    figure.suptitle(textwrap.fill(printable(chart.title), int(9 * width)), fontweight="bold")
+    figure.suptitle(textwrap.fill(chart.title, int(9 * width)), fontweight="bold")
     for place, (title, panel) in enumerate(panels):
-        one_scale = place and chart.kind == "bars" and data.xlabel.nunique() == 1
+        one_scale = place and chart.kind in ("bars", "strips") and data.xlabel.nunique() == 1
         axes = figure.add_subplot(rows, columns, place + 1, sharex=figure.axes[0] if one_scale else None)
         _KINDS[chart.kind](axes, panel, data, styles)
         axes.set(title=textwrap.fill(title, (110 if numeric else 84) // columns), xlabel=panel.xlabel.iloc[0])
@@ -108,12 +127,18 @@ def _draw(chart: Chart) -> Figure:
             axes.set_yticks(range(data.x.nunique()), [textwrap.fill(x, 42) for x in data.x.unique()])
             axes.set_ylim(data.x.nunique() - 0.5, -0.5)
             axes.tick_params(axis="y", length=0, labelleft=place % columns == 0)
-        if chart.kind == "heat" and place + columns < len(panels):  # the panel below names the columns
+        # The panel below names the columns.
+        if chart.kind == "heat" and place + columns < len(panels) and data.xlabel.nunique() == 1:
             axes.set(xticks=[], xlabel="")
     if legend:
-        figure.legend(
+        drawn = figure.legend(
             legend.values(), legend, loc="outside lower center", ncols=legend_columns, frameon=False
         )
+        for entry, *parts in zip(legend.values(), drawn.get_lines(), drawn.get_texts(), strict=True):
+            for part in parts:
+                part.set_gid(entry.get_gid() or "")
+    for n, artist in enumerate(figure.findobj(lambda artist: bool(artist.get_gid()))):
+        artist.set_gid(f"{artist.get_gid()}-{n}")
     return figure
 
 
@@ -123,23 +148,32 @@ def _layout(kind: str, data: Frame) -> tuple[int, int, float, float]:
     broad = kind == "heat" and series > 6
     columns = 1 if broad else 2 if panels == 4 else min(panels, 3)
     rows = math.ceil(panels / columns)
-    category = {"bars": 0.11 + 0.09 * series, "strips": 0.27, "heat": 0.27}.get(kind)
+    category = {"bars": 0.11 + 0.09 * series, "strips": 0.2, "heat": 0.27}.get(kind)
     panel_height = 0.8 + category * data.x.nunique() if category else 2.9
     upright_labels = 0.06 * min(24, data.series.str.len().max()) * (kind == "heat")
     return rows, columns, 11 if columns > 1 or broad else 7.5, 0.6 + rows * panel_height + upright_labels
 
 
-def _styles(data: Frame, ordered: bool) -> _Styles:
-    """Colour and marker both tell series apart. Controls are grey."""
+def _is_one_a_line(data: Frame) -> bool:
+    """Whether each category is a series of its own, which the axis then names."""
+    return bool((data.x.astype(object) == data.series.astype(object)).all())
+
+
+def _styles(chart: Chart, data: Frame, owners: Mapping[str, str]) -> _Styles:
+    """Colour and marker both tell series apart. `owners` gives the model of each series that has one."""
     names = data.series[~data.control].unique()
-    distinct = [
-        matplotlib.colormaps["tab20"](i) for start in (0, 1) for i in range(start, 20, 2) if i // 2 != 7
-    ]
-    colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(names))) if ordered else distinct
-    pairs = zip(itertools.cycle(colours), itertools.cycle("o" if ordered else "os^vDPh"))
-    greys = zip(itertools.cycle(("0.62", "0.2", "0.8")), itertools.cycle("<>d"))
-    looks = [*zip(names, pairs, strict=False), *zip(data.series[data.control].unique(), greys, strict=False)]
-    return {name: {"color": colour, "marker": marker, "markersize": 4} for name, (colour, marker) in looks}
+    shades = matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(names))) if chart.ordered else DISTINCT
+    pairs = zip(itertools.cycle(shades), itertools.cycle("o" if chart.ordered else _MARKERS))
+    greys = zip(itertools.cycle(GREYS), itertools.cycle(_CONTROL_MARKERS))
+    controls = data.series[data.control].unique()
+    looks = [*zip(names, pairs, strict=False), *zip(controls, greys, strict=False)]
+    styles = {name: {"color": colour, "marker": marker, "markersize": 4} for name, (colour, marker) in looks}
+    places = {model: at for at, model in enumerate(chart.colours)}
+    for name, model in owners.items():
+        markers = _CONTROL_MARKERS if name in controls else _MARKERS
+        styles[name] |= {"color": chart.colours[model], "marker": markers[places[model] % len(markers)]}
+        styles[name]["gid"] = f"model-{places[model]}"
+    return styles
 
 
 def _legend(data: Frame, styles: _Styles, kind: str) -> dict[str, Line2D]:
@@ -172,6 +206,7 @@ def _scale(axis: Any, values: Any) -> None:
 
 
 def _lines(axes: Axes, panel: Frame, data: Frame, styles: _Styles, joined: bool = True) -> None:
+    shade = min(0.16, 0.8 / len(styles))  # many bands would hide the lines
     for (series, role), rows in panel.groupby(["series", "role"], sort=False):
         line = {"linewidth": 1.3, "markevery": 1 + len(rows) // 15}
         style = (
@@ -184,24 +219,28 @@ def _lines(axes: Axes, panel: Frame, data: Frame, styles: _Styles, joined: bool 
         axes.plot(x, y, **style)
         axes.plot(x[rows.flagged], y[rows.flagged], **_FLAGGED)
         if not joined:
-            axes.vlines(x, low, high, color=style["color"], linewidth=1)
+            axes.vlines(x, low, high, color=style["color"], linewidth=1, gid=style.get("gid"))
         elif not np.isnan(low).all():
-            axes.fill_between(x, low, high, color=style["color"], alpha=0.15, linewidth=0)
+            axes.fill_between(
+                x, low, high, color=style["color"], alpha=shade, linewidth=0, gid=style.get("gid")
+            )
     _scale(axes.xaxis, panel.x)
     _scale(axes.yaxis, panel.y)
     axes.grid(True)
 
 
 def _bars(axes: Axes, panel: Frame, data: Frame, styles: _Styles, filled: bool = True) -> None:
-    thickness = 0.8 / len(styles)
+    slots = 1 if _is_one_a_line(data) else len(styles)
+    thickness = 0.8 / slots
     for i, (series, style) in enumerate(styles.items()):
         rows = panel[panel.series == series]
-        at = pd.Index(data.x.unique()).get_indexer(rows.x) + (i + 0.5) * thickness - 0.4
+        at = pd.Index(data.x.unique()).get_indexer(rows.x) + (i % slots + 0.5) * thickness - 0.4
         if filled:
-            axes.barh(at, rows.y, thickness, color=style["color"])
+            axes.barh(at, rows.y, thickness, color=style["color"], gid=style.get("gid"))
             axes.hlines(at, rows.low, rows.high, color="black", linewidth=0.9)
         else:
-            axes.plot(rows.y, at, linestyle="", alpha=0.7, **style)
+            axes.plot(rows.y, at, linestyle="", **style)
+            axes.hlines(at, rows.low, rows.high, color=style["color"], linewidth=1.3, gid=style.get("gid"))
     if filled:
         axes.axvline(0, color="black", linewidth=0.6)
         for between in range(1, data.x.nunique()):  # or a bar of length 0 would seem to part two categories

@@ -1,7 +1,6 @@
 """The figures of Shani et al.: models against people's concepts."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,23 +10,13 @@ from align_eval.leaderboard._figures.frame import detail, stacked
 _MAIN = {"ami": ("AMI", "peak"), "typicality_rho": ("Typicality rho", "static")}
 _BY_LAYER = {"ami": "AMI", "effective_rank": "Effective rank", "gini": "Gini", "hoyer": "Hoyer"}
 _LANGUAGES = {"": "English", "es": "Spanish", "de": "German", "it": "Italian", "ru": "Russian"}
-_STEP = r"(?i)^(?P<run>.*?(?:step|checkpoint|ckpt|epoch|iter(?:ation)?|[@/](?=\d+/?$)))[-_=]?(?P<step>\d+)"
 
 
-def concept_charts(frame: Frame) -> Iterator[Chart]:
-    for protocol, rows in frame[frame.reference == "human"].groupby("protocol"):
-        for chart in _charts(rows.sort_values(["task", "model"], kind="stable")):
-            yield replace(
-                chart, name=f"{chart.name}_{protocol}", title=f"{chart.title} ({protocol} protocol)"
-            )
-
-
-def _charts(rows: Frame) -> Iterator[Chart]:
-    rows = rows.join(rows.model.str.extract(_STEP).astype({"step": float}))
-    in_a_run = rows.groupby("run").step.transform("nunique") > 1
+def concept_charts(rows: Frame) -> Iterator[Chart]:
+    """`rows` are scores against data, under one protocol."""
+    in_a_run = rows.run != ""
     plain = rows[~in_a_run & (rows.condition == "")]
     native = plain[plain.authorship != "model-translated"]
-    yield from _by_layer_and_size(native)
     yield from _compression(native[native.metric == "l_objective"])
     yield from (_readouts(rows), _seeds(native), _languages(plain))
     yield from _dynamics(rows[in_a_run & (rows.condition == "")])
@@ -35,30 +24,6 @@ def _charts(rows: Frame) -> Iterator[Chart]:
 
 def _main(rows: Frame, metric: str) -> Frame:
     return rows[(rows.metric == metric) & rows.plain & (rows.layer == _MAIN[metric][1])]
-
-
-def _by_layer_and_size(rows: Frame) -> Iterator[Chart]:
-    for metric, (name, layer) in _MAIN.items():
-        scores = rows[(rows.metric == metric) & rows.plain]
-        is_deep = scores.groupby(["task", "model"]).depth.transform("count") > 0
-        curves = _where_any(scores[scores.depth.notna() | (~is_deep & (scores.layer == "static"))], "depth")
-        data = curves.assign(
-            panel=curves.label, x=curves.depth, low=np.nan, xlabel="Relative depth", ylabel=name
-        )
-        caption = "From the first hidden state to the last. A level line is a model with static vectors only."
-        yield Chart(f"{metric}_by_layer", f"{name} by layer", caption, "lines", data)
-        sized = _where_any(_main(scores, metric), "parameters")
-        sized = sized[sized.parameters.notna() | sized.control]
-        data = sized.assign(
-            panel=sized.label, x=sized.parameters, xlabel="Parameters", ylabel=f"{name} at {layer}"
-        )
-        caption = "With 95% intervals. A level line is a control that has no size."
-        yield Chart(f"{metric}_by_size", f"{name} by model size", caption, "dots", data)
-
-
-def _where_any(rows: Frame, column: str) -> Frame:
-    """The tasks in which some model has a value in the column."""
-    return rows[rows.task.isin(rows.task[rows[column].notna()])]
 
 
 def _at_human_k(rows: Frame) -> Frame:
@@ -140,9 +105,7 @@ def _readouts(rows: Frame) -> Chart:
 
 def _seeds(rows: Frame) -> Chart:
     rows = _main(rows, "ami")
-    data = rows.assign(
-        panel=rows.label, x=rows.series, y=detail(rows, "seed_values"), series="", control=False
-    )
+    data = rows.assign(panel=rows.label, x=rows.series, y=detail(rows, "seed_values"), low=np.nan)
     data = data.explode("y").dropna(subset="y").assign(xlabel="Peak AMI")
     caption = "A dot for each k-means seed, at the layer where the mean over seeds peaks."
     return Chart("seeds", "Spread over clustering seeds", caption, "strips", data)
@@ -164,7 +127,7 @@ def _languages(rows: Frame) -> Chart:
 
 
 def _dynamics(rows: Frame) -> Iterator[Chart]:
-    if rows.empty:
+    if _main(rows, "ami").empty:
         return
     rows = rows.sort_values(["task", "run", "step"], kind="stable").assign(low=np.nan)
     peak = _main(rows, "ami")
@@ -174,7 +137,7 @@ def _dynamics(rows: Frame) -> Iterator[Chart]:
         peak.assign(ylabel="Peak layer", series=peak.run, y=detail(peak, "layer")),
         objective.assign(ylabel="L at the peak layer", series=objective.run),
     ]
-    data = stacked(views).sort_values("task", kind="stable").query("y != 'static'")
+    data = stacked(views).sort_values("task", kind="stable").query("y != 'static'").drop(columns="model")
     data = data.assign(panel=data.label + ": " + data.ylabel, x=data.step, xlabel="Step")
     data["role"] = np.where(data.variant == "human", "people", "")
     caption = "Checkpoints in the order of the numbers in their names. L's line is k-means at the human K."
@@ -184,6 +147,4 @@ def _dynamics(rows: Frame) -> Iterator[Chart]:
     name = layers.metric.map(_BY_LAYER).astype(str)
     data = layers.assign(panel=layers.run + " on " + layers.label + ": " + name, series=layers.model)
     data = data.assign(x=data.layer, xlabel="Layer", ylabel=name).sort_values("panel", kind="stable")
-    yield Chart(
-        "dynamics_by_layer", "Layers over training", "Later checkpoints are lighter.", "lines", data, True
-    )
+    yield Chart("dynamics_by_layer", "Layers over training", "A line for each checkpoint.", "lines", data)

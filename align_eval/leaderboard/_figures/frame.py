@@ -1,43 +1,67 @@
 """Records as a data frame, from which the figures select."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
 from align_eval._records import Record
 from align_eval.leaderboard._figures.charts import Frame
-from align_eval.leaderboard._select.merge import is_control, task_label
-from align_eval.leaderboard._select.selection import at_main_layers, of_prevailing_data
+from align_eval.leaderboard._names import score_name, setting_names, task_label
+from align_eval.leaderboard._select.merge import grouped, is_control, is_disputed
+from align_eval.leaderboard._select.selection import at_main_layers, is_head, of_prevailing_data
+from align_eval.leaderboard._tables.scores import ceiling
 
-_FIELDS = ("protocol", "task", "model", "reference", "metric", "layer", "main", "details")
-_NUMBERS = ("y", "low", "high", "chance", "depth", "beta", "k", "scale", "parameters")
+_FIELDS = ("protocol", "task", "model", "reference", "against", "metric", "layer", "main", "details")
+_NUMBERS = ("y", "low", "high", "chance", "ceiling", "depth", "beta", "k", "scale", "parameters", "step")
+_STEP = re.compile(r"(?i)(.*?(?:step|checkpoint|ckpt|epoch|iter(?:ation)?|[@/](?=\d+/?$)))[-_=]?(\d+)")
+
+Checkpoints = dict[str, tuple[str, int]]
+
+
+def checkpoints(models: Iterable[str]) -> Checkpoints:
+    """The run and step of each model that is one of several checkpoints, in that order."""
+    named = sorted((found[1], int(found[2]), model) for model in models if (found := _STEP.match(model)))
+    runs = [some for some in grouped(named, lambda each: each[0]).values() if some[0][1] != some[-1][1]]
+    return {model: (run, step) for some in runs for run, step, model in some}
 
 
 def frame_of(records: Sequence[Record]) -> Frame:
     """The scores that can be drawn together. `y` is the value, and `label` names the task with its marks."""
-    records = [record for record in of_prevailing_data(records) if "conflict" not in record]
+    records = [record for record in of_prevailing_data(records) if not is_disputed(record)]
     headline = set(map(id, at_main_layers(records)))
-    frame = pd.DataFrame([_row(record) | {"headline": id(record) in headline} for record in records])
+    steps = checkpoints({record["model"] for record in records})
+    frame = pd.DataFrame([_row(record, steps) | {"headline": id(record) in headline} for record in records])
     return frame.astype(dict.fromkeys(_NUMBERS, float)) if records else frame
 
 
-def _row(record: Record) -> dict[str, object]:
-    provenance, params = record["provenance"], record["params"]
-    return {field: record[field] for field in _FIELDS} | {
+def _row(record: Record, steps: Checkpoints) -> dict[str, object]:
+    provenance, params = record["provenance"], dict(record["params"])
+    match = params.pop("match", "depth")
+    run, step = steps.get(record["model"], ("", None))
+    return {field: record.get(field) for field in _FIELDS} | {
         "label": task_label(record),
+        "score": score_name({**record, "params": params}),
+        "setting": ", ".join(setting_names(record)),
         "authorship": provenance.get("authorship"),
         "condition": record["condition"] or "",
         "y": record["value"],
         "low": record["ci_low"],
         "high": record["ci_high"],
         "chance": record["chance"],
+        "ceiling": ceiling(record),
         "depth": record.get("depth"),
-        "plain": not params.keys() - {"match"},
+        "reference_layer": str(record.get("reference_layer")),
+        "is_head": is_head(record),
+        "in_grid": match != "depth",
+        "plain": not params,
         "variant": params.get("partition") or params.get("weights"),
         "beta": params.get("beta"),
         "k": record["details"].get("k"),
         "scale": params.get("k_prop") or params.get("tau"),
         "parameters": provenance["model"].get("parameters"),
+        "run": run,
+        "step": step,
         "control": is_control(record),
         "series": record["model"] + " (control)" * is_control(record),
         "flagged": "flag" in record["details"],

@@ -30,7 +30,8 @@ _POOLED = "Each model's score is its mean over its references, leaving out contr
 
 
 def sentence_charts(frame: Frame) -> Iterator[Chart]:
-    pairs = frame[~frame.reference.isin(["human", "panel"]) & (frame.metric != "vocabulary_overlap")]
+    """`frame` holds scores between models, under one setting."""
+    pairs = frame[frame.reference != "panel"]
     matrix = _matrix(pairs, frame[frame.main])
     pairs = pairs[~pairs.reference.isin(frame.model[frame.control])]
     if not (scales := pairs[pairs.headline & pairs.task.isin(pairs.task[pairs.metric == "nw_rsa"])]).empty:
@@ -66,7 +67,13 @@ def _pooled(rows: Frame, by: list[str]) -> Frame:
     pooled = each.agg({"y": "mean", "flagged": "any"}).groupby(
         [*by, "series", "control"], sort=False, dropna=False, as_index=False
     )
-    return pooled.agg(y=("y", "mean"), low=("y", "min"), high=("y", "max"), flagged=("flagged", "any"))
+    return pooled.agg(
+        y=("y", "mean"),
+        low=("y", "min"),
+        high=("y", "max"),
+        flagged=("flagged", "any"),
+        model=("model", "first"),
+    )
 
 
 def _scales(rows: Frame) -> Chart:

@@ -1,18 +1,18 @@
 """The board as one HTML page that asks the network for nothing."""
 
-import base64
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import jinja2
 
 from align_eval.leaderboard._figures.charts import Chart
-from align_eval.leaderboard._render.provenance import command_of
-from align_eval.leaderboard._select.merge import ANY_PROTOCOL, grouped
-from align_eval.leaderboard._tables.table import RULES, TEXT_COLUMNS, Table
+from align_eval.leaderboard._names import number
+from align_eval.leaderboard._render.site_data import page_data
+from align_eval.leaderboard._tables.board import BETWEEN_MODELS, LIKENESS, RULES, Board
+from align_eval.leaderboard._tables.grid import Grid
+from align_eval.leaderboard._tables.table import sentences
 
 
-def page(tables: Sequence[Table], figures: Sequence[tuple[Chart, bytes]], with_files: bool) -> str:
+def page(board: Board, figures: Sequence[tuple[Chart, bytes]], with_files: bool) -> str:
     """`figures` holds each chart's SVG. `with_files` adds links to the files in figures/."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
@@ -21,22 +21,54 @@ def page(tables: Sequence[Table], figures: Sequence[tuple[Chart, bytes]], with_f
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "base64": lambda content: base64.b64encode(content).decode(),
-        "command": command_of,
-        "indented": _indented,
-    }
-    return environment.get_template("page.html").render(
-        tasks=grouped(tables, lambda table: table.task),
-        protocols=sorted({table.protocol for table in tables} - {ANY_PROTOCOL}),
-        figures=figures,
-        with_files=with_files,
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    first = board.grids[0] if board.grids else None
+    text = environment.get_template("page.html").render(
+        data=page_data(board, figures, with_files),
+        measured=_measured(first),
+        leaders=_leaders(first),
+        first_table=(first and first.overall) or board.tasks[0],
         rules=RULES,
-        text_columns=TEXT_COLUMNS,
-        any_protocol=ANY_PROTOCOL,
+        between_models=BETWEEN_MODELS,
+        likeness=LIKENESS,
+    )
+    return text.encode(
+        "ascii", "xmlcharrefreplace"
+    ).decode()  # which standard output can take in any encoding
+
+
+def _measured(grid: Grid | None) -> str:
+    if grid is None:
+        return "No score in these results can be ranked."
+    tasks = list(dict.fromkeys(column.task for column in grid.columns))
+    references = dict.fromkeys(
+        record["reference"] for column in grid.columns for record in column.records[:1]
+    )
+    against = "other models" if grid.between_models else f"reference data ({', '.join(references)})"
+    domains = [name.lower() for name in list(grid.means)[1:]]
+    return sentences(
+        grid.description,
+        f"A model's vectors are compared with {against}, on "
+        + (f"{len(tasks)} tasks" if len(tasks) > 3 else ", ".join(tasks))
+        + (f" in {len(domains)} domains: {', '.join(domains)}" if domains else ""),
     )
 
 
-def _indented(provenance: Mapping[str, object]) -> str:
-    shown = {name: value for name, value in provenance.items() if name != "command"}
-    return json.dumps(shown, indent=1, ensure_ascii=False)
+def _leaders(grid: Grid | None) -> str:
+    if grid is None:
+        return ""
+    table = grid.overall or grid.columns[0]
+    ranked = sorted(((row.rank, row) for row in table.rows if row.rank), key=lambda each: each[0].place)
+    if not ranked:
+        return f"No model is ranked on {grid.title}."
+    (_, leader), *rest = ranked
+    close = [row.model for rank, row in rest if rank.best == 1]
+    control = next((row for _, row in rest if row.control), None)
+    return sentences(
+        f"{leader.model}{', a control,' * leader.control} leads on {grid.title if grid.overall else table.title}, "
+        f"with {number(leader.value)}",
+        close
+        and f"No model is shown to beat {', '.join(close[:3])}"
+        + f" or {len(close) - 3} more" * (len(close) > 3),
+        control and f"The best control, {control.model}, has {number(control.value)}",
+    )

@@ -1,115 +1,169 @@
-"""The table that a run prints: each task's main scores, best first."""
+"""What a run prints: each task's main scores, a legend, and the suite's overall and domain scores."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import math
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 
-from align_eval._records import Record, key
-from align_eval._text import text_table
+from align_eval._records import Record, between_models, key
+from align_eval._text import printable, text_table
+from align_eval.leaderboard._names import number, reference_name, score_name, setting_names
+from align_eval.leaderboard._select.merge import grouped, is_control
+from align_eval.leaderboard._select.selection import PANEL, is_head
+from align_eval.leaderboard._tables import scores
+from align_eval.leaderboard._tables.beside import SCORE
+from align_eval.leaderboard._tables.board import Board
+from align_eval.leaderboard._tables.table import TEXT_COLUMNS, Row, said
 
-_HEADER = ("Model", "Against", "Score", "Layer", "Value", "95% interval", "Chance", "n", "Notes")
-_RIGHT_ALIGNED = ("Value", "Chance", "n")
-_BESIDE_MAIN = ("rsa", "cf_rsa")
-
-
-def score_name(record: Record) -> str:
-    """Such as `nw_rsa knn k_prop=0.05` or `rsa (intact)`."""
-    params = [
-        str(value) if name == "weights" else f"{name}={value}" for name, value in record["params"].items()
-    ]
-    return " ".join(
-        [record["metric"], *params, *([f"({record['condition']})"] if record["condition"] else [])]
-    )
-
-
-def reference_name(record: Record) -> str:
-    """A concept task's records say `human` whoever made its labels."""
-    by_a_model = record["reference"] == "human" and record["provenance"].get("authorship") == "model-labelled"
-    return "labels" if by_a_model else record["reference"]
+_HEADER = ("Model", "Against", "Score", "Layer", "Value", "95% interval", "Chance", "Adjusted", "n", "Notes")
+_RIGHT_ALIGNED = ("Value", "Chance", "Adjusted", "n")
+_LAYERS = {
+    "static": "the model's vectors for words without context",
+    "peak": "the best layer, in parentheses",
+}
+_WIDTH = 110
 
 
 def run_table(records: Sequence[Record]) -> str:
-    by_task = defaultdict(list)
-    for record in records:
-        by_task[record["task"]].append(record)
-    return "\n\n".join(_task_table(task, rows) for task, rows in by_task.items())
-
-
-def _task_table(task: str, records: Sequence[Record]) -> str:
-    first = records[0]
-    limit, authorship = first["provenance"]["limit"], first["provenance"]["authorship"]
-    marks = [f"protocol {first['protocol']}"] * (first["reference"] == "human")
-    marks += [authorship] * bool(authorship) + [f"--limit {limit}"] * bool(limit)
-    by_score = defaultdict(list)
-    for record in _shown(records):
-        by_score[score_name(record), record["reference"] == "human" and record["layer"]].append(record)
-    rows, footer = [], []
-    for (name, _), alike in sorted(
-        by_score.items(), key=lambda item: not any(row["main"] for row in item[1])
-    ):
-        rows += [_cells(record) for record in sorted(alike, key=_rank)]
-        if (pairs := alike[0]["details"].get("all_pairs")) and pairs["jackknife_se"] is not None:
-            footer.append(
-                f"{name}, mean over pairs: {_number(pairs['mean'])}, SEM over pairs {_number(pairs['sem'])}, "
-                f"jackknife SE over {pairs['models']} models {_number(pairs['jackknife_se'])}"
-            )
-    title = f"{task} ({', '.join(marks)})" if marks else task
-    return "\n".join([title, text_table([_HEADER, *rows], _RIGHT_ALIGNED), *footer])
+    board = Board(records)
+    rows = {id(row.records[0]): (at, row) for table in board.tasks for at, row in enumerate(table.rows)}
+    shown = [_shown(of_task) for of_task in grouped(records, lambda record: record["task"]).values()]
+    tables = [_task_table(some, rows) for some in shown if some]
+    legend = _legend([record for some in shown for record in some])
+    return "\n\n".join([*tables, *["\n".join(legend)] * bool(tables), *_suites(board)])
 
 
 def _shown(records: Sequence[Record]) -> list[Record]:
-    """The main scores with RSA beside them; or all, if `--metrics` or `--layers` left no main score."""
-    place = ("model", "reference", "layer")
-    places = {key(record, place) for record in records if record["main"] and record["status"] != "error"}
-    with_main = {record["model"] for record in records if record["main"] and record["status"] != "error"}
-    with_mean = {record["model"] for record in records if record["reference"] == "panel"}
-    with_peak = {record["model"] for record in records if record["layer"] == "peak"}
-
-    def is_shown(record: Record) -> bool:
-        if record["main"]:
-            return True
-        if record["model"] in with_main:
-            return record["metric"] in _BESIDE_MAIN and not record["params"] and key(record, place) in places
-        if record["model"] in with_mean:
-            return record["reference"] == "panel"
-        return record["model"] not in with_peak or record["layer"] in ("static", "peak")
-
-    return [record for record in records if is_shown(record)]
+    return [record for run in grouped(records, lambda r: r["model"]).values() for record in _of_a_model(run)]
 
 
-def _rank(record: Record) -> tuple[bool, bool, float]:
-    # A mean over part of the panel is not ranked against full means.
-    return record["value"] is None, bool(record["details"].get("partial_panel")), -(record["value"] or 0)
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:z.3f}"
-
-
-def _cells(record: Record) -> list[str]:
-    details = record["details"]
-    notes = [
-        record["status"] != "ok" and f"{record['status']}: {record['reason'].partition(chr(10))[0][:160]}",
-        record["provenance"]["model"].get("control") and "control",
-        details.get("partial_panel") and f"mean of the other {len(details['references'])}: not ranked",
-        "chance_adjusted" in details and f"adjusted {_number(details['chance_adjusted'])}",
-        "held_out" in details
-        and f"held out on halves {_number(details['held_out'])}, bias {_number(details['selection_bias'])}",
-        details.get("noise_ceiling_of") == record["metric"]
-        and f"noise ceiling {details['noise_ceiling']:.3f}",
-        "drop" in details and f"drop {_number(details['drop'])}",
-        "word_overlap" in details and f"word overlap {details['word_overlap']:.2f}",
-        details.get("coverage", 1) < 1 and f"coverage {details['coverage']:.1%}",
-        "truncated" in details and f"{details['truncated']} truncated",
-        details.get("flag"),
+def _of_a_model(records: Sequence[Record]) -> list[Record]:
+    """The main scores, and what stands beside them; or all, if `--metrics` or `--layers` left some out."""
+    if any(record["reference"] == PANEL for record in records):
+        records = [record for record in records if record["reference"] == PANEL or is_head(record)]
+    if has_peak := any(record["layer"] == "peak" for record in records):
+        records = [record for record in records if record["layer"] in ("static", "peak") or is_head(record)]
+    heads = [record for record in records if is_head(record)]
+    if len(heads) < records[0]["provenance"].get("main_scores", 1) or all(
+        r["status"] == "error" for r in heads
+    ):
+        return list(records)
+    places = {key(record, ("reference", "layer")) for record in heads}
+    swept = set() if has_peak else {key(record, SCORE) for record in heads}
+    return [
+        record
+        for record in records
+        if is_head(record)
+        or key(record, SCORE) in swept
+        or ("beside" in record and record["better"] and key(record, ("reference", "layer")) in places)
     ]
+
+
+def _task_table(records: Sequence[Record], rows: Mapping[int, tuple[int, Row]]) -> str:
+    first, provenance = records[0], records[0]["provenance"]
+    marks = said(
+        not between_models(first) and f"protocol {first['protocol']}",
+        provenance.get("authorship"),
+        provenance.get("limit") and f"--limit {provenance['limit']}",
+    )
+    title = f"{first['task']} ({', '.join(marks)})" if marks else first["task"]
+    lines, footer = [], []
+    for name, alike in sorted(
+        grouped(records, score_name).items(), key=lambda each: not any(map(is_head, each[1]))
+    ):
+        lines += [_cells(record, rows.get(id(record), (0, None))[1]) for record in _in_order(alike, rows)]
+        pairs = next((r["details"]["all_pairs"] for r in alike if "all_pairs" in r["details"]), None)
+        if pairs and pairs["jackknife_se"] is not None:
+            footer.append(
+                f"{name}, mean over pairs: {number(pairs['mean'])}, SEM over pairs {number(pairs['sem'])}, "
+                f"jackknife SE over {pairs['models']} models {number(pairs['jackknife_se'])}"
+            )
+    heading = printable(", ".join([title, *setting_names(first)]))
+    return "\n".join([heading, text_table([_HEADER, *lines], _RIGHT_ALIGNED), *footer])
+
+
+def _in_order(alike: Sequence[Record], rows: Mapping[int, tuple[int, Row]]) -> list[Record]:
+    """As the board has them. A sweep goes model by model, in the order of the layers."""
+    if all(id(record) in rows for record in alike):
+        return sorted(alike, key=lambda record: (str(record.get("stands_for")), rows[id(record)][0]))
+
+    def depth(record: Record) -> float:
+        layer = record["layer"]
+        return layer if isinstance(layer, int) else -1 if layer == "static" else math.inf
+
+    runs = grouped(alike, lambda record: (record["model"], record["reference"])).values()
+    return [record for run in runs for record in sorted(run, key=depth)]
+
+
+def _cells(record: Record, row: Row | None) -> list[str]:
+    details, ceiling = record["details"], scores.ceiling(record)
+    withheld = [note for note in row.notes if note.startswith(("not ranked", "ranked as"))] if row else []
+    notes = said(
+        record["status"] != "ok" and scores.absence(record),
+        is_control(record) and "control",
+        details.get("partial_panel") and f"mean of the other {len(details['references'])}",
+        "selection_bias" in details and f"best layer, so about {number(details['selection_bias'])} too good",
+        ceiling is not None and f"noise ceiling {number(ceiling)}",
+        ceiling is not None
+        and details.get("ceiling_share") is not None
+        and f"{details['ceiling_share']:z.0%} of it",
+        details.get("above_ceiling") and "above the ceiling",
+        "drop" in details and f"drop {number(details['drop'])}",
+        "word_overlap" in details and f"word overlap {details['word_overlap']:.2f}",
+        record["status"] == "ok" and scores.coverage(record) < 1 and f"coverage {details['coverage']:.1%}",
+        "truncated" in details and f"{details['truncated']} truncated",
+        *(withheld or [scores.doubt(record)]),
+    )
+    chosen = record["layer"] == "peak" and "layer" in details
     return [
         record["model"],
         reference_name(record),
         score_name(record),
-        f"{record['layer']} ({details['layer']})" if "layer" in details else str(record["layer"]),
-        _number(record["value"]),
-        "-" if record["ci_low"] is None else f"[{_number(record['ci_low'])}, {_number(record['ci_high'])}]",
-        _number(record["chance"]),
+        f"peak ({details['layer']})" if chosen else str(record["layer"]),
+        number(record["value"]),
+        "-" if record["ci_low"] is None else f"[{number(record['ci_low'])}, {number(record['ci_high'])}]",
+        number(record["chance"]),
+        number(scores.adjusted(record, record["value"]) if record["better"] else None),
         str(record["n"]),
-        "; ".join(note for note in notes if note),
+        "; ".join(notes),
     ]
+
+
+def _legend(shown: Sequence[Record]) -> Iterator[str]:
+    entries = {
+        record["metric"]: text + " Lower is better." * (record["better"] == "lower")
+        for record in shown
+        if (text := record["provenance"].get("metric_description"))
+    }
+    entries["Chance"] = "The score with the items shuffled. It can be far below 0."
+    entries["Adjusted"] = "The value on a scale where 0 is chance and 1 is perfect."
+    if layers := [
+        f"{name} is {text}" for name, text in _LAYERS.items() if any(r["layer"] == name for r in shown)
+    ]:
+        entries["Layer"] = "; ".join(layers) + "."
+    if any(record["details"].get("cross_fitted") for record in shown):
+        entries["Layer"] += (
+            " Unless noted, it is chosen on other items than it is scored on, which avoids a bias."
+        )
+    if any(record["reference"] == PANEL for record in shown):
+        entries[PANEL] = (
+            "The mean over reference models, leaving out the model itself. It measures likeness, not quality."
+        )
+    width = max(map(len, entries)) + 2
+    for name, text in entries.items():
+        yield textwrap.fill(printable(name.ljust(width) + text), _WIDTH, subsequent_indent=" " * width)
+
+
+def _suites(board: Board) -> Iterator[str]:
+    """Those that the run has whole, but for any that is part of another."""
+    grids = [grid for grid in board.grids if grid.overall]
+    for grid in grids:
+        if grid.overall and not any(set(grid.columns) < set(other.columns) for other in grids):
+            hidden = ("Coverage", *["Rank"] * (len(grid.overall.rows) == 1))
+            columns = [
+                [title, *(c.text for c in cells)]
+                for title, cells in grid.overall.columns
+                if title not in hidden
+            ]
+            numbers = [column[0] for column in columns if column[0] not in TEXT_COLUMNS]
+            title = printable(f"{grid.overall.title}, where 0 is chance and 1 is perfect")
+            yield f"{title}\n{text_table(list(zip(*columns, strict=True)), numbers)}"

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
-from align_eval._records import Record
+from align_eval._records import Record, between_models
 from align_eval.core import Options, UsageError
-from align_eval.leaderboard._render.terminal import score_name
-from align_eval.leaderboard._select.merge import ANY_PROTOCOL, grouped, is_control, task_label
-from align_eval.leaderboard._select.selection import at_main_layers, of_prevailing_data, without_panel_parts
+from align_eval.leaderboard._names import score_name, setting_names, task_label
+from align_eval.leaderboard._select.merge import grouped, is_control
+from align_eval.leaderboard._select.selection import (
+    at_main_layers,
+    of_prevailing_data,
+    under,
+    without_panel_parts,
+)
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,9 @@ class Scores:
 
     @property
     def values(self) -> dict[str, float]:
-        return {model: fmean(each["value"] for each in records) for model, records in self.records.items()}
+        return {
+            model: fmean(each["value"] or 0.0 for each in records) for model, records in self.records.items()
+        }
 
 
 def one_score(everything: Sequence[Record], tasks: Sequence[str], wanted: Options, params: Options) -> Scores:
@@ -34,7 +41,7 @@ def one_score(everything: Sequence[Record], tasks: Sequence[str], wanted: Option
         records = [record for record in records if record["task"] in named]
     for name, text in (*wanted.items(), *params.items()):
         records = _having(records, name, text, partial(_spellings, name, text))
-    records = _with_defaults(records, everything)
+    records = _with_defaults(under(records, wanted.get("protocol", "fair")) or records, everything)
 
     choices = sorted({_name(record, "layer" in wanted) for record in records})
     if len(choices) > 1:
@@ -68,7 +75,7 @@ def _task_names(record: Record) -> list[str]:
 
 def _spellings(name: str, text: str, record: Record) -> list[str]:
     value = record.get(name, record["params"].get(name))
-    if value == ANY_PROTOCOL:
+    if name == "protocol" and between_models(record):
         return [text]
     return [] if value is None else [str(value), *([f"{value:g}"] if isinstance(value, float) else [])]
 
@@ -83,32 +90,45 @@ def _with_defaults(records: list[Record], everything: Sequence[Record]) -> list[
     """What the user left open is settled by preferences, each of which applies if any record meets it."""
     headline = set(map(id, at_main_layers(everything)))
     means = set(map(id, without_panel_parts(everything)))
-    human_k = {
-        (r["task"], r["details"].get("k")) for r in everything if r["params"].get("partition") == "human"
+    # A setting can be the data's own, as K is: a score beside it reports that value without being given it.
+    own = {
+        (record["task"], record["metric"], name, value)
+        for record in everything
+        if "beside" in record
+        for name, value in record["details"].items()
+        if isinstance(value, int) and name not in record["params"]
     }
-    preferences: list[Callable[[Record], bool]] = [
-        lambda record: record["protocol"] == "fair",
+
+    def from_the_data(record: Record) -> list[str]:
+        numbers = [(name, value) for name, value in record["params"].items() if isinstance(value, int)]
+        return [name for name, value in numbers if (record["task"], record["metric"], name, value) in own]
+
+    preferences: list[Callable[[Record], object]] = [
         lambda record: record["main"],
         lambda record: id(record) in means,
         lambda record: id(record) in headline,
-        lambda record: record["layer"] == "peak",
+        lambda record: record.get("stands_for", record["layer"]) == "peak",
         lambda record: record["condition"] is None,
         lambda record: not record["params"],
         lambda record: record["params"].get("beta", 1) == 1,
-        lambda record: (record["task"], record["params"].get("k", 0)) in human_k,
+        from_the_data,
     ]
     for prefer in preferences:
         records = list(filter(prefer, records)) or records
-    at_human_k = all((r["task"], r["params"].get("k", 0)) in human_k for r in records)
-    # The human K differs between tasks, and is one score for all that.
-    return [r | {"params": r["params"] | {"k": "human"}} if at_human_k else r for r in records]
+    # Such a setting differs between tasks, and is one score for all that.
+    return [{**r, "params": r["params"] | dict.fromkeys(from_the_data(r), r["reference"])} for r in records]
 
 
 def _name(record: Record, layer_is_named: bool) -> str:
-    human = record["reference"] == "human"
-    layer = f"layer {record['layer']}" if human or layer_is_named else "the main layer"
-    setting = f"protocol {record['protocol']}" if human else f"against {record['reference']}"
-    return f"{score_name(record)} at {layer}, {setting}"
+    if between_models(record):
+        layer, setting = "the main layer", f"against {record['reference']}"
+    else:
+        layer, setting = (
+            f"layer {record.get('stands_for', record['layer'])}",
+            f"protocol {record['protocol']}",
+        )
+    layer = f"layer {record['layer']}" if layer_is_named else layer
+    return ", ".join([f"{score_name(record)} at {layer}", setting, *setting_names(record)])
 
 
 def _is_whole(record: Record) -> bool:

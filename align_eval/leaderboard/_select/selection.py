@@ -1,26 +1,32 @@
 """Picks, from all that a run records, the scores that stand for a model on a task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from align_eval._records import Record
-from align_eval.leaderboard._select.merge import data_of, grouped
+from align_eval._records import Record, between_models, footing
+from align_eval.leaderboard._select.merge import grouped
+
+PANEL = "panel"
+"""The `reference` of a mean over references."""
 
 
-def _of_one_run(records: Sequence[Record]) -> list[list[Record]]:
-    return list(grouped(records, lambda record: (record["task"], record["model"], data_of(record))).values())
+def is_head(record: Record) -> bool:
+    """A main score, or what would be one but for a flag."""
+    return record["main"] or "stands_for" in record
+
+
+def runs(records: Iterable[Record]) -> list[list[Record]]:
+    """The records of each model on each task and footing."""
+    return list(grouped(records, lambda record: (record["task"], record["model"], footing(record))).values())
 
 
 def at_main_layers(records: Sequence[Record]) -> list[Record]:
-    """`peak` and `static` on a concept task; the penultimate layer on a sentence task."""
-    kept = []
-    for run in _of_one_run(records):
-        if run[0]["reference"] == "human":
-            kept += [record for record in run if record["layer"] in ("peak", "static")]
-            continue
-        # `--metrics` or a flag can leave a run without the main score that would name the layer.
+    """Against data, `peak` and `static`; between models, the penultimate layer."""
+    kept = [r for r in records if not between_models(r) and (r["layer"] in ("peak", "static") or is_head(r))]
+    for run in runs(filter(between_models, records)):
+        # `--metrics` can leave a run without the main score that would name the layer.
         layers = (
-            {record["layer"] for record in run if record["main"]}
-            or {record["layer"] - 1 for record in run if record.get("depth") == 1}
+            {record["layer"] for record in run if is_head(record)}
+            or {int(record["layer"]) - 1 for record in run if record.get("depth") == 1}
             or {record["layer"] for record in run if record.get("depth") is None}
         )
         kept += [record for record in run if record["layer"] in layers and "match" not in record["params"]]
@@ -29,21 +35,38 @@ def at_main_layers(records: Sequence[Record]) -> list[Record]:
 
 def without_panel_parts(records: Sequence[Record]) -> list[Record]:
     """Where there is a mean over references, it stands for them."""
-    kept = []
-    for run in _of_one_run(records):
-        means = [record for record in run if record["reference"] == "panel"]
-        alone = {record["reference"] for record in run if record["main"]}
-        kept += [record for record in run if not means or record["reference"] in ("panel", *alone)]
+    kept = [record for record in records if not between_models(record)]
+    for run in runs(filter(between_models, records)):
+        has_mean = any(record["reference"] == PANEL for record in run)
+        alone = {record["reference"] for record in run if is_head(record)}
+        kept += [record for record in run if not has_mean or record["reference"] in (PANEL, *alone)]
     return kept
 
 
+def under(records: Sequence[Record], protocol: str) -> list[Record]:
+    """The scores of a protocol. Between models it only chooses settings, so others with those settings join."""
+    settings = {footing(r).settings for r in records if between_models(r) and r["protocol"] == protocol}
+    return [
+        record
+        for record in records
+        if record["protocol"] == protocol or (between_models(record) and footing(record).settings in settings)
+    ]
+
+
+def merit(alike: Sequence[Record]) -> tuple[bool, bool, int, int]:
+    """Which of a task's footings stands for it: full size, default options, the newest, then the most run."""
+    found = footing(alike[0])
+    plain = any(not record["provenance"].get("task_options") for record in alike)
+    return not found.limit, plain, found.version, len({record["model"] for record in alike})
+
+
 def of_prevailing_data(records: Sequence[Record]) -> list[Record]:
-    """The scores on one version of each task's data: full size, then default options, then the most run."""
-
-    def merit(some: Sequence[Record]) -> tuple[bool, bool, int]:
-        plain = any(not record["provenance"].get("task_options") for record in some)
-        return not data_of(some[0])[2], plain, len({record["model"] for record in some})
-
+    """The scores on one footing for each task and protocol; between models, for each task and setting."""
     scored = (record for record in records if record["value"] is not None)
-    alike = grouped(scored, lambda record: (record["task"], record["protocol"]))
-    return [record for some in alike.values() for record in max(grouped(some, data_of).values(), key=merit)]
+    sets = grouped(scored, lambda record: (record["task"], footing(record))).values()
+
+    def choice(alike: Sequence[Record]) -> tuple[str, str]:
+        found = footing(alike[0])
+        return alike[0]["task"], found.settings if between_models(alike[0]) else found.protocol
+
+    return [record for rivals in grouped(sets, choice).values() for record in max(rivals, key=merit)]

@@ -1,44 +1,95 @@
-const form = document.getElementById("filters");
-const all = (root, selector) => [...root.querySelectorAll(selector)];
-const noneShown = (elements) => elements.every((element) => element.hidden);
+// Draws each section from the query, and keeps the query in step with the controls.
+const dialog = document.querySelector("dialog");
+const filters = document.getElementById("filters").elements;
 
-function filter() {
-  const { model, task, protocol, controls } = form.elements;
-  const part = model.value.trim().toLowerCase();
-  for (const row of all(document, "tbody tr")) {
-    const unwanted = !controls.checked && row.classList.contains("control");
-    row.hidden = unwanted || !row.dataset.model.toLowerCase().includes(part);
-  }
-  for (const table of all(document, "article")) {
-    const own = table.dataset.protocol;
-    table.hidden = Boolean(protocol.value && own && own !== protocol.value) || noneShown(all(table, "tbody tr"));
-  }
-  const sections = all(document, "section");
-  for (const section of sections) {
-    section.hidden = Boolean(task.value && section.dataset.task !== task.value) || noneShown(all(section, "article"));
-  }
-  document.getElementById("nothing").hidden = !noneShown(sections);
+function gridSection(name, grids, unscored) {
+  const options = [...grids, ...unscored];
+  if (!options.length) return null;
+  const [chosen, menu] = choice(name, "Table", options);
+  return [menu, chosen.measures ? gridTable(name, chosen) : fullTable(name, chosen)];
 }
 
-function sort(header) {
-  const table = header.closest("table");
-  const sign = header.ariaSort === "ascending" ? -1 : 1;
-  for (const other of all(table, "thead th")) other.ariaSort = null;
-  header.ariaSort = sign > 0 ? "ascending" : "descending";
-  const compare = (one, other) => {
-    const [a, b] = [one, other].map((row) => row.cells[header.cellIndex]);
-    if (!("number" in a.dataset)) return sign * a.textContent.localeCompare(b.textContent, "en", { numeric: true });
-    const [x, y] = [a.dataset.number, b.dataset.number];
-    // A cell without a number comes last in both directions.
-    return x && y ? sign * (x - y) : !x - !y;
-  };
-  table.tBodies[0].append(...all(table, "tbody tr").sort(compare));
+const sections = {
+  board: () => gridSection("board", ...among(false)),
+  agreement: () => gridSection("agreement", ...among(true)),
+  pair() {
+    if (!data.grids.length) return null;
+    const first = byId(data.grids, query().get("board")) ?? data.grids[0];
+    const [grid, menu] = choice("pair", "On", [...new Set([first, ...data.grids])]);
+    return [menu, sideBySide(grid)];
+  },
+  task() {
+    const [table, menu] = choice("task", "Table", data.tables.toSorted((a, b) => isSuite(a) - isSuite(b)));
+    return [menu, fullTable("task", table)];
+  },
+  figure() {
+    if (!data.figures.length) return null;
+    const [figure, menu] = choice("figure", "Figure", data.figures);
+    const links = data.files ? ["svg", "pdf"].map((form) => [" ", html("a", { href: `figures/${encodeURIComponent(figure.id)}.${form}` }, form.toUpperCase())]) : [];
+    const faded = picked().length > 0 && " Models that are not picked are faded.";
+    return [menu, html("figure", {}, drawing(figure), html("figcaption", { class: "about" }, figure.caption, faded, links))];
+  },
+};
+
+const isSuite = (table) => data.unscored.includes(table.id) || Boolean(byId(data.grids, table.id));
+
+function among(between) {
+  const unscored = data.unscored.map((id) => byId(data.tables, id));
+  return [data.grids, unscored].map((some) => some.filter((each) => each.between === between));
 }
 
-form.addEventListener("input", filter);
-form.addEventListener("submit", (event) => event.preventDefault());
-addEventListener("pageshow", filter); // the browser may have restored the form
-addEventListener("keydown", (event) => {
-  if (event.key === "Escape") document.querySelector("aside:target .close")?.click();
-});
-for (const header of all(document, "thead th")) header.addEventListener("click", () => sort(header));
+function drawing(figure) {
+  figure.holder ??= html("div", { class: "scroll drawing", id: "figure-scroll", tabindex: 0, role: "img", "aria-label": figure.title });
+  figure.loaded ??= unpacked(figure).then((text) => figure.holder.append(new DOMParser().parseFromString(text, "image/svg+xml").documentElement));
+  figure.loaded.then(() => {
+    const chosen = picked();
+    for (const mark of figure.holder.querySelectorAll("[id^=model-]")) {
+      mark.classList.toggle("faded", chosen.length > 0 && !chosen.includes(Number(mark.id.split("-")[1])));
+    }
+  });
+  return figure.holder;
+}
+
+async function drawDialog() {
+  const [table, name] = [byId(data.tables, query().get("table")), query().get("row")];
+  const row = table?.models.findIndex((model) => data.models[model].name === name) ?? -1;
+  if (row < 0) return dialog.close();
+  const { commands, provenance } = await unpacked(table);
+  if (query().get("row") !== name) return;
+  document.getElementById("row-title").textContent = `${name} on ${table.title}`;
+  document.getElementById("command").textContent = commands[row];
+  document.getElementById("provenance").textContent = JSON.stringify(provenance[row], null, 1);
+  if (!dialog.open) dialog.showModal();
+}
+
+let drawn;
+
+/** A row's dialog leaves the page behind it alone, so that focus can return to the link that opened it. */
+function draw() {
+  const view = linkTo({ table: null, row: null });
+  if (view !== drawn) {
+    drawn = view;
+    const focused = document.activeElement.id;
+    const scrolled = [...document.querySelectorAll(".scroll[id]")].map((each) => [each.id, each.scrollLeft]);
+    for (const [name, contents] of Object.entries(sections)) {
+      const [section, found] = [document.getElementById(name), contents()];
+      section.hidden = !found;
+      section.lastElementChild.replaceWith(html("div", {}, ...(found ?? [])));
+    }
+    for (const [id, left] of scrolled) document.getElementById(id)?.scrollTo(left, 0);
+    document.getElementById(focused)?.focus({ preventScroll: true });
+    filters.find.value = query().get("find") ?? "";
+    filters.controls.checked = !query().has("nocontrols");
+    document.getElementById("picked").textContent = picked().length ? `Compare ${picked().length} picked` : "";
+  }
+  drawDialog();
+}
+
+// One step back undoes a whole search, and not its last letter.
+filters.find.addEventListener("input", ({ target }) => go({ find: target.value || null }, { replace: query().has("find") && target.value }));
+filters.controls.addEventListener("change", ({ target }) => go({ nocontrols: target.checked ? null : "1" }));
+filters.find.form.addEventListener("submit", (event) => event.preventDefault());
+dialog.addEventListener("close", () => query().has("row") && !dialog.open && go({ table: null, row: null }));
+addEventListener("popstate", draw);
+document.querySelector("main").hidden = false;
+draw();

@@ -1,0 +1,27 @@
+"""One colour for each model, which every figure and the page use."""
+
+import colorsys
+import itertools
+from collections.abc import Iterator, Mapping
+
+from align_eval._records import Record
+from align_eval.leaderboard._select.merge import is_control
+
+DISTINCT = (
+    *("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#bcbd22", "#17becf"),
+    *("#393b9c", "#e7b416", "#006d5b", "#a3195b", "#7fb2f0", "#fa8e84", "#7ed06f", "#c5a0e8", "#b5813c"),
+)
+GREYS = ("#9e9e9e", "#5c5c5c", "#c2c2c2")
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def colours(models: Mapping[str, Record]) -> dict[str, str]:
+    """The first models get the most distinct ones. Controls are grey."""
+    hues, greys = itertools.chain(DISTINCT, _further()), itertools.cycle(GREYS)
+    return {model: next(greys if is_control(record) else hues) for model, record in models.items()}
+
+
+def _further() -> Iterator[str]:
+    for n in itertools.count():
+        shades = colorsys.hls_to_rgb(n * _GOLDEN % 1, (0.36, 0.48, 0.6)[n % 3], 0.6)
+        yield "#" + bytes(round(255 * shade) for shade in shades).hex()

@@ -1,0 +1,105 @@
+"""The figures that any task and any suite get."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from align_eval.leaderboard._figures.charts import Chart, Frame
+from align_eval.leaderboard._figures.frame import stacked
+from align_eval.leaderboard._tables.grid import Grid, weighted
+from align_eval.leaderboard._tables.ranking import estimates
+
+
+def suite_chart(grid: Grid) -> Iterator[Chart]:
+    if not grid.overall:
+        return
+    points = []
+    ranked = [row for row in grid.overall.rows if row.rank]
+    for title, weights in grid.means.items():
+        found = estimates([weighted(grid.terms[row.model], weights) or () for row in ranked])
+        for row, (value, margin) in zip(ranked, found, strict=True):
+            name, margin = row.model + " (control)" * row.control, np.nan if margin is None else margin
+            points.append(
+                {"panel": title, "model": row.model, "control": row.control, "x": name, "series": name}
+                | {
+                    "y": value,
+                    "low": value - margin,
+                    "high": value + margin,
+                    "xlabel": "0 is chance, 1 is perfect",
+                }
+            )
+    marks = [mark.removeprefix("protocol ").rpartition("=")[2] for mark in grid.overall.marks]
+    name = "_".join(["overall", grid.overall.score, *marks])
+    yield Chart(name, grid.overall.title, "With 95% intervals.", "strips", pd.DataFrame(points))
+
+
+def score_charts(rows: Frame) -> Iterator[Chart]:
+    """`rows` are scores against data, under one protocol."""
+    rows = _of_main_scores(rows)
+    for metric, scores in rows[(rows.run == "") & (rows.authorship != "model-translated")].groupby("metric"):
+        scores = scores.assign(panel=scores.label + scores.score.str.removeprefix(metric), ylabel=metric)
+        yield from (_by_layer(metric, scores), _by_size(metric, scores[scores.is_head]))
+    steps = rows[rows.is_head & (rows.run != "")].sort_values(["task", "run", "step"], kind="stable")
+    data = steps.assign(panel=steps.label, ylabel=steps.score, series=steps.run, x=steps.step, xlabel="Step")
+    data = data.assign(panel=data.panel + ": " + data.score).drop(columns="model")
+    caption = "Checkpoints in the order of the numbers in their names. Bands are 95% intervals."
+    yield Chart("scores_by_step", "Main scores over training", caption, "lines", data)
+
+
+def layer_grid(rows: Frame) -> Chart:
+    """`rows` are scores between two models, each layer against each."""
+    rows = _of_main_scores(rows)
+    rows = rows[rows.in_grid & (rows.reference != "panel") & ~rows.flagged]
+    rows = rows.assign(at=pd.to_numeric(rows.reference_layer, errors="coerce")).sort_values(["depth", "at"])
+    data = rows.assign(
+        panel=rows.label + ": " + rows.score + " of " + rows.model + " against " + rows.reference,
+        x=rows.layer.astype(str),
+        series=rows.reference_layer,
+        xlabel="Layer of " + rows.reference,
+        ylabel="Layer of " + rows.model,
+        control=False,
+    )
+    caption = "Each panel has its own colour scale."
+    return Chart(
+        "layer_by_layer", "Layer by layer", caption, "heat", data.sort_values("panel", kind="stable")
+    )
+
+
+def _of_main_scores(rows: Frame) -> Frame:
+    """At every layer. A task that `--layers` or `--metrics` left without a main score keeps its plain ones."""
+    is_main = rows.is_head.groupby([rows.task, rows.score]).transform("any").astype(bool)
+    has_main = rows.is_head.groupby(rows.task).transform("any").astype(bool)
+    return rows[is_main | (~has_main & rows.plain)]
+
+
+def _by_layer(metric: str, scores: Frame) -> Chart:
+    is_deep = scores.groupby(["panel", "model"]).depth.transform("count") > 0
+    curves = _where_any(scores[scores.depth.notna() | (~is_deep & (scores.layer == "static"))], "depth")
+    ceilings = (
+        _where_any(scores, "depth").dropna(subset="ceiling").groupby("panel", as_index=False).ceiling.max()
+    )
+    ceilings = ceilings.assign(
+        y=ceilings.ceiling, role="noise ceiling", series="", control=False, flagged=False
+    )
+    data = stacked([curves.assign(x=curves.depth, role=""), ceilings]).assign(
+        xlabel="Relative depth", ylabel=metric
+    )
+    caption = (
+        "From the first hidden state to the last. Bands are 95% intervals, and a level line with a marker is a "
+        "model that has one layer."
+    )
+    return Chart(f"{metric}_by_layer", f"{metric} by layer", caption, "lines", data)
+
+
+def _by_size(metric: str, heads: Frame) -> Chart:
+    sized = _where_any(heads, "parameters")
+    sized = sized[sized.parameters.notna() | sized.control]
+    data = sized.assign(x=sized.parameters, xlabel="Parameters")
+    caption = "The main score, with 95% intervals. A level line is a control that has no size."
+    return Chart(f"{metric}_by_size", f"{metric} by model size", caption, "dots", data)
+
+
+def _where_any(rows: Frame, column: str) -> Frame:
+    """The panels in which some model has a value in the column."""
+    return rows[rows.panel.isin(rows.panel[rows[column].notna()])]

@@ -1,0 +1,92 @@
+"""The board as LaTeX tables."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from align_eval._text import printable
+from align_eval.leaderboard._names import number
+from align_eval.leaderboard._render.text_formats import padded
+from align_eval.leaderboard._tables import scores
+from align_eval.leaderboard._tables.board import Board
+from align_eval.leaderboard._tables.grid import Grid, rows_by_model
+from align_eval.leaderboard._tables.table import OVERALL, TEXT_COLUMNS, Row, Table
+
+_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {
+        character: f"{{{character}}}" for character in "[*"
+    }  # they would join the \\ that ends the line before
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+_MARKS = (
+    "Each task's main score, unadjusted unless its chance level differs between models. Bold is the best, and "
+    "underlined is not beaten by any model in a paired test at 95%. A score in parentheses is not ranked."
+)
+
+
+def latex(board: Board) -> str:
+    """The first table, then models by tasks, then the other tables."""
+    first, *rest = map(ranked_table, board.tables)
+    return document([first, *map(models_by_tasks, board.grids), *rest])
+
+
+def document(tables: Iterable[str]) -> str:
+    return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *tables]) + "\n"
+
+
+def ranked_table(table: Table) -> str:
+    columns = table.columns
+    header, *rows = padded(columns, _text)
+    alignment = "".join("l" if title in TEXT_COLUMNS else "r" for title, _ in columns)
+    return _environment(f"{table.title}. {table.about}", alignment, header, rows)
+
+
+def models_by_tasks(grid: Grid) -> str:
+    tables = [*filter(None, [grid.overall]), *grid.columns]
+    titles = [OVERALL] * bool(grid.overall) + grid.labels
+    header = ["Model", *(rf"\rotatebox{{90}}{{{_text(title)}}}" for title in titles)]
+    found = [rows_by_model(table) for table in tables]
+    rows = [
+        [_text(model), *(_marked(rows.get(model), table) for rows, table in zip(found, tables, strict=True))]
+        for model in grid.terms
+    ]
+    ceilings = [None] * bool(grid.overall) + [
+        scores.table_ceiling(c.records, adjust=c.adjusted) for c in grid.columns
+    ]
+    foot = [["Ceiling", *map(number, ceilings)]] * any(ceiling is not None for ceiling in ceilings)
+    return _environment(
+        f"Models by tasks: {grid.title}. {_MARKS}", "l" + "r" * len(tables), header, rows, foot
+    )
+
+
+def _marked(row: Row | None, table: Table) -> str:
+    if row is None or row.value is None:
+        return "n/a" if row and row.records[0]["status"] == "not_applicable" else "-"
+    text = number(scores.adjusted(row.records[0], row.value) if table.adjusted else row.value)
+    if not row.rank:
+        return f"({text})"
+    return (
+        rf"\textbf{{{text}}}"
+        if row.rank.place == 1
+        else rf"\underline{{{text}}}"
+        if row.rank.best == 1
+        else text
+    )
+
+
+def _text(text: str) -> str:
+    return printable(text).translate(_ESCAPES).replace("--", "-{}-")
+
+
+def _environment(
+    caption: str, alignment: str, header: Sequence[str], *bodies: Sequence[Sequence[str]]
+) -> str:
+    def lines() -> Iterator[str]:
+        yield from (r"\begin{table}[htbp]", r"\centering", rf"\caption{{{_text(caption.strip())}}}")
+        yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+        yield from (rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", " & ".join(header) + r" \\")
+        for body in filter(None, bodies):
+            yield from (r"\midrule", *(" & ".join(row) + r" \\" for row in body))
+        yield from (r"\bottomrule", r"\end{tabular}}", r"\end{table}")
+
+    return "\n".join(lines())
