@@ -1,11 +1,13 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples" / "align-eval-example"
 
@@ -31,7 +33,7 @@ def align_eval(site, tmp_path):
         done = subprocess.run(
             [sys.executable, "-m", "align_eval", *command.split()],
             cwd=tmp_path,
-            env=os.environ | {"PYTHONPATH": str(site)},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join([str(site), str(ROOT)])},
             capture_output=True,
             text=True,
         )
@@ -72,9 +74,18 @@ def test_ls_names_both_plugins(align_eval):
     )
 
 
-def test_it_is_under_100_lines_and_the_docs_quote_it_as_it_is():
+def test_its_new_kind_of_data_runs_on_its_backend(align_eval):
+    assert "analogy_error" in align_eval("--model trigrams:512 --tasks tenses").stdout
+
+
+def test_it_is_short_imports_only_public_names_and_the_docs_quote_it_as_it_is():
+    assert (EXAMPLE / "align_eval_analogies.py").read_text().count("\n") <= 62
     source = "".join(path.read_text() for path in sorted(EXAMPLE.glob("*.*")) if path.is_file())
-    assert source.count("\n") < 100
+    assert set(re.findall(r"(?:from|import) (align_eval\S*)", source)) == {
+        "align_eval",
+        "align_eval.core",
+        "align_eval.kit",
+    }
     walk = (ROOT / "docs" / "plugins.md").read_text().split("\n## Reference")[0]
     quoted = [
         block.partition("\n")[2] for block in walk.split("```")[1::2] if block.startswith(("python", "toml"))
