@@ -9,6 +9,7 @@ from align_eval.core import Array, Concepts, Options, Representation, Score, Und
 from align_eval.metrics._common import Declared
 from align_eval.metrics._concepts import agreement
 from align_eval.metrics._concepts.kmeans import OVER_SEEDS, gram, kmeans, over_seeds, partitions, seeds
+from align_eval.metrics._concepts.per_item import among_its_own
 
 
 def _require_categories(labels: Array) -> None:
@@ -21,24 +22,37 @@ def _agreement(sample: Concepts, measure: Callable[[Array], float]) -> list[floa
     return [measure(agreement.counts(sample.labels, clusters)) for clusters in partitions(sample, sample.k)]
 
 
+def _distinct(model: Representation, unit: bool) -> int:
+    """Up to rounding."""
+    distances = model.derive(_distances, unit)
+    return int((~np.tril(distances <= 1e-5 * distances.max(), -1).any(axis=1)).sum())
+
+
+def _over_seeds(sample: Concepts, values: list[float], samples: list[Options] | None = None) -> Score:
+    distinct = sample.items.derive(_distinct, sample.unit_length) if sample.whole else sample.k
+    flag = f"only {distinct} distinct vectors for {sample.k} clusters" * (distinct < sample.k)
+    return replace(over_seeds(values, samples), flag=flag)
+
+
 def _ami(sample: Concepts) -> list[Score]:
     """Adjusted mutual information between k-means clusters and people's categories."""
     values = _agreement(sample, agreement.adjusted_information)
     samples: list[Options] = []
     if sample.explain:
-        rows = zip(sample.labels.tolist(), partitions(sample, sample.k)[0].tolist(), strict=True)
-        samples = [{"item": i, "category": label, "cluster": found} for i, (label, found) in enumerate(rows)]
-    return [over_seeds(values, samples)]
+        clusters = partitions(sample, sample.k)[0].tolist()
+        rows = enumerate(zip(sample.labels.tolist(), clusters, among_its_own(sample), strict=True))
+        samples = [{"item": i, "category": c, "cluster": found, "value": v} for i, (c, found, v) in rows]
+    return [_over_seeds(sample, values, samples)]
 
 
 def _nmi(sample: Concepts) -> list[Score]:
     """Normalised mutual information between k-means clusters and people's categories."""
-    return [over_seeds(_agreement(sample, agreement.normalised_information))]
+    return [_over_seeds(sample, _agreement(sample, agreement.normalised_information))]
 
 
 def _ari(sample: Concepts) -> list[Score]:
     """Adjusted Rand index between k-means clusters and people's categories."""
-    return [over_seeds(_agreement(sample, agreement.adjusted_rand))]
+    return [_over_seeds(sample, _agreement(sample, agreement.adjusted_rand))]
 
 
 def _distances(model: Representation, unit: bool) -> Array:
@@ -62,7 +76,9 @@ def _silhouette(sample: Concepts) -> list[Score]:
     """Euclidean silhouette of the k-means clusters, and of people's categories."""
     model, unit = sample.items, sample.unit_length
     return [
-        over_seeds([model.derive(_kmeans_silhouette, unit, sample.k, seed) for seed in seeds(sample)]),
+        _over_seeds(
+            sample, [model.derive(_kmeans_silhouette, unit, sample.k, seed) for seed in seeds(sample)]
+        ),
         Score(_silhouette_of(model, unit, sample.labels), params={"partition": "human"}, own_peak=True),
     ]
 

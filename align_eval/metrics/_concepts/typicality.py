@@ -6,6 +6,7 @@ import numpy as np
 
 from align_eval.core import Array, Concepts, Options, Representation, Score, Traits, Undefined
 from align_eval.metrics._common import NOISE, Declared, average_ranks, pearson, require_items, unit_length
+from align_eval.metrics._concepts.per_item import rank_agreement
 
 
 def spearman(typicality: Array, similarity: Array) -> float:
@@ -77,8 +78,12 @@ def _score(sample: Concepts) -> list[Score]:
     to_name, to_centroid = _to_names(sample), _to_centroids(sample)
     samples: list[Options] = []
     if sample.explain:
-        rows = zip(sample.rated.tolist(), sample.typicality.tolist(), to_name.tolist(), strict=True)
-        samples = [{"item": i, "category": c, "typicality": t, "similarity": s} for (i, c), t, s in rows]
+        values = rank_agreement(sample.typicality, to_name)
+        rows = zip(sample.rated.tolist(), sample.typicality.tolist(), to_name.tolist(), values, strict=True)
+        samples = [
+            {"item": i, "category": c, "typicality": t, "similarity": s, "value": v}
+            for (i, c), t, s, v in rows
+        ]
 
     def form(params: Options, similarity: Array, correlate: Callable[[], float]) -> Score:
         n = int(np.isfinite(similarity).sum())
