@@ -149,7 +149,7 @@ def test_runs_with_other_resamples_pair_on_the_splits_that_both_have():
 
 def test_the_rates_of_the_benchmark_on_a_few_trials(monkeypatch):
     monkeypatch.setattr(_threads, "reserved", 1)  # on matrices this small, more threads only spin
-    gate = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gate.py"))
+    gate = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "gate.py"))
     for seed in range(2):
         noisy, worse = gate["trial"](seed, 200)
         assert verdicts(noisy) == ["ok"] * 4
