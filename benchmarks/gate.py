@@ -1,104 +1,197 @@
-"""How often the regression gate passes an unchanged model, and fails a worse one.
+"""What the regression gate stops and what it lets through, on real models.
 
-    python benchmarks/gate.py --trials 100 --items 200
+    python benchmarks/gate.py --trials 100
 
-Each trial draws a new model, saves it for npz:, and scores it on a concept, a pairs and a corpus task.
-That makes four main scores. `compare` then judges two more files at the default margin: the model with 0.1%
-noise on all its vectors, and with as much noise on its sentences as takes 0.08 off its RSA.
-
-The categories overlap, so that k-means has many local optima and the slightest noise can move AMI.
+The baseline is all-MiniLM-L6-v2 on the suite `starter`, with e5-small-v2 as the reference for its sentences.
+Each candidate is that model with its weights, or the vectors that it gives, changed in one way. Beside the
+gate's verdict stands that of `--skip all`, which holds the raw main scores and nothing else.
 """
 
 import argparse
 import contextlib
+import copy
+import logging
 import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import brentq
+import torch
+from transformers import AutoModel, AutoTokenizer
 
-import align_eval
-from align_eval.metrics import rsa
+from align_eval import compare, evaluate
+from align_eval.core import Request, Settings
+from align_eval.registry import Registry
 
-WIDTH, CATEGORIES = 64, 10
-TASKS = ["concepts:words.csv", "pairs:pairs.csv", "corpus:pairs.csv"]
-NOISE, FALL = 0.001, 0.08
-
-
-def scored(name, texts, vectors):
-    np.savez(f"{name}.npz", texts=texts, vectors=vectors.astype(np.float32))
-    metrics = "ami,typicality_rho,rsa,nw_rsa"
-    align_eval.evaluate(
-        f"npz:{name}.npz", TASKS, reference="npz:reference.npz", metrics=metrics, output_path=name
-    )
-    return name
+MODEL, REFERENCE = "sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"
+DISTILBERT = "hf:distilbert/distilbert-base-uncased"
+WEIGHT_NOISE = (0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5)
+WORDS, SENTENCES = (Registry().find_tasks(name)[0][1] for name in ("starter_concepts", "starter_sentences"))
+WORDS, SENTENCES = (
+    task.load(Request(options=task.options)).under("fair", None) for task in (WORDS, SENTENCES)
+)
+TEXTS = np.array([stimulus.target for stimulus in WORDS.stimuli() + SENTENCES.stimuli()])
+FIRST = len(WORDS.stimuli())  # the first sentence's row
 
 
-def trial(seed, items):
-    """The comparisons of a model with its noisy self and with its worse self. Works in the current folder."""
-    random = np.random.default_rng(seed)
-    labels, spread = np.arange(items) % CATEGORIES, random.uniform(1.5, 3.5, items)
-    centres = random.normal(size=(CATEGORIES, WIDTH))
-    words = centres[labels] + spread[:, None] * random.normal(size=(items, WIDTH))
-    ratings = random.normal(-spread)
-    rows = [f"word {i},kind {labels[i]},{ratings[i]}" for i in range(items)]
-    Path("words.csv").write_text("\n".join(["item,category,typicality", *rows]))
-    Path("pairs.csv").write_text(
-        "\n".join(["text,perturbed", *(f"text {i},other {i}" for i in range(items))])
-    )
+def scored(model, tasks="starter", **options):
+    usual = {"reference": "npz:reference.npz", "metrics": "ami,typicality_rho,nw_rsa"}
+    results = evaluate([model], tasks, **usual | options)
+    assert not results.failures, results.failures[0]["reason"]
+    return results
 
-    # Both models see the same meanings, a few directions of which dominate, each through its own noise.
-    meanings = random.normal(size=(2 * items, WIDTH)) / np.sqrt(np.arange(1, WIDTH + 1))
-    reference, sentences = meanings + 0.2 * random.normal(size=(2, 2 * items, WIDTH))
-    counts = {"text": items, "other": items, "word": items, "kind": CATEGORIES}
-    texts = [f"{kind} {i}" for kind, count in counts.items() for i in range(count)]
-    np.savez("reference.npz", texts=texts[: 2 * items], vectors=reference)
-    model = np.concatenate([sentences, words, centres])
 
-    noisy = model + NOISE * model.std(axis=1, keepdims=True) * random.normal(size=model.shape)
-    harm = np.zeros_like(model)
-    harm[: 2 * items] = random.normal(size=sentences.shape)
+def states(name):
+    """The static vectors and then each hidden state, for every word and sentence."""
+    backend, target = Registry().find_backend(f"hf:{name}")
+    model = backend.open(target, Settings(options=backend.options))
+    static = model.encode(WORDS.static_stimuli() + SENTENCES.stimuli(), ["static"])
+    hidden = model.encode(WORDS.stimuli() + SENTENCES.stimuli(), model.layers[1:])
+    return np.array([*static.values(), *hidden.values()], np.float32)
 
-    def score(amount):
-        return rsa(reference[:items], (model + amount * harm)[:items])
 
-    target = score(0) - FALL
-    worse = model + brentq(lambda amount: score(amount) - target, 0, 2, xtol=1e-5) * harm
-    old = scored("old", texts, model)
-    return [
-        align_eval.compare(old, scored(name, texts, new))
-        for name, new in (("noisy", noisy), ("worse", worse))
+def stored(vectors, rows=slice(None)):
+    np.savez("model.npz", texts=TEXTS[rows], static=vectors[0, rows], vectors=vectors[1:, rows])
+    return "npz:model.npz"
+
+
+def changed_weights(model, tokenizer):
+    """Each candidate's name, whether it must be stopped (None: either), and its run."""
+
+    def altered(change, tokenizer=tokenizer):
+        torch.manual_seed(0)
+        with torch.no_grad():
+            change(other := copy.deepcopy(model))
+        return scored((other, tokenizer))
+
+    def add_noise(model, share):
+        for weight in model.parameters():
+            weight += share * weight.std() * torch.randn_like(weight)
+
+    def zero_block(model, kinds):
+        for part in model.encoder.layer[3].modules():
+            for weight in part.parameters() if isinstance(part, kinds) else ():
+                weight.zero_()
+
+    def drop_last(model):
+        del model.encoder.layer[-1]
+        model.config.num_hidden_layers -= 1
+
+    def shuffle(model):
+        table = model.get_input_embeddings().weight
+        table.copy_(table[torch.randperm(len(table))])
+
+    for part in (model, tokenizer):
+        part.save_pretrained("copy")
+    yield "Another batch size", False, scored((model, tokenizer), batch_size=3)
+    yield "A saved and reloaded copy", False, scored("hf:./copy")
+    yield "bfloat16", None, scored("hf:./copy", dtype="bfloat16")
+    for share in WEIGHT_NOISE:
+        yield (
+            f"Noise on each weight, {share:.1%} of its tensor's SD",
+            None,
+            altered(lambda m, s=share: add_noise(m, s)),
+        )
+    yield "Block 4 of 6 zeroed", True, altered(lambda m: zero_block(m, torch.nn.Module))
+    yield "The same, but for its layer norms", None, altered(lambda m: zero_block(m, torch.nn.Linear))
+    yield "The final layer dropped", None, altered(drop_last)
+    yield "The embedding table shuffled", True, altered(shuffle)
+    cased = AutoTokenizer.from_pretrained("google-bert/bert-base-cased")
+    yield "The tokenizer of bert-base-cased", True, altered(lambda m: None, cased)
+
+
+def changed_vectors(x):
+    """Each candidate's name, and the baseline and candidate that are compared. All must be stopped."""
+    random, words = np.random.default_rng(0), np.arange(len(WORDS.words))
+    noise = x.std() * random.normal(size=x.shape)
+    old = scored(stored(x))
+
+    def having(where, value):
+        other = x.copy()
+        other[where] = value
+        return stored(other)
+
+    def without(rows):
+        return scored(stored(x, np.delete(np.arange(len(TEXTS)), rows)))
+
+    yield "90% of the sentences get one vector", old, scored(having(np.s_[:, FIRST + 30 :], x[:, -1:]))
+    yield "One vector 1,000 times too long", old, scored(having(np.s_[:, -1], 1000 * x[:, -1]))
+    yield "40% of the words lost", old, without(random.permutation(words)[: len(words) * 2 // 5])
+    yield "4 of 12 categories lost", old, without(words[WORDS.labels < 4])
+    yield "Every layer but the first constant", old, scored(having(np.s_[2:], 1))
+    yield "The last layer is noise", old, scored(having(np.s_[-1], noise[-1]))
+
+    def both(candidate, tasks="starter", **options):
+        return scored(stored(x), tasks, **options), scored(having(*candidate), tasks, **options)
+
+    rows = [f'{i // 15},"{text.replace(chr(34), 2 * chr(34))}"' for i, text in enumerate(TEXTS[FIRST:])]
+    Path("groups.csv").write_text("\n".join(["group,text", *rows]), encoding="utf-8")
+    constant = np.s_[:, FIRST + 60 :], np.repeat(x[:, FIRST + 60 :: 15], 15, axis=1)
+    yield "Constant within 16 of 20 groups", *both(constant, "groups:groups.csv", metrics="rsa")
+    sentences = np.s_[:, FIRST:], noise[:, FIRST:]
+    yield "Random sentence vectors, --metrics ami,rsa", *both(sentences, metrics="ami,rsa")
+    yield "Random vectors, --resamples 1", *both((np.s_[:], noise), resamples=1)
+
+    scored(stored(x), "starter_concepts", output_path="old")
+    scored(stored(x), "starter_sentences", output_path="elsewhere")
+    Path("old/linked").symlink_to(Path("elsewhere").resolve())
+    scored(having(*sentences), output_path="new")
+    yield "Random sentence vectors, baseline behind a link", "old", "new"
+
+
+def report(name, must_stop, old, new):
+    """Prints a row, and says whether the gate did what it must."""
+    comparison = compare(old, new)
+    every = [*comparison.changes, *comparison.checks]
+    why = [
+        f"{change.record['metric']} at {change.record['layer']} {change.verdict}"
+        if change.kind == "score"
+        else change.kind
+        for change in every
+        if change.failed
     ]
+    judged = [change.adjusted or change for change in every if change.kind == "score"]
+    worst = min((each.new - each.old for each in judged if None not in (each.old, each.new)), default=0)
+    verdicts = ["passes" if each else "stopped" for each in (comparison, compare(old, new, skip="all"))]
+    print(
+        f"| {name} | {worst:+z.3f} | {' | '.join(verdicts)} | {', '.join(dict.fromkeys(why))} |", flush=True
+    )
+    return must_stop is None or must_stop != comparison.passed
 
 
-def change_of(comparison, metric):
-    return next(change for change in comparison.changes if change.record["metric"] == metric)
+def noisy_copies(x, trials):
+    old, passed, moved = scored(stored(x)), 0, 0
+    for seed in range(trials):
+        noise = 0.001 * x.std(axis=2, keepdims=True) * np.random.default_rng(seed).normal(size=x.shape)
+        comparison = compare(old, scored(stored(x + noise)))
+        passed += comparison.passed
+        moved = max(moved, *(abs(each.difference or 0) for each in [*comparison.changes, *comparison.checks]))
+    print(
+        f"\n0.1% noise on the vectors passed {passed} of {trials} times, and moved a score by up to {moved:.4f}."
+    )
+    return passed >= 0.95 * trials
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--trials", type=int, default=100)
-    parser.add_argument("--items", type=int, default=200, help="words, and sentences")
-    options = parser.parse_args()
-    trials = []
-    for seed in range(options.trials):
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            os.environ["ALIGN_EVAL_CACHE_DIR"] = folder
-            trials.append(trial(seed, options.items))
-    noisy, worse = zip(*trials, strict=True)
-    ami, fall = [change_of(each, "ami") for each in noisy], [change_of(each, "rsa") for each in worse]
-    passed, caught = sum(map(bool, noisy)), sum(change.verdict == "worse" for change in fall)
-    by_margin = sum(all(change.difference >= -each.margin for change in each.changes) for each in noisy)
-    moved = max(abs(change.difference) for change in ami)
-    level, drop, high = np.mean([(c.old, c.difference, c.interval[1]) for c in fall], axis=0)
-    print(f"{options.trials} trials of {options.items} words and {options.items} sentences")
-    print(f"0.1% noise: passed {passed}; the margin alone would have passed {by_margin}")
-    print(f"  AMI was {np.mean([change.old for change in ami]):.2f}, and moved by up to {moved:.3f}")
-    print(f"RSA lowered: failed {sum(not each for each in worse)}; on the RSA row itself {caught}")
-    print(f"  RSA was {level:.2f}, and moved by {drop:.4f} +- {high - drop:.4f}")
-    if passed < 0.95 * options.trials or caught < 0.9 * options.trials:
-        raise SystemExit("The targets are 95 passes and 90 failures in 100.")
+    parser.add_argument("--trials", type=int, default=100, help="of 0.1%% noise on the vectors")
+    trials = parser.parse_args().trials
+    logging.getLogger("align_eval").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        os.environ["ALIGN_EVAL_CACHE_DIR"] = folder
+        np.savez("reference.npz", texts=TEXTS[FIRST:], vectors=states(REFERENCE)[-2, FIRST:])
+        model, tokenizer = AutoModel.from_pretrained(MODEL), AutoTokenizer.from_pretrained(MODEL)
+        old, vectors = scored((model, tokenizer)), states(MODEL)
+        print("| Candidate | Worst change | The gate | `--skip all` | What failed |\n|---|--:|---|---|---|")
+        right = [
+            report(name, must_stop, old, new) for name, must_stop, new in changed_weights(model, tokenizer)
+        ]
+        tuned = (scored(DISTILBERT + end, "starter_concepts") for end in ("", "-finetuned-sst-2-english"))
+        right.append(report("distilbert fine-tuned on SST-2", True, *tuned))
+        right += [report(name, True, *runs) for name, *runs in changed_vectors(vectors)]
+        right.append(noisy_copies(vectors, trials))
+    if not all(right):
+        raise SystemExit("The gate stopped a harmless change, or passed one that it must stop.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 import json
 import math
-import runpy
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,7 +14,6 @@ import align_eval
 from align_eval import assert_no_regression, compare
 from align_eval._cli import main
 from align_eval.core import UsageError
-from align_eval.harness import _threads
 from align_eval.harness._plan import plan
 from align_eval.harness._plan.options import Entry
 
@@ -145,16 +143,6 @@ def test_runs_with_other_resamples_pair_on_the_splits_that_both_have():
     [change] = compare(run(model("a", 1)), run("npz:a.npz", resamples=3)).changes
     assert change.interval == (0, 0)
     assert "the 3 splits" in change.note
-
-
-def test_the_rates_of_the_benchmark_on_a_few_trials(monkeypatch):
-    monkeypatch.setattr(_threads, "reserved", 1)  # on matrices this small, more threads only spin
-    gate = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "gate.py"))
-    for seed in range(2):
-        noisy, worse = gate["trial"](seed, 200)
-        assert verdicts(noisy) == ["ok"] * 4
-        fall = gate["change_of"](worse, "rsa")
-        assert (fall.verdict, fall.difference) == ("worse", pytest.approx(-0.08, abs=1e-3))
 
 
 # Which scores are compared

@@ -160,7 +160,7 @@ def test_a_task_that_has_no_main_score_is_gated_on_what_it_has():
 
 def test_random_vectors_inside_an_interval_too_wide_to_judge():
     old, same, new = (
-        on_texts(name, x, resamples=1)
+        on_texts(name, x, resamples=1, limit=60)
         for name, x in (("a", views()[1]), ("b", views()[1]), ("c", views(seed=1)[1]))
     )
     comparison = compare(old, new)
