@@ -26,13 +26,14 @@ class Rule:
 
 
 class Rules:
-    """An argument overrides the config file, and what is set for one task overrides what is set for all."""
+    """An argument overrides the config file. Within each, what is set for one task overrides the rest."""
 
     def __init__(self, config: str | PathLike[str] | None, margins: Options | None, **given: Any) -> None:
         stored = {} if config is None else read_yaml(fspath(config), "margin and tasks")
         tasks = _mapping("tasks", stored.pop("tasks", {}))
-        shared = _parsed(stored) | _parsed({name: each for name, each in given.items() if each is not None})
-        own = {task: _parsed(_mapping(task, options)) for task, options in tasks.items()}
+        given = _parsed({name: each for name, each in given.items() if each is not None})
+        shared = _parsed(stored) | given
+        own = {task: _parsed(_mapping(task, options)) | given for task, options in tasks.items()}
         for task, margin in (margins or {}).items():
             own[task] = own.get(task, {}) | _parsed({"margin": margin})
         self.shared = Rule(**shared)
