@@ -1,7 +1,7 @@
 """Correlates one score with models' sizes, or with any columns that the user supplies."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -116,15 +116,15 @@ def _unmatched(report: Options) -> Iterator[str]:
         yield f"No score for: {', '.join(report['without_a_score'])}"
 
 
-def store(report: Options, folder: Path) -> None:
+def store(report: Options, folder: Path, colours: Mapping[str, str]) -> None:
     with replacing(folder / "correlation.json") as partial:
         partial.write_text(json.dumps(report, indent=1, allow_nan=False) + "\n")
     defined = [found for found in report["correlations"] if "reason" not in found]
     data = pd.DataFrame(
         point
-        | {"series": model, "xlabel": found["column"], "ylabel": "Score"}
+        | {"series": model, "model": model, "xlabel": found["column"], "ylabel": "Score"}
         | {"panel": "{column}: r = {pearson_r:.3f}, p = {pearson_p:.3g}, n = {n}".format_map(found)}
         for found in defined
         for model, point in found["points"].items()
     )
-    export(Chart("correlation", report["score"], "", "dots", data), folder)
+    export(Chart("correlation", report["score"], "", "dots", data, colours=colours), folder)

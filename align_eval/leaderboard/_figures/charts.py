@@ -20,7 +20,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocat
 
 from align_eval._storage import replacing
 from align_eval._text import printable
-from align_eval.leaderboard._figures.colours import DISTINCT, GREYS
+from align_eval.leaderboard._figures.colours import DISTINCT, GREYS, OTHERS
 from align_eval.leaderboard._figures.fonts import fonts_for
 
 Frame: TypeAlias = Any
@@ -161,8 +161,8 @@ def _is_one_a_line(data: Frame) -> bool:
 
 def _styles(chart: Chart, data: Frame, owners: Mapping[str, str]) -> _Styles:
     """Colour and marker both tell series apart. `owners` gives the model of each series that has one."""
-    names = data.series[~data.control].unique()
-    shades = matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(names))) if chart.ordered else DISTINCT
+    names, palette = data.series[~data.control].unique(), OTHERS if chart.colours else DISTINCT
+    shades = matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(names))) if chart.ordered else palette
     pairs = zip(itertools.cycle(shades), itertools.cycle("o" if chart.ordered else _MARKERS))
     greys = zip(itertools.cycle(GREYS), itertools.cycle(_CONTROL_MARKERS))
     controls = data.series[data.control].unique()

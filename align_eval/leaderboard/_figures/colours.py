@@ -11,6 +11,8 @@ DISTINCT = (
     *("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#bcbd22", "#17becf"),
     *("#393b9c", "#e7b416", "#006d5b", "#a3195b", "#7fb2f0", "#fa8e84", "#7ed06f", "#c5a0e8", "#b5813c"),
 )
+OTHERS = ("#14213d", "#c77d00", "#4f9d8f", "#9e2a2b", "#6d597a", "#588157", "#3d7ea6")
+"""For series that are no model."""
 GREYS = ("#9e9e9e", "#5c5c5c", "#c2c2c2")
 _GOLDEN = (5**0.5 - 1) / 2
 

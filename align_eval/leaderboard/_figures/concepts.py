@@ -76,7 +76,7 @@ def _compression(rows: Frame) -> Iterator[Chart]:
 
     swept = _swept(_at_human_k(rows), "beta")
     signed = swept.assign(y=swept.y.where(swept.variant == "human", -swept.y))
-    gaps = signed.groupby(["label", "series", "control", "beta"], as_index=False).y.sum(min_count=2)
+    gaps = signed.groupby(["label", "series", "model", "control", "beta"], as_index=False).y.sum(min_count=2)
     data = gaps.assign(panel=gaps.label, x=gaps.beta, xlabel="beta", ylabel="L people - L k-means")
     caption = "At the human K, and where AMI peaks unless a layer is named. Above 0, k-means has the lower L."
     yield Chart("beta", "Sensitivity to beta", caption, "lines", data.dropna(subset="y"))

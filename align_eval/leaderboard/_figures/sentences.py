@@ -105,22 +105,23 @@ def _family(name: str, title: str, rows: Frame) -> Iterator[Chart]:
     by = ["label", "measure", "condition"]
     swept = rows[rows.depth.notna() & ~rows.control].sort_values("label", kind="stable")
     curves = [
-        pd.DataFrame({"x": _DEPTHS, "y": np.interp(_DEPTHS, curve.index, curve, np.nan, np.nan)}).assign(
-            panel=f"{label}: {measure}", series=condition
-        )
+        pd.DataFrame(
+            {name: np.interp(_DEPTHS, curve.index, curve[name], np.nan, np.nan) for name in curve}
+        ).assign(x=_DEPTHS, panel=f"{label}: {measure}", series=condition)
         for (label, measure, condition, _), own in swept.groupby([*by, "model"], sort=False)
-        if len(curve := own.groupby("depth").y.mean()) > 1
+        if len(curve := own.groupby("depth")[["y", "low", "high"]].mean()) > 1
     ]
     if curves:
         # A depth that one model's sweep does not reach is left out, or the mean would jump there.
         data = (
-            stacked(curves)
-            .groupby(["panel", "series", "x"], sort=False)
-            .y.agg(lambda y: y.mean(skipna=False))
+            stacked(curves).groupby(["panel", "series", "x"], sort=False).agg(lambda y: y.mean(skipna=False))
         )
         models = ", ".join(sorted(swept.model.unique()))
-        caption = f"The mean curve of {models}, interpolated to common depths. {_POOLED}"
-        data = data.dropna().reset_index().assign(xlabel="Relative depth")
+        caption = (
+            f"The mean curve of {models}, interpolated to common depths. {_POOLED} A band is the mean of the "
+            "pairs' 95% intervals."
+        )
+        data = data.dropna(subset="y").reset_index().assign(xlabel="Relative depth")
         yield Chart(f"{name}_by_depth", f"{title}, by depth", caption, "lines", data)
 
 

@@ -68,7 +68,6 @@ def _leaders(grid: Grid | None) -> str:
         f"{leader.model}{', a control,' * leader.control} leads on {grid.title if grid.overall else table.title}, "
         f"with {number(leader.value)}",
         close
-        and f"No model is shown to beat {', '.join(close[:3])}"
-        + f" or {len(close) - 3} more" * (len(close) > 3),
+        and f"{', '.join(close[:3])}{f' and {len(close) - 3} more' * (len(close) > 3)} could be first too",
         control and f"The best control, {control.model}, has {number(control.value)}",
     )

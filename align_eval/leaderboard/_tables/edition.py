@@ -10,7 +10,7 @@ from align_eval._records import Record, between_models, differences, footing
 from align_eval._records.comparable import ANY_PROTOCOL
 from align_eval._records.record import SuiteEntry
 from align_eval._storage import digest
-from align_eval.leaderboard._names import setting_names
+from align_eval.leaderboard._names import setting_names, task_label
 from align_eval.leaderboard._select.merge import grouped
 from align_eval.leaderboard._select.selection import is_head, merit
 from align_eval.leaderboard._tables import scores
@@ -180,7 +180,9 @@ class Edition:
     def _about(self, records: Sequence[Record]) -> str:
         domains, weights = self.suite["domains"], self.suite["weights"]
         uneven = len({weights.get(domain, 1.0) for domain in domains}) > 1
-        authors = dict.fromkeys(said(*(record["provenance"].get("authorship") for record in records)))
+        authors = dict.fromkeys(
+            task_label(record) for record in records if record["provenance"].get("authorship")
+        )
         biased = dict.fromkeys(record["metric"] for record in records if scores.is_best_layer(record))
         capped = dict.fromkeys(column.task for column in self._capped)
         return sentences(
@@ -194,7 +196,7 @@ class Edition:
             biased and f"For {' and '.join(biased)} a model's best layer counts, which is biased upward",
             capped and f"{BELOW_CEILING} is the mean distance to the noise ceilings of {', '.join(capped)}",
             any(record["details"].get("partial_panel") for record in records) and PANEL_RULE,
-            authors and f"Some of the data are {' or '.join(authors)}",
+            authors and f"Not from people alone: {', '.join(authors)}",
         )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from align_eval.leaderboard._names import task_label
 from align_eval.leaderboard._tables import scores
 from align_eval.leaderboard._tables.ranking import Standing, Term
 from align_eval.leaderboard._tables.table import Row, Table
@@ -28,7 +29,11 @@ class Grid:
     @property
     def labels(self) -> list[str]:
         """Each column's task, and as much more as tells it from the other columns."""
-        forms = [(c.task, f"{c.task}: {c.score}", c.title) for c in self.columns]
+        firsts = [column.rows[0].records[0] for column in self.columns]
+        forms = [
+            (task_label(first), f"{task_label(first)}: {first['metric']}", column.title)
+            for first, column in zip(firsts, self.columns, strict=True)
+        ]
         every = [label for form in forms for label in set(form)]
         return [next((label for label in form if every.count(label) == 1), form[-1]) for form in forms]
 

@@ -46,12 +46,7 @@ def _editions(
     """The suite under its own protocol, and under any other in which a model has every score."""
     tasks = tasks_of(suite)
     of_suite = [table for table in tables if table.task in tasks]
-    eligible = [
-        record
-        for table in of_suite
-        for record in table.records
-        if _may_count(record) and footing(record).version == tasks[table.task]
-    ]
+    eligible = [record for record in entries if footing(record).version == tasks.get(record["task"])]
     protocols = {record["protocol"] for record in entries} | (
         {suite["protocol"]} if suite["protocol"] else set()
     )

@@ -50,7 +50,7 @@ function differenceTable(grid, models) {
 }
 
 function ticks(low, high) {
-  const rough = (high - low) / 4;
+  const rough = (high - low) / 6;
   const step = [1, 2, 5, 10].map((times) => times * 10 ** Math.floor(Math.log10(rough))).find((each) => each >= rough);
   const first = Math.ceil(low / step);
   return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, n) => Number(((first + n) * step).toPrecision(6)));
@@ -85,7 +85,7 @@ function sideBySide(grid) {
     html("p", { class: "about" },
       !chosen.length && "These are the first rows. Tick models in any table to compare them. ",
       absent.length > 0 && `No score here: ${absent.join(", ")}. `,
-      models.length > 1 && `Under a score is its difference from ${data.models[models[0]].name}, paired on the same items, with a 95% margin. Bold is beyond it.`),
+      models.length > 1 && `With each score is its difference from ${data.models[models[0]].name}, paired on the same items, with a 95% margin. Bold is beyond it.`),
     picked().length > 0 && html("button", { id: "clear", class: "action", onclick: () => go({ pick: null }) }, "Clear the selection"),
     differenceTable(grid, models),
     panels.length > 0 && [

@@ -39,7 +39,7 @@ function among(between) {
 }
 
 function drawing(figure) {
-  figure.holder ??= html("div", { class: "scroll drawing", id: "figure-scroll", tabindex: 0, role: "img", "aria-label": figure.title });
+  figure.holder ??= html("div", { class: "drawing", role: "img", "aria-label": figure.title });
   figure.loaded ??= unpacked(figure).then((text) => figure.holder.append(new DOMParser().parseFromString(text, "image/svg+xml").documentElement));
   figure.loaded.then(() => {
     const chosen = picked();
