@@ -1,9 +1,9 @@
-name: Publish the leaderboard
+name: Publish the leaderboard and the manual
 
 on:
   push:
     branches: [main]
-    paths: ["leaderboard/**", "align_eval/leaderboard/**", ".github/workflows/pages.yml"]
+    paths: ["README.md", "docs/**", "mkdocs.yml", "leaderboard/**", "align_eval/leaderboard/**", ".github/workflows/pages.yml"]
   workflow_dispatch:
 
 permissions:
@@ -20,9 +20,10 @@ jobs:
         with:
           python-version: "3.11"
       # The board is made from records alone, so the gigabytes that run models are left out.
-      - run: pip install click jinja2 jsonlines matplotlib pandas platformdirs pluggy scipy
+      - run: pip install click jinja2 jsonlines matplotlib "mkdocs<2" pandas platformdirs pluggy scipy
       - run: pip install --no-deps .
       - run: align-eval leaderboard leaderboard/results --format html --output-path site
+      - run: mkdocs build
       - uses: actions/upload-pages-artifact@v3
         with:
           path: site

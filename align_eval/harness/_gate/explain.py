@@ -12,7 +12,7 @@ from align_eval.harness._gate.further import Curves
 from align_eval.harness._gate.judging import Change, gain, is_adjusted
 from align_eval.harness._gate.matching import Match
 from align_eval.harness._gate.runs import JOB, SETTING, Run, place_of
-from align_eval.leaderboard._render.terminal import score_name
+from align_eval.leaderboard._names import score_name
 
 _SHOWN = 10
 _STILL = 5e-5

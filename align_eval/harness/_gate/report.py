@@ -8,8 +8,7 @@ from xml.etree import ElementTree
 from align_eval._text import markdown_text, printable, text_table
 from align_eval.harness._gate.explain import Section, number
 from align_eval.harness._gate.judging import Change
-from align_eval.leaderboard._render.terminal import reference_name, score_name
-from align_eval.leaderboard._select.merge import task_label
+from align_eval.leaderboard._names import reference_name, score_name, task_label
 
 _NUMBERS = ("Old", "New", "Change", "Interval", "Gain", "Entries")
 _HEADER = ("Verdict", "Task", "Model", "Against", "Score", "Old", "New", "Change", "Interval", "Notes")

@@ -23,13 +23,15 @@ from align_eval.leaderboard._tables.ranking import Term, total
 from align_eval.leaderboard._tables.table import OVERALL, Row, Table
 
 _Json = dict[str, Any]
+_Layers = Mapping[tuple[str, str, str], list[Record]]
+"""The scores at each layer, by task, model and metric."""
 _FREEDOMS = 400
 
 
 def page_data(board: Board, figures: Sequence[tuple[Chart, bytes]], with_files: bool) -> _Json:
     from scipy.special import stdtrit
 
-    models = board.models
+    models, newest = board.models, board.newest
     places = {model: at for at, model in enumerate(models)}
     layers = grouped(
         (
@@ -44,7 +46,7 @@ def page_data(board: Board, figures: Sequence[tuple[Chart, bytes]], with_files: 
             {"name": model, "colour": colour, "control": is_control(models[model])}
             for model, colour in colours(models).items()
         ],
-        "tables": [_table(table, places, layers) for table in board.tables],
+        "tables": [_table(table, places, layers, newest) for table in board.tables],
         "grids": [_grid(grid, places) for grid in board.grids],
         "unscored": [grid.overall.id for grid in board.suites if grid.overall and grid not in board.grids],
         "figures": [
@@ -61,9 +63,7 @@ def page_data(board: Board, figures: Sequence[tuple[Chart, bytes]], with_files: 
     }
 
 
-def _table(
-    table: Table, places: Mapping[str, int], layers: Mapping[tuple[str, str, str], list[Record]]
-) -> _Json:
+def _table(table: Table, places: Mapping[str, int], layers: _Layers, newest: Mapping[str, int]) -> _Json:
     columns = table.columns
     texts = zip(*([cell.text for cell in cells] for title, cells in columns if title != "Model"), strict=True)
     is_a_task = table.task != OVERALL
@@ -82,7 +82,7 @@ def _table(
             {
                 "csv": comma_separated([table]),
                 "tex": latex.document([latex.ranked_table(table)]),
-                "commands": [reproducing(row.records) for row in table.rows],
+                "commands": [reproducing(row.records, newest) for row in table.rows],
                 "provenance": [_provenance(row, is_a_task) for row in table.rows],
             }
         ),
@@ -98,9 +98,7 @@ def _provenance(row: Row, whole: bool) -> object:
     )
 
 
-def _curve(
-    row: Row, table: Table, layers: Mapping[tuple[str, str, str], list[Record]]
-) -> Iterator[list[float]]:
+def _curve(row: Row, table: Table, layers: _Layers) -> Iterator[list[float]]:
     """The row's score at each layer, as depth, value and margin. A model with one layer gives a level line."""
     (head,) = row.records
 

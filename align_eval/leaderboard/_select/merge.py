@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from align_eval._records import KEY_FIELDS, Record, footing, key, read_file, result_files
-from align_eval.leaderboard._names import task_label as task_label
 
 log = logging.getLogger("align_eval")
 
@@ -38,7 +37,7 @@ def merge(folders: Sequence[str | Path]) -> list[Record]:
     """Copies of a score count once. Copies that disagree are all kept, and flagged."""
     merged: list[Record] = []
     conflicts = []
-    for _, copies in sorted(grouped(_read(folders), lambda copy: _identity(copy[1])).items()):
+    for _, copies in sorted(grouped(_read(folders), lambda copy: identity(copy[1])).items()):
         distinct = _distinct(copies) if copies[1:] else copies
         if distinct[1:]:
             conflicts.append(distinct)
@@ -66,7 +65,7 @@ def _read(folders: Sequence[str | Path]) -> Iterator[tuple[str, Record]]:
             yield folder, record
 
 
-def _identity(record: Record) -> str:
+def identity(record: Record) -> str:
     return key(record, _PLACE) + repr((*footing(record), record["provenance"].get("reference")))
 
 

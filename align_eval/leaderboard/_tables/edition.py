@@ -1,5 +1,6 @@
 """A suite's overall and domain scores under one protocol."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from statistics import fmean
@@ -8,6 +9,7 @@ import numpy as np
 
 from align_eval._records import Record, between_models, differences, footing
 from align_eval._records.comparable import ANY_PROTOCOL
+from align_eval._records.identity import differ, model_marks
 from align_eval._records.record import SuiteEntry
 from align_eval._storage import digest
 from align_eval.leaderboard._names import setting_names, task_label
@@ -208,11 +210,8 @@ def _obstacle(rows: Sequence[Row]) -> str:
             return f"its score on {record['task']} is in doubt ({reason.removeprefix('not ranked: ')})"
         if not _term(row):
             return f"its score on {record['task']} has no chance level, as with --resamples 0"
-    models = [row.records[0]["provenance"]["model"] for row in rows]
-    if all(
-        len({model.get(name, model.get("fingerprint")) for model in models}) > 1
-        for name in ("fingerprint", "contents")
-    ):
+    marks = [model_marks(row.records[0]) for row in rows]
+    if any(differ(one, other) for one, other in itertools.combinations(marks, 2)):
         return "its scores come from different weights or settings"
     return ""
 

@@ -16,19 +16,23 @@ def suite_grids(tables: Sequence[Table]) -> list[Grid]:
     """One for each suite and protocol. Of those that rank a model, the broadest against data is first."""
     heads = [record for table in tables for record in table.records if _may_count(record)]
     named = ((suite, record) for record in heads for suite in record["provenance"].get("suites", ()))
-    suites = grouped(
-        named, lambda each: (each[0]["name"], each[0]["version"], *sorted(tasks_of(each[0]).items()))
-    )
-    grids = []
-    for (name, *_), found in sorted(suites.items(), key=lambda each: (-len(each[0]), -each[0][1], each[0])):
+    suites = grouped(named, lambda each: _identity(each[0]))
+    grids: list[Grid] = []
+    for (_, _, name, _), found in sorted(suites.items()):
         suite = max((suite for suite, _ in found), key=lambda suite: len(suite["description"]))
-        marks = [f"version {suite['version']}"] * (sum(other[0] == name for other in suites) > 1)
+        marks = [f"version {suite['version']}"] * (sum(other[2] == name for other in suites) > 1)
         grids += _editions(suite, marks, [record for _, record in found], tables)
     return sorted(grids, key=lambda grid: (not is_scored(grid), grid.between_models))
 
 
 def is_scored(grid: Grid) -> bool:
     return bool(grid.overall and any(row.value is not None for row in grid.overall.rows))
+
+
+def _identity(suite: SuiteEntry) -> tuple[int, int, str, str]:
+    """It sorts the broadest and the newest first."""
+    tasks = sorted(tasks_of(suite).items())
+    return -len(tasks), -suite["version"], suite["name"], repr(tasks)
 
 
 def _may_count(record: Record) -> bool:

@@ -50,7 +50,7 @@ def forfeit(record: Record) -> float:
 def ceiling(record: Record) -> float | None:
     details = record["details"]
     is_its_own = details.get("noise_ceiling_of", record["metric"]) == record["metric"]
-    return details.get("noise_ceiling") if is_its_own else None
+    return value if is_its_own and isinstance(value := details.get("noise_ceiling"), int | float) else None
 
 
 def table_ceiling(records: Sequence[Record], *, adjust: bool) -> float | None:
