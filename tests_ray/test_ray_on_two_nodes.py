@@ -309,3 +309,33 @@ def test_a_job_that_needs_a_gpu_goes_to_the_node_that_declares_one(nodes, sessio
     finally:
         nodes.remove_node(node)
     assert events == ["made", (node.node_id, "0")]
+
+
+def test_the_tiles_of_one_large_sample_run_on_both_nodes(session, monkeypatch):
+    texts = [f"Sentence {i}." for i in range(2600)]
+    Path("many.txt").write_text("\n".join(texts))
+    latent = np.random.default_rng(0).normal(size=(len(texts), 12))
+    np.savez("x.npz", texts=texts, vectors=latent[:, :8])
+    np.savez("y.npz", texts=texts, vectors=latent[:, 4:])
+    folder, piece = Path("nodes").absolute(), _ray._piece
+    folder.mkdir()
+
+    def noting(*given):
+        import ray
+
+        (folder / ray.get_runtime_context().get_node_id()).touch()
+        time.sleep(0.5)
+        return piece(*given)
+
+    def spread(*given, spread=_ray._spread):
+        from align_eval.harness._execute import ray as on_worker
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(on_worker, "_piece", noting)
+            yield from spread(*given)
+
+    monkeypatch.setattr(_ray, "_spread", lambda *given, run=spread: run(*given))
+    how = {"tasks": "corpus:many.txt", "reference": "npz:y.npz", "resamples": 0}
+    there = numbers(align_eval.evaluate("npz:x.npz", executor="ray", **how))
+    assert len(list(folder.iterdir())) == 2
+    assert there == locally(monkeypatch, "npz:x.npz", **how)

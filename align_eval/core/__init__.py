@@ -3,7 +3,7 @@
 from align_eval.core._base import AlignEvalError, Array, Layer, Options, Pooling, Undefined, UsageError
 from align_eval.core._data import Ceiling, Dataset, Footprint, Judgements, Part, Readout
 from align_eval.core._draws import Draw, Vectors
-from align_eval.core._metrics import Invariance, Memo, Metric, Representation, Score, Traits
+from align_eval.core._metrics import Crew, Invariance, Memo, Metric, Representation, Score, Traits
 from align_eval.core._models import Backend, Identity, Model, Settings, Stimulus, Tokenizing, Tokens
 from align_eval.core._norms import Concepts, Norms
 from align_eval.core._sentences import Condition, Pair, Sentences
@@ -16,6 +16,7 @@ __all__ = [
     "Ceiling",
     "Concepts",
     "Condition",
+    "Crew",
     "Dataset",
     "Draw",
     "Footprint",

@@ -63,7 +63,7 @@ class Ceiling(NamedTuple):
 
 
 class Footprint(NamedTuple):
-    """The memory that scoring takes, in bytes."""
+    """The memory that scoring takes, in bytes, and for a long job its work."""
 
     held: float
     """For each layer of each model whose vectors are loaded."""
@@ -71,6 +71,10 @@ class Footprint(NamedTuple):
     """For each thread at work."""
     items: int = 0
     """How many items are all compared with each other, if any are."""
+    per_side: float = 0
+    """If the metrics cut a sample into pieces, the floating-point operations that each model takes."""
+    per_link: float = 0
+    """And those that each pair of models adds."""
 
 
 class Part(ABC):

@@ -79,6 +79,15 @@ class Score:
 Invariance: TypeAlias = Literal["rotation", "scale", "translation", "order", "symmetry"]
 
 
+class Crew(Protocol):
+    """Threads, or a cluster's workers, for which the function and what it gets must be picklable."""
+
+    def __call__(
+        self, function: Callable[[Any, Any], _T], shared: Any, pieces: Sequence[Any], share: float
+    ) -> Iterable[_T]:
+        """`function(shared, piece)` for each piece, in order. `share` is their part of the draw's progress."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Traits:
     """What a metric says of itself, so that the harness, the gate and the board need not know its name."""
@@ -103,6 +112,14 @@ class Traits:
     """Raises `UsageError` for a bad value of an option, while the run is planned."""
     holds: int = 80
     """Bytes that it keeps for each entry of a model's vectors, by which memory is planned."""
+    squares: bool = True
+    """Whether it may keep a matrix of all pairs of items, however many there are."""
+    together: Callable[[Sequence[tuple[Any, Any]], Crew], None] | None = None
+    """Gets all of a draw's (metric, sample) first, for every metric that names this same function.
+
+    It can do what they have in common in one go, and leave the results in the samples' memos. `score` must
+    work without it too.
+    """
 
     def __post_init__(self) -> None:
         if self.better not in ("higher", "lower", None):

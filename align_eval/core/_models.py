@@ -76,6 +76,7 @@ class Model(Protocol):
 
     It may also define `close()`, to free its memory; `caveats()`, a list of warnings for the user; and
     `shortage()`, which says without fetching weights why it does not fit its device, or is empty if it does.
+    With `width`, that of its widest vectors, a run that cannot be scored in memory is refused before it encodes.
     """
 
     @property

@@ -1,5 +1,6 @@
 """One kind of task: texts on which two models are compared."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any
@@ -12,10 +13,15 @@ from align_eval.core._draws import Draw, Vectors
 from align_eval.core._metrics import Memo, Metric, Representation, Traits
 from align_eval.core._models import Stimulus
 
+MOST_KEPT = 2500
+"""The built-in metrics keep the ranked distances of so many items. Beyond that they work in tiles."""
+
 # Bytes for each pair of items i < j.
 _RANKED = 10  # a model's distance, rank and reach
 _SORTING = 8  # its sort keys, until it is ranked
 _CROSS = 110  # ranking the intact-to-perturbed distances, in both orders
+_COPIES = 8  # bytes for each entry of the vectors: they, and a half or permutation of them, in float32
+_TILED = 25e6  # bytes for a matrix that is not kept: its bins, and the tiles in hand
 
 
 @dataclass(frozen=True)
@@ -178,13 +184,30 @@ class SentenceSet(Judgements):
         return {"Sentences": self.stimuli()}
 
     def footprint(self, metrics: Sequence[Metric], width: int) -> Footprint:
-        pairs = [sum(n * (n - 1) / 2 for n in contrast.matrix_sizes) for contrast in self.contrasts]
+        traits, entries = [Traits.of(metric) for metric in metrics], len(self.texts) * width
+        sizes = [contrast.matrix_sizes for contrast in self.contrasts]
+        largest = max(map(max, sizes))
+        kept = (
+            largest if any(each.squares for each in traits) else MOST_KEPT
+        )  # as a large sample's half may be
+        pairs = [sum(math.comb(min(n, kept), 2) for n in some) for some in sizes]
         perturbed = any(contrast.perturbed is not None for contrast in self.contrasts)
-        entries = len(self.texts) * width
-        held = (_RANKED + 8 * perturbed) * sum(pairs) + max(Traits.of(m).holds for m in metrics) * entries
-        # A thread holds a permuted model of its own.
-        working = held + (_CROSS if perturbed else _SORTING) * max(pairs) + 24 * entries
-        return Footprint(held, working, max(max(contrast.matrix_sizes) for contrast in self.contrasts))
+        ranked = (_RANKED + 8 * perturbed) * sum(pairs)
+        derived = (max(each.holds for each in traits) - _COPIES) * entries
+        # A thread holds the work on a permuted model of its own, and three blocks of float64 rows.
+        working = ranked + 1.3 * derived + 24 * min(largest, 512) * width
+        sorting = (_CROSS if perturbed else _SORTING) * max(pairs)
+        held = ranked + derived + _COPIES * entries
+        tiled = [n for some in sizes for n in some if n > MOST_KEPT and any(each.together for each in traits)]
+        if not tiled:
+            return Footprint(held, working + sorting, largest)
+        surveying = 2 * min(largest, 2**27 / largest) ** 2 + 2048 * largest  # mirror images, and one strip
+        # Two passes over half of the products; the rest is as much time as so many operations take.
+        squares = sum(n * n for n in tiled)
+        per_side = squares * ((2 if largest**2 < 2**27 else 3) * width + 500)
+        return Footprint(
+            held + _TILED * len(sizes), working + max(sorting, surveying), largest, per_side, 200 * squares
+        )
 
     def intact(self, condition: str | None) -> Contrast | None:
         """For a perturbed condition, the one in which both models see its texts intact."""

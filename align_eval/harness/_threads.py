@@ -1,10 +1,11 @@
 """Spreads scoring over the cores. The kernels and LAPACK release the GIL, so threads share their work."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -24,16 +25,28 @@ def cores() -> int:
 @contextmanager
 def threads(most: int) -> Iterator[Callable[[list[Callable[[], _T]]], list[_T]]]:
     """A function that runs calls on up to `most` threads. It empties the list, so each is freed when done."""
-    workers = max(min(most, cores()), 1)
-    pool = ThreadPoolExecutor(workers)
 
     def run(calls: list[Callable[[], _T]]) -> list[_T]:
         futures = [pool.submit(call) for call in calls]
         calls.clear()
         return [future.result() for future in futures]
 
+    with _pool(most) as pool:
+        yield run
+
+
+def spread(most: int, function: Callable[[Any, Any], _T], shared: Any, pieces: Sequence[Any]) -> Iterator[_T]:
+    """`function(shared, piece)` for each piece, in order and as they come, from up to `most` threads."""
+    with _pool(min(most, len(pieces))) as pool:
+        yield from pool.map(partial(function, shared), pieces)
+
+
+@contextmanager
+def _pool(most: int) -> Iterator[ThreadPoolExecutor]:
+    workers = max(min(most, cores()), 1)
+    pool = ThreadPoolExecutor(workers)
     try:
         with threadpool_limits(max(cores() // workers, 1), "blas"):
-            yield run
+            yield pool
     finally:
         pool.shutdown(cancel_futures=True)

@@ -65,12 +65,16 @@ def require_items(vectors: Array, least: int) -> None:
         raise Undefined(f"{len(vectors)} items are too few; this score needs {least}")
 
 
+def require_variety(variance: float, mean: Array) -> None:
+    if variance <= NOISE**2 * (mean @ mean):
+        raise Undefined("all the vectors are the same, up to rounding")
+
+
 def centred(vectors: Array) -> Array:
     """The vectors less their mean, in float64."""
     mean = vectors.mean(axis=0, dtype=np.float64)
     deviations = vectors - mean
-    if np.vdot(deviations, deviations) / len(vectors) <= NOISE**2 * (mean @ mean):
-        raise Undefined("all the vectors are the same, up to rounding")
+    require_variety(np.vdot(deviations, deviations) / len(vectors), mean)
     return deviations
 
 

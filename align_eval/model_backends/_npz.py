@@ -52,6 +52,7 @@ class _Stored:
         self._has = set(arrays)
         tables = _by_layer(arrays)
         self.layers: Sequence[Layer] = list(tables)
+        self.width = max(table.shape[1] for table in tables.values())
         self._rows: dict[_Key, int] = {}
         texts = arrays["texts"].tolist()
         spans = arrays["spans"].tolist() if "spans" in arrays else [None] * len(texts)

@@ -84,11 +84,20 @@ def test_tiles_hold_every_link_once_within_their_capacity(capacity):
     assert len(tiles) <= {2: 120, 3: 120, 8: 6, 16: 1}[capacity]
 
 
-def test_a_run_that_cannot_fit_is_refused_with_the_memory_it_needs():
-    task = corpus("c.csv", sentences(20_000))
-    result = cli("--model", "bow:", "--reference", "random:", "--tasks", task, "--max-memory", 4)
+@pytest.mark.parametrize(
+    ("n", "width", "limit", "message"),
+    [
+        (20_000, 1, 0.2, "needs 0.3 GB"),
+        (40, 100_000, 0.1, "needs 0.2 GB"),
+    ],
+)
+def test_a_run_that_cannot_fit_is_refused_while_planning(n, width, limit, message):
+    a, b = (npz(f"{i}.npz", sentences(40), np.full((40, width), i, np.int8)) for i in range(2))
+    Path("c.txt").write_text("\n".join(sentences(n)))
+    result = cli("--model", b, "--reference", a, "--tasks", "corpus:c.txt", "--max-memory", limit)
     assert result.exit_code == 2
-    assert "needs 7.6 GB" in result.stderr
+    assert message in result.stderr
+    assert "Encoding" not in result.stderr
 
 
 def test_the_panel_row_is_the_mean_and_a_members_mean_is_marked(monkeypatch):

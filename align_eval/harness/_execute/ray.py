@@ -3,9 +3,11 @@
 import logging
 import os
 import socket
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from align_eval.harness._encode.job import EncodeJob
 from align_eval.harness._execute.executor import Executor, Job, Work
 from align_eval.harness._failure import Failure
 from align_eval.harness._plan.plan import Plan
+from align_eval.harness._score.job import ScoreJob
 
 _RETRIES = 3
 
@@ -50,21 +53,27 @@ def cluster(plan: Plan) -> Iterator[Executor]:
 
 def _connect(address: str) -> None:
     import ray
-    from ray._private.services import canonicalize_bootstrap_address
 
     # Ray takes `local` as an order to start a cluster, and its ray:// client cannot stream a task's results.
     if address == "local" or "://" in address:
         raise UsageError(f"RAY_ADDRESS must be the HOST:PORT of a running cluster's head, not '{address}'.")
     try:
         # Ray keeps trying a dead head, such as the one that `auto` still names after a crash.
-        head = urlsplit(f"//{canonicalize_bootstrap_address(address)}")
-        socket.create_connection((head.hostname, head.port or 0), timeout=10).close()
+        if named := _latest_head() if address == "auto" else address:
+            head = urlsplit(f"//{named}")
+            socket.create_connection((head.hostname, head.port or 0), timeout=10).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise UsageError(
             f"Cannot join a Ray cluster at '{address}': {error}\n"
             "Start one with `ray start --head`, and run this on one of its nodes."
         ) from error
+
+
+def _latest_head() -> str:
+    """From the file that `ray.init` documents for `auto`."""
+    file = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir(), "ray", "ray_current_cluster")
+    return file.read_text().strip() if file.exists() else ""
 
 
 def _nodes(gpus: int = 0) -> list[dict[str, Any]]:
@@ -156,6 +165,8 @@ def _launch(work: Work) -> dict[Any, _Flight]:
 
     job = work.job()
     encodes = isinstance(job, EncodeJob)
+    if isinstance(job, ScoreJob) and job.spread:
+        job = replace(job, spread=job.spread if job.gpus else _spread, report=None)
     # A scoring job names its threads. Beside a GPU, those of an encoding job only tokenize.
     cpus = min(getattr(job, "workers", 2 if job.gpus else 8), _most_cpus(job.gpus))
     # Only the end of its process is sure to give back a model's memory, or a GPU's.
@@ -194,6 +205,27 @@ def _on_worker(job: Job, cpus: int, release: str, folder: Path) -> Iterator[Any]
         if isinstance(job, EncodeJob):
             _open(job, folder)
         yield from job.run()
+
+
+def _spread(function: Callable[[Any, Any], Any], shared: Any, pieces: Sequence[Any]) -> Iterator[Any]:
+    """A job's pieces as tasks on any node. While the job waits for them, Ray lends out its cores."""
+    import ray
+
+    task, stored = ray.remote(num_cpus=1, max_retries=_RETRIES)(_piece), ray.put(shared)
+    started: deque[Any] = deque()
+    ahead = 2 * ray.cluster_resources()["CPU"]
+    for piece in pieces:
+        started.append(task.remote(function, stored, piece, _release()))
+        if len(started) > ahead:  # or results would pile up in the object store
+            yield ray.get(started.popleft())
+    while started:
+        yield ray.get(started.popleft())
+
+
+def _piece(function: Callable[[Any, Any], Any], shared: Any, piece: Any, release: str) -> Any:
+    _require_release(release)
+    with threadpool_limits(1):
+        return function(shared, piece)
 
 
 def _open(job: EncodeJob, folder: Path) -> None:

@@ -8,7 +8,7 @@ from align_eval.harness._plan.links import Link, Side
 from align_eval.harness._threads import cores
 
 GB = 10**9
-MOST_ITEMS = 50_000
+MOST_ITEMS = 100_000
 
 
 def budget(max_memory: float | None) -> float:

@@ -109,7 +109,9 @@ class Plan:
         self.open(with_references=with_references)
         for planned in self.tasks:
             if planned.data:
-                footprint = planned.data.footprint(planned.metrics, 0)
+                scored = [s for s in self.working if planned.between_models or s in self.models]
+                width = max((getattr(subject.model, "width", 0) for subject in scored), default=0)
+                footprint = planned.data.footprint(planned.metrics, width)
                 memory.require_room(planned.name, footprint, memory.budget(self.options.max_memory))
         for subject in self.working if here else ():
             with self._attempt(subject):

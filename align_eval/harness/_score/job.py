@@ -11,6 +11,7 @@ import numpy as np
 from align_eval._storage import digest
 from align_eval.core import Array, Draw, Judgements, Metric, Options, Part, Representation, Traits, Vectors
 from align_eval.harness._plan.links import Link, Side, connected
+from align_eval.harness._score.pace import Pace, Spread, weight
 from align_eval.harness._score.schedule import Turn, resample, turns
 from align_eval.harness._score.statistics import Estimate, drawn, measure
 from align_eval.harness._threads import threads
@@ -33,26 +34,40 @@ class ScoreJob:
     explain: bool = False
     device: str = "cpu"
     workers: int = 1
+    spread: Spread | None = None
+    """Where the pieces of a draw run, if a sample is large enough for its metrics to cut it up."""
+    report: Callable[[float], None] | None = None
+    """Told what share of such a job is done."""
 
     @property
     def gpus(self) -> int:
         return int(self.device != "cpu")
 
-    def run(self) -> Iterator[dict[Link, list[Estimate]]]:
-        apart = connected(self.links)
-        with threads(self.workers) as run:
-            if (
-                len(apart) >= self.workers
-            ):  # such as layers, which share nothing and need not wait for each other
-                found = run([partial(self._score, links, _in_turn) for links in apart])
-            else:
-                found = [self._score(links, run) for links in apart]
-        yield {link: estimates for some in found for link, estimates in some.items()}
-
-    def _score(self, links: Sequence[Link], run: _Runner) -> dict[Link, list[Estimate]]:
+    @property
+    def schedule(self) -> list[Turn]:
         estimated = any(Traits.of(metric).chance is None for metric in self.metrics)
         most = max(part.permutations(self.resamples) for part in self.data.parts()) * estimated
-        return resample(_Scorer(self, links, run).score, turns(self.resamples, most, self.splits))
+        return turns(self.resamples, most, self.splits)
+
+    def run(self) -> Iterator[dict[Link, list[Estimate]]]:
+        apart = connected(self.links)  # such as layers, which share nothing and need not wait for each other
+        with threads(min(self.workers, len({frozenset(link) for link in self.links}))) as run:
+            if len(apart) >= self.workers and not self.spread:
+                found = run([partial(self._score, links, _in_turn, self._pace(1)) for links in apart])
+            else:
+                pace = self._pace(len(apart))
+                found = [self._score(links, run, pace) for links in apart]
+        yield {link: estimates for some in found for link, estimates in some.items()}
+
+    def _pace(self, rounds: int) -> Pace:
+        return Pace(self.spread or _here, self.report, rounds * sum(map(weight, self.schedule)))
+
+    def _score(self, links: Sequence[Link], run: _Runner, pace: Pace) -> dict[Link, list[Estimate]]:
+        return resample(_Scorer(self, links, run, pace).score, self.schedule)
+
+
+def _here(function: Callable[[Any, Any], Any], shared: Any, pieces: Sequence[Any]) -> Iterator[Any]:
+    return map(partial(function, shared), pieces)
 
 
 def _in_turn(calls: list[Callable[[], Any]]) -> list[Any]:
@@ -78,8 +93,8 @@ class _Drawn(NamedTuple):
 
 
 class _Scorer:
-    def __init__(self, job: ScoreJob, links: Sequence[Link], run: _Runner) -> None:
-        self._job, self._links, self._run = job, links, run
+    def __init__(self, job: ScoreJob, links: Sequence[Link], run: _Runner, pace: Pace) -> None:
+        self._job, self._links, self._run, self._pace = job, links, run, pace
         sides = {side for link in links for side in link.sides}
         self._every = {side: Representation(job.vectors[side], device=job.device) for side in sides}
         self._parts = {side: job.data.parts(static=side.layer == "static") for side in sides}
@@ -91,6 +106,7 @@ class _Scorer:
         """Each group's scores, intact and last permuted. A half of the groups only averages them anew."""
 
     def score(self, turn: Turn) -> dict[Link, list[Estimate]]:
+        self._pace.begin(turn)
         wanted = {link: list(self._units(link, turn)) for link in self._links}
         found: dict[_Unit, list[Estimate]] = {}
         for some in self._run(self._calls({unit for units in wanted.values() for unit in units}, turn)):
@@ -132,13 +148,27 @@ class _Scorer:
         taken = {
             side: self._taken[side] if lasts else ChainMap({}, self._taken[side]) for side in self._every
         }
-        calls: list[Callable[[], dict[_Unit, list[Estimate]]]] = []
+        samples: dict[_Unit, _Drawn] = {}
         for link in links:
             reference = Vectors(self._every[link.a], taken[link.a]) if link.a else None
             vectors = Vectors(self._every[link.b], taken[link.b], reference)
-            samples = {p: self._drawn(link, p, vectors, turn) for p in {unit.part for unit in by_link[link]}}
-            calls.append(partial(self._measure, by_link[link], samples, turn))
-        return calls
+            parts = {p: self._drawn(link, p, vectors, turn) for p in {unit.part for unit in by_link[link]}}
+            samples |= {unit: parts[unit.part] for unit in by_link[link]}
+        self._together(samples)
+        return [partial(self._measure, {u: samples[u] for u in by_link[link]}, turn) for link in links]
+
+    def _together(self, samples: dict[_Unit, _Drawn]) -> None:
+        """Let metrics do a draw's samples in one go. If that fails, the error stands for each of them."""
+        for together in dict.fromkeys(traits.together for traits in self._traits if traits.together):
+            own = {
+                unit: each for unit, each in samples.items() if self._traits[unit.metric].together == together
+            }
+            asked = [(self._job.metrics[u.metric], each) for u in own for each in own[u].samples.values()]
+            try:
+                together([each for each in asked if not isinstance(each[1], Exception)], self._pace)
+            except Exception as error:
+                for unit, each in own.items():
+                    samples[unit] = each._replace(samples=dict.fromkeys(each.samples, error))
 
     def _drawn(self, link: Link, p: int, vectors: Vectors, turn: Turn) -> _Drawn:
         job, part = self._job, self._parts[link.b][p]
@@ -166,13 +196,10 @@ class _Scorer:
         samples = {unit: drawn(partial(part.sample, vectors, each), coverage) for unit, each in draws.items()}
         return _Drawn(samples, draw.rows, known)
 
-    def _measure(
-        self, units: list[_Unit], parts: Mapping[int, _Drawn], turn: Turn
-    ) -> dict[_Unit, list[Estimate]]:
+    def _measure(self, units: Mapping[_Unit, _Drawn], turn: Turn) -> dict[_Unit, list[Estimate]]:
         found = {}
-        for unit in units:
+        for unit, (samples, rows, known) in units.items():
             part, metric = self._parts[unit.link.b][unit.part], self._job.metrics[unit.metric]
-            samples, rows, known = parts[unit.part]
             about: Options = {"n": len(rows), "coverage": float(known.mean()), "condition": part.condition}
             each = {group: measure(metric, sample, **about) for group, sample in samples.items()}
             if part.averaged and len(rows):

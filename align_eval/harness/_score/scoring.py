@@ -1,12 +1,12 @@
 """Step 3 for one task: the links to score, in tiles that fit the memory, unless the cache has their scores."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 from align_eval._storage import digest, recall, remember
-from align_eval.core import Array, Judgements
+from align_eval.core import Array, Footprint, Judgements
 from align_eval.harness._cache.code import code_digest
 from align_eval.harness._cache.vectors import keys_of
 from align_eval.harness._failure import Failure, log
@@ -16,12 +16,14 @@ from align_eval.harness._plan.models import Subject
 from align_eval.harness._plan.tasks import PlannedTask
 from align_eval.harness._progress import Step
 from align_eval.harness._run_state import Run
+from align_eval.harness._score import pace
 from align_eval.harness._score.against_data import AgainstData
 from align_eval.harness._score.against_models import AgainstModels
 from align_eval.harness._score.health import examine
 from align_eval.harness._score.job import ScoreJob
 from align_eval.harness._score.recorder import Recorder
 from align_eval.harness._score.statistics import Estimate
+from align_eval.harness._threads import spread
 
 
 class TaskScoring:
@@ -39,7 +41,7 @@ class TaskScoring:
         self._tested = {link.b for link in self._links}
         self._keys = {static: keys_of(planned.stimuli("static" if static else 0)) for static in (True, False)}
         self._results: dict[Link, list[Estimate] | Failure] = {}
-        self._step = Step(run.bars, f"Scoring {planned.name}", len(self._links))
+        self.step = Step(run.bars, f"Scoring {planned.name}", len(self._links))
 
     def tiles(self) -> Iterator["_Tile"]:
         stored = {link: self._key and recall("scores", self._place(link)) for link in self._links}
@@ -51,7 +53,7 @@ class TaskScoring:
             width = max(self.vectors(side, 1).shape[1] for side in a_side_of_each)
             footprint = self.data.footprint(self.rows.metrics(together[0]), width)
             for links in memory.tiles(together, memory.capacity(footprint, available)):
-                yield _Tile(self, links, memory.workers(footprint, available))
+                yield _Tile(self, links, footprint, available)
 
     def vectors(self, side: Side, most: int | None = None) -> Array:
         keys = self._keys[side.layer == "static"][: None if side in self._tested else self.data.shared()]
@@ -90,7 +92,7 @@ class TaskScoring:
     def finish(self, results: dict[Link, list[Estimate] | Failure]) -> None:
         self._results |= results
         if results:
-            self._step.advance(len(results))
+            self.step.advance(len(results))
         done = [subject for subject, links in self._waiting.items() if links.keys() <= self._results.keys()]
         if len(done) == len(self._waiting) or not self.rows.summarises_all:
             for subject, records in zip(done, self.rows.records(done, self._results), strict=True):
@@ -103,12 +105,16 @@ class TaskScoring:
 class _Tile:
     scoring: TaskScoring
     links: Sequence[Link]
-    workers: int
+    footprint: Footprint
+    available: float
 
     def job(self) -> ScoreJob:
         scoring, plan = self.scoring, self.scoring.run.plan
+        # Not every backend knows its width before it has encoded.
+        memory.require_room(scoring.planned.name, self.footprint, self.available)
         sides = {side for link in self.links for side in link.sides}
-        return ScoreJob(
+        workers = memory.workers(self.footprint, self.available)
+        job = ScoreJob(
             data=scoring.data,
             links=self.links,
             vectors={side: scoring.vectors(side) for side in sides},
@@ -119,8 +125,13 @@ class _Tile:
             splits=scoring.rows.splits(self.links[0]),
             explain=plan.options.log_samples,
             device=plan.options.device if plan.options.device.startswith("cuda") else "cpu",
-            workers=min(self.workers, len({frozenset(link) for link in self.links})),
+            workers=min(workers, len({frozenset(link) for link in self.links})),
         )
+        if not self.footprint.per_side:
+            return job
+        scoring.step.expect(pace.seconds(self.footprint, self.links, job.schedule), workers)
+        report = partial(scoring.step.within, len(self.links))
+        return replace(job, workers=workers, spread=partial(spread, workers), report=report)
 
     def receive(self, result: dict[Link, list[Estimate]]) -> None:
         self.scoring.keep(result)

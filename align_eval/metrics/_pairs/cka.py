@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from align_eval.core import Array, Pair, Representation, Undefined
+from align_eval.core import Array, Pair, Representation, Traits, Undefined
 from align_eval.metrics._common import Declared, as_pair, centred, require_items
 
 
@@ -41,4 +41,8 @@ def _cka(pair: Pair) -> float:
     return _hsic(centred(pair.a.vectors), centred(pair.b.vectors)) / scale
 
 
-METRICS = [Declared("cka", Pair, _cka, {"rotation", "scale", "translation", "order", "symmetry"})]
+METRICS = [
+    Declared(
+        "cka", Pair, _cka, {"rotation", "scale", "translation", "order", "symmetry"}, Traits(squares=False)
+    )
+]

@@ -1,16 +1,18 @@
 """Correlation distance, and what is done to the vectors before it (Wu & Khosla, appendix F)."""
 
 import math
-from typing import Literal, NamedTuple, TypeAlias, cast, get_args
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, cast, get_args
 
 import numpy as np
 
-from align_eval.core import Array, Options, Pair, Traits, Undefined, UsageError
-from align_eval.metrics._common import NOISE, centred, require_items
+from align_eval.core import Array, Options, Pair, Representation, Traits, Undefined, UsageError
+from align_eval.metrics._common import NOISE, require_items, require_variety
 
 Centre: TypeAlias = Literal["items", "none", "standardise"]
 """Subtract the mean stimulus; do nothing; or subtract it and divide each dimension by its deviation."""
 
+_BLOCK = 512
 _FINEST = 38
 """Distances that agree in this many bits are tied. Any finer, and float64 rounding would part true ties."""
 
@@ -20,7 +22,7 @@ def _check(options: Options) -> None:
         raise UsageError.unknown("centre", str(options["centre"]), get_args(Centre))
 
 
-CENTRED = Traits(options={"centre": "items"}, settings=["centre"], check=_check)
+CENTRED = Traits(options={"centre": "items"}, settings=["centre"], check=_check, squares=False)
 """What every metric on these distances declares."""
 
 
@@ -28,20 +30,55 @@ def centring(pair: Pair) -> Centre:
     return cast(Centre, pair.options.get("centre", "items"))
 
 
-class Points(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Points:
     """Items placed so that their correlation distance is half their squared Euclidean distance.
 
-    They lie around the origin, so that distances keep their digits where all vectors point nearly one way.
+        row i = ((vectors[i] - mean) * scale - shift[i]) * stretch[i] - origin
+
+    The origin is their mean, so that distances keep their digits where all vectors point nearly one way.
+    Rows are made as they are needed: kept in float64, they would treble a model's memory.
     """
 
-    rows: Array
+    vectors: Array
+    mean: Array
+    scale: Array
+    shift: Array
+    stretch: Array
+    origin: Array
     own: Array
     """Half of each row's squared length."""
+    device: str
 
-    def distances(self, other: "Points", rows: slice = slice(None), columns: slice = slice(None)) -> Array:
-        products = self.rows[rows] @ other.rows[columns].T
-        products -= other.own[columns]
-        return np.subtract(self.own[rows, None], products, out=products)
+    @property
+    def n(self) -> int:
+        return len(self.vectors)
+
+    def rows(self, at: range | Array) -> Array:
+        from align_eval.metrics._pairs.rdm_kernels import place
+
+        return place(
+            np.asarray(at), self.vectors, self.mean, self.scale, self.shift, self.stretch, self.origin
+        )
+
+    def products(self, other: "Points", rows: range, columns: range, out: Array) -> None:
+        left = self.rows(rows)
+        if self.device != "cpu":
+            import torch
+
+            on_device = torch.from_numpy(left).to(self.device)
+        for start in range(0, len(columns), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            right = left if other is self and columns[block] == rows else other.rows(columns[block])
+            if self.device == "cpu":
+                np.matmul(left, right.T, out=out[:, block])
+            else:
+                out[:, block] = (on_device @ torch.from_numpy(right).to(self.device).T).cpu().numpy()
+
+    def distances(self, other: "Points", rows: range, columns: range) -> Array:
+        self.products(other, rows, columns, found := np.empty((len(rows), len(columns))))
+        found -= other.own[columns.start : columns.stop]
+        return np.subtract(self.own[rows.start : rows.stop, None], found, out=found)
 
     def steps(self, bits: int = _FINEST) -> float:
         """A power of two that turns every distance into a whole number of at most `bits` bits."""
@@ -49,43 +86,39 @@ class Points(NamedTuple):
         return 2.0 ** (min(bits, _FINEST) - 1 - math.ceil(math.log2(diameter)))
 
 
-def points(vectors: Array, centre: Centre, intact: Array | None = None) -> Points:
+def points(model: Representation, centre: Centre, intact: Representation | None = None) -> Points:
     """Perturbed vectors take their centre, scale and origin from the `intact` ones."""
     _check({"centre": centre})
-    require_items(vectors, 3)
-    basis = vectors if intact is None else intact
-    rows = _directions(_centred(basis, basis, centre))
-    origin = rows.mean(axis=0)
-    if intact is not None:
-        rows = _directions(_centred(vectors, intact, centre))
-    rows -= origin
-    own = np.einsum("ij,ij->i", rows, rows) / 2
-    if own.mean() <= NOISE**2 / 2:
-        raise Undefined("all the vectors point the same way, up to rounding")
-    return Points(rows, own)
+    require_items(model.vectors, 3)
+    kept, mean, scale = _centring((intact or model).vectors, centre)
+    vectors, n = model.vectors if kept.all() else model.vectors.compress(kept, axis=1), len(model.vectors)
+    x = Points(vectors, mean, scale, np.zeros(n), np.ones(n), np.zeros(len(mean)), np.empty(n), model.device)
+    blocks = [range(n)[start : start + _BLOCK] for start in range(0, n, _BLOCK)]
 
-
-def _centred(vectors: Array, basis: Array, centre: Centre) -> Array:
-    deviations = centred(basis)  # under every centring, this refuses vectors that are all the same
-    if centre == "none":
-        return vectors.astype(np.float64)
-    mean = basis.mean(axis=0, dtype=np.float64)
-    rows = deviations if vectors is basis else vectors - mean
-    if centre == "standardise":
-        spread = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / len(basis))
-        varies = spread > NOISE / 10 * np.abs(mean)  # else dividing would blow rounding up into a signal
-        if not varies.all():
-            rows, spread = rows.compress(varies, axis=1), spread[varies]
-        rows /= spread
-    return rows
-
-
-def _directions(rows: Array) -> Array:
-    """Rescales float64 rows in place, so that their dot products are their Pearson correlations."""
-    total = np.vdot(rows, rows)
-    rows -= rows.mean(axis=1, keepdims=True)
-    squares = np.einsum("ij,ij->i", rows, rows)
-    if squares.min() <= 1e-24 * total:
+    # Pearson's r is the product of two rows that each have mean 0 and length 1. The terms are filled in by turns.
+    x.shift[:] = np.concatenate([x.rows(block).mean(axis=1) for block in blocks])
+    squares = np.concatenate([_squares(x.rows(block)) for block in blocks])
+    if squares.min() <= 1e-24 * (squares.sum() + len(mean) * x.shift @ x.shift):
         raise Undefined("a centred vector is constant, so its correlation distance is undefined")
-    rows /= np.sqrt(squares)[:, None]
-    return rows
+    x.stretch[:] = squares**-0.5
+    x.origin[:] = points(intact, centre).origin if intact else sum(x.rows(b).sum(axis=0) for b in blocks) / n
+    x.own[:] = np.concatenate([_squares(x.rows(block)) for block in blocks]) / 2
+    if x.own.mean() <= NOISE**2 / 2:
+        raise Undefined("all the vectors point the same way, up to rounding")
+    return x
+
+
+def _centring(vectors: Array, centre: Centre) -> tuple[Array, Array, Array]:
+    """Which dimensions are kept, what is subtracted from those, and what they are multiplied by."""
+    mean = vectors.mean(axis=0, dtype=np.float64)
+    blocks = (vectors[start : start + _BLOCK] - mean for start in range(0, len(vectors), _BLOCK))
+    variance = np.sum([_squares(block.T) for block in blocks], axis=0) / len(vectors)
+    require_variety(variance.sum(), mean)
+    if centre == "standardise":
+        varies = variance > (NOISE / 10 * mean) ** 2  # else dividing would blow rounding up into a signal
+        return varies, mean[varies], variance[varies] ** -0.5
+    return np.ones(len(mean), bool), mean * (centre == "items"), np.ones(len(mean))
+
+
+def _squares(rows: Array) -> Array:
+    return np.einsum("ij,ij->i", rows, rows)

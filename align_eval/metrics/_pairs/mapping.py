@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from align_eval.core import Array, Pair, Representation, UsageError
+from align_eval.core import Array, Pair, Representation, Traits, UsageError
 from align_eval.metrics._common import Declared, as_pair, centred, pearson, require_items
 
 _FOLDS = 5
@@ -114,10 +114,11 @@ def _least_squares(pair: Pair) -> float:
     return _held_out(pair, _ridge_map, 0.0)
 
 
+_TRAITS = Traits(squares=False)
 # The order decides the folds. Rotating B changes nothing, but Pearson's r over all entries depends a little
 # on A's axes.
 METRICS = [
-    Declared("procrustes", Pair, _procrustes, {"scale", "translation"}),
-    Declared("linear_predictivity", Pair, _ridge, {"scale", "translation"}),
-    Declared("linear_predictivity_ols", Pair, _least_squares, {"scale", "translation"}),
+    Declared("procrustes", Pair, _procrustes, {"scale", "translation"}, _TRAITS),
+    Declared("linear_predictivity", Pair, _ridge, {"scale", "translation"}, _TRAITS),
+    Declared("linear_predictivity_ols", Pair, _least_squares, {"scale", "translation"}, _TRAITS),
 ]

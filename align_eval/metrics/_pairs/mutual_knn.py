@@ -1,5 +1,7 @@
 """Mutual k-nearest-neighbour overlap (Huh et al., 2024)."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,7 +9,7 @@ from align_eval.core import Array, Pair, Representation, UsageError
 from align_eval.metrics._common import Declared, as_pair, require_items
 from align_eval.metrics._pairs.distances import CENTRED, Centre, centring, points
 
-_BLOCK = 512
+_BLOCK = 128
 
 
 def mutual_knn(a: ArrayLike, b: ArrayLike, *, k: int = 10, centre: Centre = "items") -> float:
@@ -19,12 +21,12 @@ def mutual_knn(a: ArrayLike, b: ArrayLike, *, k: int = 10, centre: Centre = "ite
 
 def _neighbours(model: Representation, k: int, centre: Centre) -> Array:
     require_items(model.vectors, k + 2)
-    x, n = points(model.vectors, centre), len(model.vectors)
+    x, n = points(model, centre), len(model.vectors)
     steps = x.steps(52 - n.bit_length())
     nearest = []
     for start in range(0, n, _BLOCK):
         # The index breaks ties.
-        keys = np.rint(x.distances(x, slice(start, start + _BLOCK)) * steps) * n + np.arange(n)
+        keys = np.rint(x.distances(x, range(n)[start : start + _BLOCK], range(n)) * steps) * n + np.arange(n)
         np.fill_diagonal(keys[:, start:], np.inf)
         nearest.append(np.argpartition(keys, k, axis=1)[:, :k].copy())
     return np.concatenate(nearest)
@@ -42,4 +44,4 @@ def _score(pair: Pair) -> float:
     return _overlap(pair, 10, centring(pair))
 
 
-METRICS = [Declared("mutual_knn", Pair, _score, {"scale", "order", "symmetry"}, CENTRED)]
+METRICS = [Declared("mutual_knn", Pair, _score, {"scale", "order", "symmetry"}, replace(CENTRED, holds=8))]

@@ -1,16 +1,15 @@
 """Neighbourhood-weighted RSA: equations 1 and 2 of Wu & Khosla, and their graded weights."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from align_eval.core import Array, Options, Pair, Score, Undefined, UsageError
-from align_eval.metrics._common import Declared, as_pair
-from align_eval.metrics._pairs.distances import CENTRED, Centre, centring
-from align_eval.metrics._pairs.rdm import STEPS, rdm
+from align_eval.metrics._common import as_pair
+from align_eval.metrics._pairs.distances import Centre, centring
+from align_eval.metrics._pairs.tally import TALLIED, Matrix, Tallied, Tally
 
 SETTINGS: tuple[Options, ...] = (
     *({"weights": "knn", "k_prop": k_prop} for k_prop in (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)),
@@ -53,45 +52,39 @@ def nw_rsa(
             raise UsageError("knn weights take a k_prop above 0 and at most 1, and no tau.")
     elif k_prop is not None or tau is None or not tau > 0:
         raise UsageError(f"{weights} weights take a tau above 0, and no k_prop.")
-    (sums,) = weighted_sums(as_pair(a, b), [{"weights": weights, "k_prop": k_prop, "tau": tau}], centre)
-    return correlation(sums)
+    pair = as_pair(a, b)
+    (found,) = moments(pair, [{"weights": weights, "k_prop": k_prop, "tau": tau}], centre).total(pair)
+    return correlation(found)
 
 
-def weighted_sums(pair: Pair, settings: Sequence[Options], centre: Centre = "items") -> Array:
-    """For each setting, the sums over pairs of W, W^2, Wu, Wv, Wu^2, Wv^2 and Wuv, all in one pass."""
+def moments(pair: Pair, settings: Sequence[Options], centre: Centre = "items") -> Tally[Array]:
+    """For each setting, sum(W) and sum(W^2), the three sums of equation 1, and what merging them takes."""
     from align_eval.metrics._pairs import nw_rsa_kernel as kernel
 
     n = len(pair.a.vectors)
-    schemes = np.array([kernel.SCHEMES.index(setting["weights"]) for setting in settings])
-    scales = np.array([_scale(setting, n) for setting in settings], float)
-    # The kernel is faster on a tau that follows ten times itself: 1, 0.1, 0.01, then 0.3, 0.03.
-    leading_digits = np.array([f"{scale:e}".partition("e")[0] for scale in scales])
-    order = np.lexsort((-scales, leading_digits, schemes))
-    sums = kernel.weighted_sums(
-        *pair.a.derive(rdm, centre), *pair.b.derive(rdm, centre), schemes[order], scales[order]
-    )
-    return sums[np.argsort(order)]
+    schemes = tuple(setting["weights"] for setting in settings)
+    ks = [min(max(round(s["k_prop"] * n), 1), n - 1) if s["weights"] == "knn" else None for s in settings]
+    scales = tuple(k or setting["tau"] for k, setting in zip(ks, settings, strict=True))
+    a, b = Matrix(pair.a, centre), Matrix(pair.b, centre)
+    return Tally(a, b, kernel.moments, kernel.merged, (schemes, scales), tuple(filter(None, ks)))
 
 
-def _scale(setting: Options, n: int) -> float:
-    if setting["weights"] == "knn":
-        return min(max(round(setting["k_prop"] * n), 1), n - 1)
-    return setting["tau"] * STEPS
-
-
-def correlation(sums: Array) -> float:
-    """Equation 1, multiplied out."""
-    w, _, wu, wv, wuu, wvv, wuv = sums
-    spread_u, spread_v = wuu - wu * wu / w, wvv - wv * wv / w
-    if spread_u <= 1e-12 * wuu or spread_v <= 1e-12 * wvv:
+def correlation(found: Array) -> float:
+    """Equation 1."""
+    uu, vv, uv = found[2:5]
+    if uu <= 0 or vv <= 0:
         raise Undefined("the pairs that carry weight all have the same distance")
-    return float(np.clip((wuv - wu * wv / w) / (np.sqrt(spread_u) * np.sqrt(spread_v)), -1, 1))
+    return float(np.clip(uv / (np.sqrt(uu) * np.sqrt(vv)), -1, 1))
+
+
+def _tallies(pair: Pair) -> list[Tally[Array]]:
+    return [moments(pair, SETTINGS, centring(pair))]
 
 
 def _score(pair: Pair) -> list[Score]:
     """RSA weighted towards near pairs, at the paper's 16 settings."""
     scores = []
-    for setting, sums in zip(SETTINGS, weighted_sums(pair, SETTINGS, centring(pair)), strict=True):
+    for setting, sums in zip(SETTINGS, _tallies(pair)[0].total(pair), strict=True):
         effective = float(sums[0] ** 2 / sums[1])
         flag = f"rests on {effective:.1f} effective pairs" if effective < _FEW_PAIRS else ""
         details = {"effective_pairs": effective}
@@ -102,4 +95,4 @@ def _score(pair: Pair) -> list[Score]:
     return scores
 
 
-METRICS = [Declared("nw_rsa", Pair, _score, {"scale", "order", "symmetry"}, replace(CENTRED, holds=8))]
+METRICS = [Tallied("nw_rsa", Pair, _score, {"scale", "order", "symmetry"}, TALLIED, tallies=_tallies)]

@@ -1,77 +1,154 @@
-"""The compiled pass behind `nw_rsa.py`: the weighted sums of every setting, a cached block at a time."""
+"""The compiled pass behind `nw_rsa.py`: the weighted moments of every setting, a cached block at a time.
+
+In each block, weights and ranks are measured from its heaviest pair's. Equation 1 does not change under that, but
+at a small tau the weights would otherwise underflow, and the variance would be lost to cancellation. That lets
+a tile's blocks be summed in float32. Blocks are merged in float64.
+"""
 
 import math
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numba import njit
+from numpy.polynomial import Chebyshev, Polynomial
 
 from align_eval.core import Array
+from align_eval.metrics._pairs.rdm import STEPS, Rdm
 
-SCHEMES = ("knn", "geomean", "max")
+_SCHEMES = ("knn", "geomean", "max")
 _KNN, _GEOMEAN, _MAX = range(3)
-_BLOCK = 1024
-_TAYLOR = tuple(math.sqrt(0.5) * math.log(2) ** n / math.factorial(n) for n in range(8, -1, -1))
+_W, _WW, _UU, _VV, _UV, _U, _V, _UNIT = range(8)
+"""A row of moments: sum(W), sum(W^2), the three centred sums, the two means, and log2 of the unit of W."""
 
+_BLOCK_BYTES = 8192
+_TOP = 36
+"""The heaviest pair weighs 2^36. Float32 then spans e^111, or distances 1.1 apart at the least tau it is used for."""
+_LEAST_SINGLE_TAU = 0.01
+
+
+def _series(degree: int) -> Array:
+    """The coefficients, highest first, of the polynomial that is nearest 2^-x between 0 and 1."""
+    return Chebyshev.interpolate(lambda x: 2**-x, degree, [0, 1]).convert(kind=Polynomial).coef[::-1]
+
+
+_SHORT, _LONG = tuple(_series(5).astype(np.float32)), tuple(_series(8))  # to 1e-7 and to 1e-12
 _compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 
 
-@_compiled
-def _halvings(y: float) -> float:
-    """2 ** -y for y >= 0, to 3e-10 relative. Unlike a call to `exp`, this compiles to vector code."""
-    whole = np.int32(min(y, 1023.0))  # at 1023 the power below is exactly 0
-    rest = 0.5 - (min(y, 1023.0) - whole)
-    series = 0.0
-    for term in _TAYLOR:
-        series = series * rest + term
-    return series * float(np.int64((1023 - whole) << 52).view(np.float64))
+def moments(a: Rdm, b: Rdm, schemes: tuple[str, ...], scales: tuple[float, ...]) -> Array:
+    """A row for each setting. A scale is k or tau."""
+    order, codes, values = _ordered(schemes, scales)
+    single = a.rank.dtype == np.float32 and values.min() >= _LEAST_SINGLE_TAU
+    scratch = np.empty((4, _BLOCK_BYTES), np.uint8).view(np.float32 if single else np.float64)
+    found = np.empty((len(order), 8))
+    found[order] = _moments(*a[:3], *b[:3], codes, values, scratch)
+    return found
+
+
+@lru_cache(64)
+def _ordered(schemes: tuple[str, ...], scales: tuple[float, ...]) -> tuple[Array, Array, Array]:
+    """The pass is faster on a tau that follows ten times itself: 1, 0.1, 0.01, then 0.3, 0.03."""
+    codes, values = np.array([_SCHEMES.index(scheme) for scheme in schemes]), np.array(scales, float)
+    order = np.lexsort((-values, [f"{scale:e}".partition("e")[0] for scale in scales], codes))
+    return order, codes[order], values[order]
 
 
 @_compiled
-def _separate(scheme: int, a: Array, b: Array, out: Array) -> None:
-    """What a pair's weight falls with: the mean of its two distances, or the lesser distance or reach."""
+def merged(some: Array, more: Array) -> Array:
+    """The moments of two sets of pairs together."""
+    both = some.copy()
+    for s in range(len(both)):
+        w, ww, uu, vv, uv, u, v, unit = more[s]
+        _merge(both[s], w, ww, uu, vv, uv, u, v, unit)
+    return both
+
+
+@_compiled
+def _merge(
+    row: Array, w: float, ww: float, uu: float, vv: float, uv: float, u: float, v: float, unit: float
+) -> None:
+    """Chan's update, which subtracts no large sums."""
+    if not w:
+        return
+    if unit > row[_UNIT] or not row[_W]:
+        shrink = 2.0 ** min(row[_UNIT] - unit, 0.0)
+        row[:_U] *= shrink
+        row[_WW] *= shrink
+        row[_UNIT] = unit
+    factor = 2.0 ** (unit - row[_UNIT])
+    total = row[_W] + w * factor
+    share, du, dv = w * factor / total, u - row[_U], v - row[_V]
+    row[_UU] += uu * factor + row[_W] * share * du * du
+    row[_VV] += vv * factor + row[_W] * share * dv * dv
+    row[_UV] += uv * factor + row[_W] * share * du * dv
+    row[_U] = u if w * factor == total else row[_U] + share * du
+    row[_V] = v if w * factor == total else row[_V] + share * dv
+    row[_W] = total
+    row[_WW] += ww * factor * factor
+
+
+@_compiled
+def _weight(y: Any) -> Any:
+    """2 ** (_TOP - y) for y >= 0, or 0 where that underflows. Unlike `exp`, this compiles to vector code."""
+    if isinstance(y, np.float32):
+        y = min(y, np.float32(127 + _TOP))
+        whole, series = np.floor(y), np.float32(0)
+        for term in _SHORT:
+            series = series * (y - whole) + term
+        power = np.int32(np.int32(np.float32(127 + _TOP) - whole) << 23).view(np.float32)
+        return series * (power if y < np.float32(125 + _TOP) else np.float32(0))
+    z = min(y, 1023.0 + _TOP)
+    floor, sum_ = np.floor(z), 0.0
+    for coefficient in _LONG:
+        sum_ = sum_ * (z - floor) + coefficient
+    return sum_ * np.int64((1023 + _TOP - np.int32(floor)) << 52).view(np.float64)
+
+
+@_compiled
+def _separate(scheme: int, a: Array, b: Array, out: Array) -> int:
+    """What a pair's weight falls with: the mean of its two distances, or the lesser distance or reach.
+
+    Returns the least separated pair.
+    """
+    real = out.dtype.type
     if scheme == _GEOMEAN:
         for p in range(len(a)):
-            out[p] = 0.5 * (np.float64(a[p]) + np.float64(b[p]))
+            out[p] = real(0.5) * (real(a[p]) + real(b[p]))
     else:
         for p in range(len(a)):
             out[p] = min(a[p], b[p])
+    # Floats that are not negative have the order of their bits, and a search among those is vectorised.
+    bits = out.view(np.int32) if isinstance(out[0], np.float32) else out.view(np.int64)
+    least = bits[0]
+    for p in range(len(a)):
+        least = min(least, bits[p])
+    first = np.int32(len(a))
+    for p in range(len(a)):
+        first = min(first, np.int32(p if bits[p] == least else len(a)))
+    return first
 
 
 @_compiled
-def _heaviest(scheme: int, distance_a: Array, distance_b: Array) -> tuple[int, float]:
-    """The least separated pair, and its separation."""
-    separation = np.empty(_BLOCK)
-    best, least = 0, 1e300
-    for start in range(0, len(distance_a), _BLOCK):
-        a, b = distance_a[start : start + _BLOCK], distance_b[start : start + _BLOCK]
-        _separate(scheme, a, b, separation)
-        closer = 0
-        for p in range(len(a)):
-            closer += separation[p] < least
-        if closer:
-            best = start + int(np.argmin(separation[: len(a)]))
-            least = separation[best - start]
-    return best, least
-
-
-@_compiled
-def _accumulate(w: Array, u: Array, v: Array, size: int, sums: Array) -> None:
-    sw = sww = swu = swv = swuu = swvv = swuv = 0.0
+def _sums(w: Array, u: Array, v: Array, size: int) -> tuple[float, float, float, float, float, float, float]:
+    real = w.dtype.type
+    sw = sww = swu = swv = swuu = swvv = swuv = real(0)
     for p in range(size):
         wu, wv = w[p] * u[p], w[p] * v[p]
+        bounded = max(w[p], real(2.0**-60))  # a square that underflows takes a hundred times as long
         sw += w[p]
-        sww += w[p] * w[p]
+        sww += bounded * bounded
         swu += wu
         swv += wv
         swuu += wu * u[p]
         swvv += wv * v[p]
         swuv += wu * v[p]
-    for i, total in enumerate((sw, sww, swu, swv, swuu, swvv, swuv)):
-        sums[i] += total
+    f = np.float64
+    return f(sw), f(sww), f(swu), f(swv), f(swuu), f(swvv), f(swuv)
 
 
 @_compiled
-def weighted_sums(
+def _moments(
     distance_a: Array,
     rank_a: Array,
     reach_a: Array,
@@ -80,42 +157,50 @@ def weighted_sums(
     reach_b: Array,
     schemes: Array,
     scales: Array,
+    scratch: Array,
 ) -> Array:
-    """Seven sums for each setting. A scale is k, or tau in the distances' unit.
-
-    Weights and ranks are measured from the heaviest pair's. Equation 1 does not change under that, but at a
-    small tau the weights would otherwise underflow, and the variance would be lost to cancellation.
-
-    A tau that is a tenth of the one before it costs half as much: its weights are the tenth powers.
-    """
-    origins = [_heaviest(_GEOMEAN, distance_a, distance_b), _heaviest(_MAX, distance_a, distance_b)]
-    sums = np.zeros((len(schemes), 7))
-    separation, w, u, v = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
-    for start in range(0, len(rank_a), _BLOCK):
-        block = slice(start, start + _BLOCK)
+    found, real = np.zeros((len(schemes), 8)), scratch.dtype.type
+    separation, w, u, v = scratch[0], scratch[1], scratch[2], scratch[3]
+    lightest = real(
+        2.0 ** (_TOP - (125 + _TOP if scratch.itemsize == 4 else 1000) / 10)
+    )  # whose tenth power is kept
+    for start in range(0, len(rank_a), len(w)):
+        block = slice(start, start + len(w))
         block_a, block_b = rank_a[block], rank_b[block]
         size = len(block_a)
         for s, scheme in enumerate(schemes):
-            origin, least = origins[0 if scheme == _GEOMEAN else 1]
             follows = s > 0 and scheme == schemes[s - 1]
             if not follows:
-                u0, v0 = np.float64(rank_a[origin]), np.float64(rank_b[origin])
-                for p in range(size):
-                    u[p], v[p] = block_a[p] - u0, block_b[p] - v0
                 if scheme == _KNN:
-                    _separate(scheme, reach_a[block], reach_b[block], separation)
+                    heaviest = _separate(scheme, reach_a[block], reach_b[block], separation)
                 else:
-                    _separate(scheme, distance_a[block], distance_b[block], separation)
-            if scheme == _KNN:
-                k = scales[s]
+                    heaviest = _separate(scheme, distance_a[block], distance_b[block], separation)
+                least, u0, v0 = separation[heaviest], real(block_a[heaviest]), real(block_b[heaviest])
                 for p in range(size):
-                    w[p] = 1.0 if separation[p] <= k else 0.0
+                    u[p], v[p] = real(block_a[p]) - u0, real(block_b[p]) - v0
+            rate = 0.0 if scheme == _KNN else 1 / (scales[s] * STEPS * math.log(2))
+            if scheme == _KNN:
+                k = real(scales[s])
+                for p in range(size):
+                    w[p] = real(1) if separation[p] <= k else real(0)
             elif follows and abs(scales[s - 1] / scales[s] - 10) < 1e-12:
                 for p in range(size):
-                    w[p] = w[p] ** 10
+                    x = (w[p] if w[p] > lightest else real(0)) * real(2 ** (-0.9 * _TOP))
+                    w[p] = _tenth_power(x)
             else:
-                rate = 1 / (scales[s] * math.log(2))
+                halvings = real(rate)
                 for p in range(size):
-                    w[p] = _halvings((separation[p] - least) * rate)
-            _accumulate(w, u, v, size, sums[s])
-    return sums
+                    w[p] = _weight((separation[p] - least) * halvings)
+            sw, sww, swu, swv, swuu, swvv, swuv = _sums(w, u, v, size)
+            if sw:
+                du, dv = swu / sw, swv / sw
+                centred = swuu - swu * du, swvv - swv * dv, swuv - swu * dv
+                _merge(found[s], sw, sww, *centred, u0 + du, v0 + dv, -least * rate)
+    return found
+
+
+@_compiled
+def _tenth_power(x: Any) -> Any:
+    square = x * x
+    fifth = square * square * x
+    return fifth * fifth

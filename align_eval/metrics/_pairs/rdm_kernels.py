@@ -1,9 +1,21 @@
-"""The compiled loops behind `rdm.py`."""
+"""The compiled loops behind `distances.py` and `rdm.py`."""
 
 import numpy as np
 from numba import njit
 
 from align_eval.core import Array
+
+
+@njit(nogil=True, cache=True)
+def place(
+    at: Array, vectors: Array, mean: Array, scale: Array, shift: Array, stretch: Array, origin: Array
+) -> Array:
+    rows = np.empty((len(at), len(mean)))
+    for row, i in enumerate(at):
+        source, out, less, times = vectors[i], rows[row], shift[i], stretch[i]
+        for d in range(len(mean)):
+            out[d] = ((source[d] - mean[d]) * scale[d] - less) * times - origin[d]
+    return rows
 
 
 @njit(nogil=True, cache=True, inline="always")
@@ -50,13 +62,12 @@ def fill_reaches(keys: Array, n: int, bits: int, reach: Array) -> None:
 
 
 @njit(nogil=True, cache=True, fastmath=True)
-def rank_products(rank_a: Array, rank_b: Array) -> tuple[float, float, float]:
+def rank_products(rank_a: Array, mean_a: float, rank_b: Array, mean_b: float) -> Array:
     """The sums of u^2, v^2 and uv, for doubled ranks less their mean."""
-    mean = len(rank_a) - 1.0
     uu = vv = uv = 0.0
     for p in range(len(rank_a)):
-        u, v = rank_a[p] - mean, rank_b[p] - mean
+        u, v = rank_a[p] - mean_a, rank_b[p] - mean_b
         uu += u * u
         vv += v * v
         uv += u * v
-    return uu, vv, uv
+    return np.array([uu, vv, uv])

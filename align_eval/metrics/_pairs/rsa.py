@@ -1,17 +1,21 @@
 """Representational similarity analysis."""
 
 import math
-from dataclasses import replace
+import operator
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from align_eval.core import Options, Pair, Score, Undefined
-from align_eval.metrics._common import Declared, as_pair
-from align_eval.metrics._pairs.distances import CENTRED, Centre, centring
-from align_eval.metrics._pairs.rdm import STEPS, rdm
+from align_eval.core import Array, Options, Pair, Score, Undefined
+from align_eval.metrics._common import as_pair
+from align_eval.metrics._pairs.distances import Centre, centring
+from align_eval.metrics._pairs.rdm import STEPS, Rdm
+from align_eval.metrics._pairs.tally import TALLIED, Matrix, Tallied, Tally
 
 _DISAGREEMENTS = 25
+_Gaps: TypeAlias = dict[tuple[float, int, int], Options]
+"""Per-item results, under keys that sort the widest gap first."""
 
 
 def rsa(a: ArrayLike, b: ArrayLike, *, centre: Centre = "items") -> float:
@@ -20,51 +24,63 @@ def rsa(a: ArrayLike, b: ArrayLike, *, centre: Centre = "items") -> float:
     Distance is 1 - Pearson's r between two vectors. Before that, `centre="items"` subtracts the mean vector,
     `"standardise"` also divides each dimension by its standard deviation, and `"none"` does neither.
     """
-    return _rsa(as_pair(a, b), centre)
+    pair = as_pair(a, b)
+    return spearman(pair, products(Matrix(pair.a, centre), Matrix(pair.b, centre)))
 
 
-def _rsa(pair: Pair, centre: Centre) -> float:
+def products(a: Matrix, b: Matrix) -> Tally[Array]:
+    """The sums of u^2, v^2 and uv, for ranks u and v less their means."""
+    return Tally(a, b, _products, operator.add)
+
+
+def _products(a: Rdm, b: Rdm) -> Array:
     from align_eval.metrics._pairs.rdm_kernels import rank_products
 
-    uu, vv, uv = rank_products(pair.a.derive(rdm, centre).rank, pair.b.derive(rdm, centre).rank)
+    return np.sum([rank_products(a.rank, a.middle, v, b.middle) for v in np.atleast_2d(b.rank)], axis=0)
+
+
+def spearman(pair: Pair, tally: Tally[Array]) -> float:
+    uu, vv, uv = tally.total(pair).tolist()
     if not uu * vv:
         raise Undefined("all the distances of one model are the same")
-    return uv / math.sqrt(uu * vv)
+    return float(uv / math.sqrt(uu * vv))
 
 
-def _disagreements(pair: Pair, centre: Centre) -> list[Options]:
+def _disagreements(a: Rdm, b: Rdm) -> _Gaps:
     """The pairs whose ranks differ most between the two models."""
-    a, b = pair.a.derive(rdm, centre), pair.b.derive(rdm, centre)
     gap = np.maximum(a.rank, b.rank) - np.minimum(a.rank, b.rank)
     cut = max(len(gap) - _DISAGREEMENTS, 0)
     widest = np.flatnonzero(gap >= max(np.partition(gap, cut)[cut], 1))
-    n = len(pair.a.vectors)
-    row_starts = np.cumsum([0, *range(n - 1, 0, -1)])
-    samples: list[Options] = []
-    for at in sorted(widest, key=lambda at: -int(gap[at]))[:_DISAGREEMENTS]:
-        i = int(np.searchsorted(row_starts, at, side="right")) - 1
-        samples.append(
-            {
-                "item": i,
-                "other": int(i + 1 + at - row_starts[i]),
-                "model_distance": int(b.distance[at]) / STEPS,
-                "reference_distance": int(a.distance[at]) / STEPS,
-                "model_percentile": 50 * int(b.rank[at]) / (len(gap) - 1),
-                "reference_percentile": 50 * int(a.rank[at]) / (len(gap) - 1),
-            }
-        )
-    return samples
+    widest = widest[np.argsort(-gap[widest].astype(float), kind="stable")[:_DISAGREEMENTS]]
+    return {
+        (-float(gap[at]), i, j): {
+            "item": int(i),
+            "other": int(j),
+            "model_distance": float(b.distance[at]) / STEPS,
+            "reference_distance": float(a.distance[at]) / STEPS,
+            "model_percentile": 50 * float(b.rank[at]) / b.middle,
+            "reference_percentile": 50 * float(a.rank[at]) / a.middle,
+        }
+        for at, i, j in zip(widest, *a.items(widest), strict=True)
+    }
+
+
+def _widest(some: _Gaps, more: _Gaps) -> _Gaps:
+    return dict(sorted((some | more).items())[:_DISAGREEMENTS])
+
+
+def _tallies(pair: Pair) -> list[Tally[Any]]:
+    a, b = Matrix(pair.a, centring(pair)), Matrix(pair.b, centring(pair))
+    return [products(a, b), *([Tally(a, b, _disagreements, _widest)] if pair.explain else [])]
 
 
 def _score(pair: Pair) -> list[Score]:
     """The rank correlation of two models' distances between all items."""
+    own, *explaining = _tallies(pair)
+    value = spearman(pair, own)
     return [
-        Score(
-            _rsa(pair, centring(pair)),
-            beside="rsa",
-            samples=_disagreements(pair, centring(pair)) if pair.explain else (),
-        )
+        Score(value, beside="rsa", samples=[row for each in explaining for row in each.total(pair).values()])
     ]
 
 
-METRICS = [Declared("rsa", Pair, _score, {"scale", "order", "symmetry"}, replace(CENTRED, holds=8))]
+METRICS = [Tallied("rsa", Pair, _score, {"scale", "order", "symmetry"}, TALLIED, tallies=_tallies)]
