@@ -31,7 +31,7 @@ def test_markdown(cli, folder):
         MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(cli("leaderboard", folder).stdout)
     )
     rows = ElementTree.fromstring(f"<body>{html}</body>").findall("table/tbody/tr")
-    assert [row[1].text for row in rows] == NAMES
+    assert ["".join(row[1].itertext()) for row in rows] == NAMES
 
 
 def test_csv(cli, folder):
