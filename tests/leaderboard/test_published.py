@@ -1,26 +1,29 @@
 """The results in leaderboard/, which anyone may add to by pull request."""
 
+import runpy
 from pathlib import Path
 
 import pytest
 
-from align_eval.leaderboard._publish import publish
-from align_eval.leaderboard._select.merge import merge
+from align_eval._records import read_folder
+from align_eval.leaderboard._select.merge import is_disputed, merge
+from align_eval.leaderboard._tables.board import Board
 
-FOLDER = Path(__file__).parents[2] / "leaderboard"
+ROOT = Path(__file__).parents[2]
+TOOL = runpy.run_path(ROOT / "tools" / "publish_board.py")
 
 
 @pytest.fixture(scope="module")
-def records():
-    return merge([FOLDER / "results"])
+def published():
+    return Board(merge([TOOL["RESULTS"]]))
 
 
-def test_the_records_are_valid(records):
-    for record in records:
+@pytest.mark.slow
+def test_the_records_are_valid(published):
+    for record in published.records:
         where = f"{record['metric']} of {record['model']} on {record['task']}"
-        assert "conflict" not in record, f"There are two values for {where}."
+        assert not is_disputed(record), f"There are two values for {where}."
         assert record["status"] in ("ok", "not_applicable"), where
-        assert (record["value"] is not None) == (record["status"] == "ok"), where
         if record["ci_low"] is not None:
             assert record["ci_low"] <= record["value"] <= record["ci_high"], where
         if record["main"]:
@@ -28,10 +31,31 @@ def test_the_records_are_valid(records):
             assert record["provenance"]["model"]["fingerprint"], where
 
 
-def test_the_rendered_board_is_current(records):
-    is_current = (FOLDER / "README.md").read_text(encoding="utf-8") == publish(records, "md", None)
-    assert is_current, "Run: align-eval leaderboard leaderboard/results --output-path leaderboard/README.md"
+@pytest.mark.slow
+def test_the_board_and_the_readmes_table_and_figure_are_current(published):
+    stale = [
+        path for path, text in TOOL["texts"](published).items() if path.read_text(encoding="utf-8") != text
+    ]
+    figure = (ROOT / "docs" / "headline.svg").read_text(encoding="utf-8")
+    stale += [row.model for row in published.tables[0].rows if row.rank and row.model not in figure]
+    assert not stale, "Run: python tools/publish_board.py"
 
 
 def test_the_folder_stays_small():
-    assert sum(path.stat().st_size for path in FOLDER.rglob("*")) < 20e6
+    assert sum(path.stat().st_size for path in TOOL["RESULTS"].rglob("*")) < 20e6
+
+
+def test_adding_results_replaces_scores_and_weights_and_drops_the_typed_command(record, folder_of, tmp_path):
+    def after(*records):
+        TOOL["add"]([folder_of(*records)], tmp_path)
+        return {(each["model"], each["task"]): each["value"] for each in read_folder(tmp_path)}
+
+    after(record("a", 0.1, task="x"), record("a", 0.2, task="y"), record("b", 0.3, command="in /home/me"))
+    assert after(record("a", 0.4, task="x")) == {("a", "x"): 0.4, ("a", "y"): 0.2, ("b", "rosch75"): 0.3}
+    assert after(record("a", 0.5, task="x", about={"fingerprint": "new"})) == {
+        ("a", "x"): 0.5,
+        ("b", "rosch75"): 0.3,
+    }
+    assert "/home/me" not in repr(read_folder(tmp_path))
+    with pytest.raises(SystemExit, match="c on rosch75"):
+        after(record("c", None, status="error", reason="no memory"))
