@@ -3,6 +3,7 @@
 from align_eval.core._base import AlignEvalError, Array, Layer, Options, Pooling, Undefined, UsageError
 from align_eval.core._data import Ceiling, Dataset, Footprint, Judgements, Part, Readout
 from align_eval.core._draws import Draw, Vectors
+from align_eval.core._judged import Design, Recording, Responses, Similarities, Triplets
 from align_eval.core._metrics import Crew, Invariance, Memo, Metric, Representation, Score, Traits
 from align_eval.core._models import Backend, Identity, Model, Settings, Stimulus, Tokenizing, Tokens
 from align_eval.core._norms import Concepts, Norms
@@ -18,6 +19,7 @@ __all__ = [
     "Condition",
     "Crew",
     "Dataset",
+    "Design",
     "Draw",
     "Footprint",
     "Identity",
@@ -34,17 +36,21 @@ __all__ = [
     "Part",
     "Pooling",
     "Readout",
+    "Recording",
     "Representation",
     "Request",
+    "Responses",
     "Score",
     "Sentences",
     "Settings",
+    "Similarities",
     "Stimulus",
     "Suite",
     "Task",
     "Tokenizing",
     "Tokens",
     "Traits",
+    "Triplets",
     "Undefined",
     "UsageError",
     "Vectors",

@@ -27,6 +27,8 @@ class Draw:
     """Whether the metric should fill in `Score.samples`."""
     parent: "Draw | None" = None
     """While a layer is cross-fitted, the draw of whose rows these are one half."""
+    choosing: bool = False
+    """This half chooses the layer, so nothing that was fitted on the rest of `parent` may go into its score."""
 
     def order(self, n: int, group: int = 0) -> Array:
         """An order for n things on one side: shuffled in a permuted draw, and otherwise as they are."""

@@ -7,6 +7,7 @@ from align_eval import hookimpl
 from align_eval.core import Suite, Task
 from align_eval.tasks import _starter, _suites
 from align_eval.tasks._concepts import native, shani, shani_translated
+from align_eval.tasks._judgements import objects, sentences, words
 from align_eval.tasks._sentences import (
     counterfactual,
     jabberwocky,
@@ -18,7 +19,7 @@ from align_eval.tasks._sentences import (
 )
 from align_eval.tasks._sentences.equivalence import classes
 from align_eval.tasks._sentences.families import BY_PROTOCOL
-from align_eval.tasks._user import shapes
+from align_eval.tasks._user import comparisons, responses, shapes
 
 __all__: list[str] = []
 
@@ -31,7 +32,8 @@ def align_eval_tasks() -> Iterator[Task]:
         *(*streamed.TASKS, *tuckute.TASKS, jabberwocky.TASK, _starter.SENTENCES),
     )
     yield from (replace(task, by_protocol=BY_PROTOCOL) for task in sentence_tasks)
-    yield from shapes.TASKS
+    yield from (*words.TASKS, *objects.TASKS, *sentences.TASKS)
+    yield from (*shapes.TASKS, *comparisons.TASKS, responses.TASK)
 
 
 @hookimpl

@@ -1,6 +1,8 @@
 """How well anything could correlate with mean ratings, given how much the raters disagree."""
 
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,10 +24,16 @@ def noise_ceiling(panels: Sequence[Array]) -> float:
 
     def agreement(split: int) -> float:
         mixed = [panel[:, shuffled(range(panel.shape[1]), (split, i))] for i, panel in enumerate(panels)]
-        halves = (
-            np.concatenate([np.nanmean(panel[:, half::2], axis=1) for panel in mixed]) for half in (0, 1)
+        halves = np.array(
+            [np.concatenate([np.nanmean(p[:, half::2], axis=1) for p in mixed]) for half in (0, 1)]
         )
-        return spearmanr(*halves).statistic
+        return spearmanr(*halves[:, ~np.isnan(halves).any(axis=0)]).statistic
 
-    r = np.mean([agreement(split) for split in range(_SPLITS)])
-    return float(np.sqrt(2 * r / (1 + r)))
+    # A half may lack an item, which is then left out, or be constant, which gives NaN.
+    with warnings.catch_warnings(action="ignore"):
+        return float(reachable(np.nanmean([agreement(split) for split in range(_SPLITS)])))
+
+
+def reachable(r: Array | np.floating[Any]) -> Array:
+    """The square root of 2r / (1 + r). It keeps the sign of r, so that a mean over noisy estimates can be 0."""
+    return np.sign(r) * np.sqrt(2 * np.abs(r) / (1 + np.abs(r)))

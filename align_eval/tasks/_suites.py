@@ -6,6 +6,18 @@ _SHANI = {"rosch73": 1, "rosch75": 1, "mccloskey78": 1}
 
 SUITES = (
     Suite(
+        name="human",
+        description="Agreement with people's judgements and brain responses, in five domains of equal weight",
+        domains={
+            "Categories": _SHANI | {"things_categories": 1},
+            "Word similarity": {"simlex999": 1, "men": 1, "simverb3500": 1},
+            "Objects and features": {"things_triplets": 1, "things_matrix": 1, "binder_features": 1},
+            "Meaning in context": {"raw_c": 1, "sts3k": 1},
+            "Brain": {"tuckute_fmri": 1},
+        },
+        protocol="fair",
+    ),
+    Suite(
         name="shani",
         description="Clustering and typicality on the three sets of norms of Shani et al.",
         domains={"Categories": _SHANI},

@@ -12,21 +12,22 @@ SPLITS = 4
 """How many fixed pairs of halves a cross-fitted score is the mean over."""
 
 
-def held_out(halves: Array, sign: int) -> Array:
+def held_out(halves: Array, choosing: Array, sign: int) -> Array:
     """For layers x draws x 2S values: each draw's mean score on a half, at the layer that is best on the other."""
-    pairs = halves.reshape(*halves.shape[:2], -1, 2)
-    chosen = np.nan_to_num(sign * pairs, nan=-np.inf).argmax(axis=0)
+    pairs, guides = (each.reshape(*halves.shape[:2], -1, 2) for each in (halves, choosing))
+    chosen = np.nan_to_num(sign * guides, nan=-np.inf).argmax(axis=0)
     scores = np.take_along_axis(pairs[..., ::-1], chosen[None], axis=0)[0]
-    scores[np.isnan(pairs).all(axis=0)] = np.nan  # no layer could be chosen
+    scores[np.isnan(guides).all(axis=0)] = np.nan  # no layer could be chosen
     return np.ma.masked_invalid(scores.reshape(len(scores), -1)).mean(axis=1).filled(np.nan)
 
 
 def cross_fitted(curve: Sequence[Estimate], sign: int) -> Estimate:
     """The whole procedure is repeated in each draw, so the interval and chance are this score's own."""
-    found = {
-        kind: held_out(np.array([estimate.inner[kind] for estimate in curve]), sign).tolist()
-        for kind in curve[0].inner
-    }
+    found = {}
+    for kind in curve[0].inner:
+        halves = np.array([estimate.inner[kind] for estimate in curve])
+        choosing = np.array([estimate.choosing.get(kind, estimate.inner[kind]) for estimate in curve])
+        found[kind] = held_out(halves, choosing, sign).tolist()
     together, (value,) = combine(curve, np.mean), found["whole"]
     if np.isnan(value):
         return replace(
@@ -41,7 +42,7 @@ def selection(curve: Sequence[Estimate], sign: int) -> Options:
     halves = halves[:, ~np.isnan(halves).any(axis=(0, 2))]
     if len(curve) < 2 or not halves.size:
         return {}
-    (score,) = held_out(halves.reshape(len(curve), 1, -1), sign)
+    (score,) = held_out(one_draw := halves.reshape(len(curve), 1, -1), one_draw, sign)
     return {
         "held_out": float(score),
         "selection_bias": float(sign * (sign * halves).max(axis=0).mean() - score),

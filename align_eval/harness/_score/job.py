@@ -47,7 +47,7 @@ class ScoreJob:
     def schedule(self) -> list[Turn]:
         estimated = any(Traits.of(metric).chance is None for metric in self.metrics)
         most = max(part.permutations(self.resamples) for part in self.data.parts()) * estimated
-        return turns(self.resamples, most, self.splits)
+        return turns(self.resamples, most, self.splits, any(part.fits for part in self.data.parts()))
 
     def run(self) -> Iterator[dict[Link, list[Estimate]]]:
         apart = connected(self.links)  # such as layers, which share nothing and need not wait for each other
@@ -185,6 +185,7 @@ class _Scorer:
                 options=job.options,
                 explain=self._explains(turn) and not part.averaged,
                 parent=None if turn.inner is None else draw_of(turn.outer),
+                choosing=turn.choosing,
             )
 
         draw, coverage = draw_of(turn), float(known.mean())

@@ -21,10 +21,11 @@ class Turn(NamedTuple):
     number: int = 0
     inner: int | None = None
     """Which half of that draw's own units is scored, to cross-fit a layer."""
+    choosing: bool = False
 
     @property
     def outer(self) -> "Turn":
-        return self._replace(inner=None)
+        return Turn(self.kind, self.number)
 
     def keeps(self, n: int, seed: int) -> Array:
         """Which of n units take part. Halves 2r and 2r + 1 are complementary, inner ones too."""
@@ -37,11 +38,17 @@ def _half(n: int, number: int, seed: int, stream: int) -> Array:
     return permutation(n, seed, stream, number // 2) % 2 == number % 2
 
 
-def turns(resamples: int, permutations: int, splits: int) -> list[Turn]:
+def turns(resamples: int, permutations: int, splits: int, fits: bool = False) -> list[Turn]:
     """Permutations follow the whole sample, while the work on it is still in memory."""
     permuted = [Turn("permuted", i) for i in range(permutations)]
     outer = [Turn("whole"), *permuted, *(Turn("half", i) for i in range(2 * resamples))]
-    return [turn._replace(inner=inner) for turn in outer for inner in (None, *range(2 * splits))]
+
+    def within(turn: Turn) -> list[Turn]:
+        inner = [turn._replace(inner=half) for half in range(2 * splits)]
+        # What a shared fit adds to a half's score cancels in the differences that make the interval.
+        return inner + [each._replace(choosing=True) for each in inner if fits and turn.kind != "half"]
+
+    return [each for turn in outer for each in (turn, *within(turn))]
 
 
 def resample(
@@ -59,19 +66,24 @@ def resample(
                 elif each.value is not None:
                     values.setdefault((place, each.key), {})[turn] = each.value
     outer = [turn for turn in schedule if turn.inner is None]
-    halves = range(len(schedule) // len(outer) - 1)
+    halves = sorted({turn.inner for turn in schedule if turn.inner is not None})
+
+    def within(own: Mapping[Turn, float], choosing: bool) -> dict[str, list[list[float]]]:
+        inner: dict[str, list[list[float]]] = {}
+        kinds = {turn.kind for turn in own if turn.inner is not None and turn.choosing == choosing}
+        for turn in (turn for turn in outer if kinds and (turn.kind in kinds or not choosing)):
+            found = [own.get(Turn(turn.kind, turn.number, half, choosing), math.nan) for half in halves]
+            inner.setdefault(turn.kind, []).append(found)
+        return inner
 
     def completed(place: _Place, estimate: Estimate) -> Estimate:
         own = values.get((place, estimate.key), {})
-        inner: dict[str, list[list[float]]] = {}
-        for turn in outer if any(turn.inner is not None for turn in own) else ():
-            found = [own.get(turn._replace(inner=half), math.nan) for half in halves]
-            inner.setdefault(turn.kind, []).append(found)
         return replace(
             estimate,
             halves=[own.get(turn, math.nan) for turn in outer if turn.kind == "half"],
             permuted=[own.get(turn, math.nan) for turn in outer if turn.kind == "permuted"],
-            inner=inner,
+            inner=within(own, False),
+            choosing=within(own, True),
             failed_draw=failures.get((place, estimate.metric, estimate.condition), ""),
         )
 

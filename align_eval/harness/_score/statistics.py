@@ -31,6 +31,8 @@ class Estimate(Score):
     known_chance: float | None = None
     inner: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict)
     """For cross-fitting: by kind of draw, each draw's values on the halves of its own units."""
+    choosing: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict)
+    """The same for the values by which those halves choose a layer, if they are others."""
     failed_draw: str = ""
     """What the metric raised on a half or a permutation, if anything."""
 
@@ -127,4 +129,5 @@ def combine(estimates: Sequence[Estimate], reduce: Callable[..., Array]) -> Esti
         failed_draw=max(estimate.failed_draw for estimate in estimates),
         samples=(),
         inner={},
+        choosing={},
     )

@@ -1,55 +1,37 @@
-"""A user's file or Hugging Face data set as rows of cells. All are text, so `NA` and `007` stay words."""
+"""A user's file or Hugging Face data set as rows of cells."""
 
 import csv
 import io
+import itertools
 import json
 import logging
 import re
-import warnings
-import zipfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 from align_eval._storage import recall, remember
 from align_eval.core import AlignEvalError, Options, UsageError
 from align_eval.tasks._hub import stream
+from align_eval.tasks._user.grid import Converted, Grid, Row, check_size, limited
+from align_eval.tasks._user.workbook import sheets
 
-FORMAT_OPTIONS = {"encoding": "utf-8-sig", "quotes": True, "sheet": "", "config": "", "split": "train"}
-MAX_BYTES, MAX_ROWS, MAX_COLUMNS = 100_000_000, 100_000, 1_000
-
+FORMAT_OPTIONS = {
+    "encoding": "utf-8-sig",
+    "quotes": True,
+    "sheet": "",
+    "hidden": False,
+    "config": "",
+    "split": "train",
+}
 _NO_SEPARATOR = "\x1f"  # a file of one column, in which commas and semicolons are just text
-_T = TypeVar("_T")
-
-
-class Converted(str):
-    """A cell that holds a date, a formatted number or a list. If it was typed as a word, the word is lost."""
-
-
-class Row(NamedTuple):
-    origin: str
-    cells: list[str]
-    fault: str = ""
-    """Why the row could not be split into cells."""
-
-
-@dataclass(frozen=True)
-class Grid:
-    """One place to look for a table: a sheet, or a text split at one separator. Blank rows are left out."""
-
-    rows: Iterator[Row]
-    sheet: str = ""
-    separator: str = ""
-    keyed: bool = False
-    """The first row is the header and no other can be, as when it is made from JSON keys."""
 
 
 def grids(path: str, options: Options, line_column: str = "") -> list[Grid]:
     """The ways to read `path`. With `line_column`, a .txt file that has no header holds just that column."""
     if path.startswith("hf://"):
         return [Grid(_json_rows(_hub_lines(path.removeprefix("hf://"), options), "row", path), keyed=True)]
-    file, suffix = Path(path), Path(path).suffix.lower()
+    file, suffix = Path(path).expanduser(), Path(path).suffix.lower()
     try:
         if not file.is_file():
             raise UsageError(f"There is no file '{path}'. A Hugging Face data set is named hf://OWNER/NAME.")
@@ -57,12 +39,12 @@ def grids(path: str, options: Options, line_column: str = "") -> list[Grid]:
             raise UsageError(
                 f"{path}: save it as .csv, .tsv, .xlsx or .jsonl. The name must end that way too."
             )
-        _check_size(file.stat().st_size, path)
+        check_size(file.stat().st_size, path)
         data = file.read_bytes()
     except OSError as error:
         raise UsageError(f"Cannot read '{path}': {error.strerror}.") from error
     if suffix == ".xlsx":
-        return _sheets(data, options["sheet"], path)
+        return sheets(data, options["sheet"], options["hidden"], path)
 
     text = _decode(data, options["encoding"], path)
     if "json" in suffix:
@@ -72,24 +54,19 @@ def grids(path: str, options: Options, line_column: str = "") -> list[Grid]:
         first_cells = re.split("\t|[,;](?! )", next(_lines(text.lstrip()), "").lower())
         if line_column not in (cell.strip(' "\n') for cell in first_cells):
             return [Grid(_line_rows(text, line_column), keyed=True)]
-    separators = (_NO_SEPARATOR, ",", ";", "\t")
-    return [Grid(_split_rows(text, mark, options["quotes"]), separator=mark) for mark in separators]
+    # R's write.table quotes every line's first cell, and by default splits at spaces.
+    from_r = options["quotes"] and not re.search(r'^[^"\r\n]', text, re.MULTILINE)
+    splits = {
+        mark: _split_rows(text, mark, options["quotes"]) for mark in f"{_NO_SEPARATOR},;\t{' ' * from_r}"
+    }
+    return [Grid(_over_row_names(rows) if from_r else rows, separator=mark) for mark, rows in splits.items()]
 
 
-def limited(rows: Iterable[_T], path: str) -> Iterator[_T]:
-    for count, row in enumerate(rows):
-        if count == MAX_ROWS:
-            raise UsageError(
-                f"{path} has more than {MAX_ROWS:,} rows, which is the limit. Use a sample of it."
-            )
-        yield row
-
-
-def _check_size(size: int, name: str) -> None:
-    if size > MAX_BYTES:
-        raise UsageError(
-            f"{name} is larger than {MAX_BYTES // 10**6} MB, which is the limit. Use a sample of it."
-        )
+def _over_row_names(rows: Iterable[Row]) -> Iterator[Row]:
+    """R's header has no cell above the rows' names."""
+    for number, row in enumerate(every := list(rows)):
+        short = not number and {len(each.cells) for each in every[1:]} == {len(row.cells) + 1}
+        yield row._replace(cells=["", *row.cells]) if short else row
 
 
 def _decode(data: bytes, encoding: str, path: str) -> str:
@@ -120,9 +97,7 @@ def _split_rows(text: str, separator: str, quotes: bool) -> Iterator[Row]:
     reader = csv.reader(
         _lines(text), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True
     )
-    number = 0  # of records, as a spreadsheet counts: one cell may span lines
-    while True:
-        number += 1
+    for number in itertools.count(1):  # of records, as a spreadsheet counts: one cell may span lines
         try:
             cells = next(reader)
         except StopIteration:
@@ -185,7 +160,7 @@ def _hub_lines(name: str, options: Options) -> list[str]:
         for record in limited(stream(repository, **arguments), f"hf://{name}"):
             lines.append(json.dumps(record, default=lambda value: [type(value).__name__]))
             size += len(lines[-1])
-            _check_size(size, f"hf://{name}")
+            check_size(size, f"hf://{name}")
     except UsageError:
         raise
     except AlignEvalError as error:
@@ -199,48 +174,3 @@ def _hub_lines(name: str, options: Options) -> list[str]:
     if not local:
         remember("hub", key, lines)
     return lines
-
-
-def _sheets(data: bytes, wanted: str, path: str) -> list[Grid]:
-    import openpyxl
-
-    # openpyxl raises anything from KeyError to XML errors at a damaged file, and warns of styles it skips.
-    try:
-        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
-        _check_size(unpacked, f"{path}, unpacked,")
-        with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            if wanted and wanted not in book.sheetnames:
-                raise UsageError.unknown("sheet", wanted, book.sheetnames)
-            sheets = [sheet for sheet in book.worksheets if wanted in ("", sheet.title)]
-            return [
-                Grid(iter(list(limited(_sheet_rows(sheet), path))), sheet=sheet.title) for sheet in sheets
-            ]
-    except UsageError:
-        raise
-    except Exception as error:
-        raise UsageError(
-            f"{path} is not a readable .xlsx workbook ({error}). Save it again, without a password."
-        ) from error
-
-
-def _sheet_rows(sheet: Any) -> Iterator[Row]:
-    sheet.reset_dimensions()  # some programs state a wrong size, which would cut the table short
-    for number, row in enumerate(sheet.iter_rows(), 1):
-        cells = [_sheet_cell(cell) for cell in row]
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if cells:
-            yield Row(f"row {number}", cells)
-
-
-def _sheet_cell(cell: Any) -> str:
-    from openpyxl.utils.escape import unescape
-
-    value = cell.value
-    if value is None or isinstance(value, str):
-        return unescape(value or "")  # Excel writes a carriage return as _x000D_
-    if isinstance(value, bool):
-        return str(value).upper()
-    shown_as_stored = isinstance(value, int | float) and cell.number_format in ("General", "0", "@")
-    return str(value) if shown_as_stored else Converted(value)

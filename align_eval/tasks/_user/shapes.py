@@ -1,14 +1,12 @@
-"""The four tasks that take a user's own file."""
+"""The tasks that take a user's own words in categories, or sentences."""
 
 import logging
 import math
 from collections import defaultdict
-from typing import Any
 
 from align_eval.core import Norms, Request, Sentences, UsageError
 from align_eval.tasks._concepts.family import CONCEPT_OPTIONS, concept_task, readouts
 from align_eval.tasks._sentences.families import corpus, corpus_task, groups, groups_task, pairs, pairs_task
-from align_eval.tasks._user.formats import FORMAT_OPTIONS
 from align_eval.tasks._user.table import Table
 
 _DIRECTIONS = {"higher": 1, "lower": -1}
@@ -115,35 +113,31 @@ def _anchors(table: Table, names: list[str], texts: list[str]) -> dict[str, str]
     return anchors
 
 
-def _options(*roles: str) -> dict[str, Any]:
-    return FORMAT_OPTIONS | {f"{role}_column": "" for role in roles}
-
-
 TASKS = (
     concept_task(
         name="concepts:",
         description="Your words in categories. Columns: item, category, optional typicality",
         load=_load_concepts,
         options=CONCEPT_OPTIONS
-        | _options("item", "category", "typicality")
+        | Table.options("item", "category", "typicality")
         | {"typical": "higher", "keep_case": False},
     ),
     corpus_task(
         name="corpus:",
         description="Your sentences. Column: text; or a .txt file with one a line",
         load=_load_corpus,
-        options=_options("text"),
+        options=Table.options("text"),
     ),
     pairs_task(
         name="pairs:",
         description="Your sentences with a changed form of each. Columns: text, perturbed",
         load=_load_pairs,
-        options=_options("text", "perturbed"),
+        options=Table.options("text", "perturbed"),
     ),
     groups_task(
         name="groups:",
         description="Your sentences in groups. Columns: group, text, optional anchor",
         load=_load_groups,
-        options=_options("group", "text", "anchor"),
+        options=Table.options("group", "text", "anchor"),
     ),
 )

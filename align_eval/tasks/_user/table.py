@@ -1,73 +1,82 @@
-"""The table in a user's file: finding its header, and reading cells as words, labels and numbers."""
+"""The table in a user's file: its cells as words, labels and numbers, and all that is wrong with them."""
 
 import logging
 import math
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from itertools import islice
 from typing import Any
 
 from align_eval.core import Request, UsageError
-from align_eval.tasks._user.formats import MAX_COLUMNS, Converted, Grid, Row, grids, limited
+from align_eval.tasks._user.formats import FORMAT_OPTIONS, grids
+from align_eval.tasks._user.grid import MAX_COLUMNS, Converted, Grid, excerpt, fold, limited, listed, tidy
+from align_eval.tasks._user.header import Columns, title
 
 MAX_CHARACTERS = 10_000
-_HEADER_WITHIN = 50
 
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+MISSING = ("", ".", "na", "<na>", "n/a", "#n/a", "nan", "null", "#null!", "none")
+_MISSING_CODES = {sign * code for sign in (1, -1) for code in (99, 999, 9999)}
 _DEBRIS = ("#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "```")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Table:
-    """The rows under a header. Problems pile up as columns are read, and `finish` reports them all at once.
+    """The rows under a header, in any form that the built-in tasks read.
 
     A column is known by its role, such as `item`, and is so named unless the option `item_column` is set.
+    A role may have several names, as in `text|word`, and is then known by the first.
+    Problems pile up as columns are read, and `finish` reports them all at once.
+
+    Plugins may rely on `options`, `in`, `words`, `labels`, `numbers`, `refuse`, `warn` and `finish`.
     """
+
+    @staticmethod
+    def options(*roles: str) -> dict[str, Any]:
+        """What a task that reads a table with these roles declares as its options."""
+        return FORMAT_OPTIONS | {f"{name}_column": "" for role in roles for name in role.split("|")}
 
     def __init__(self, request: Request, required: Sequence[str], optional: Sequence[str] = ()) -> None:
         self._path = request.path
         self._problems: dict[str, list[str]] = defaultdict(list)
         self._warnings: dict[str, list[str]] = defaultdict(list)
+        self._dropped: set[int] = set()
 
-        renamed = {role: request.options[f"{role}_column"] for role in (*required, *optional)}
-        names = {role: _fold(name or role) for role, name in renamed.items()}
-        needed = {role: name for role, name in names.items() if role in required or renamed[role]}
-        if len(set(needed.values())) < len(needed):
-            raise UsageError(f"The options name one column for two of {', '.join(needed)}.")
-        line_column = names["text"] if list(required) == ["text"] else ""
-        grid, header = _find_header(grids(self._path, request.options, line_column), needed, self._path)
+        options = {**self.options(*required, *optional), **request.options}
+        columns = Columns(required, optional, options)
+        grid, header = columns.find(self._grids(options, columns), self._path)
         self._separator = grid.separator
-
-        titles = [_tidy(cell) for cell in header.cells]
-        if len(titles) > MAX_COLUMNS:
+        if grid.remark:
+            logging.getLogger("align_eval").warning(f"{self._path}: {grid.remark}.")
+        if len(header.cells) > MAX_COLUMNS:
             raise UsageError(f"{self._path} has more than {MAX_COLUMNS:,} columns, which is the limit.")
-        folded = [_fold(title) for title in titles]
-        self._positions = {
-            role: folded.index(name)
-            for role, name in names.items()
-            if role in needed or (name in folded and name not in needed.values())
-        }
-        for role in self._positions:
-            if folded.count(names[role]) > 1:
-                self._problems[f"two columns are named '{names[role]}'"].append(header.origin)
+
+        titles = [title(cell) for cell in header.cells]
+        found = columns.within(titles)
+        self.names = {role: name for role, (name, _) in found.items()}
+        """By which of its names each role was found."""
+        self._positions = {role: position for role, (_, position) in found.items()}
+        for position in self._positions.values():
+            if titles.count(titles[position]) > 1:
+                self._problems[f"two columns are named '{titles[position]}'"].append(header.origin)
         self.extras: dict[str, int] = {}
-        for position, title in enumerate(titles):
-            if title and position not in self._positions.values():
-                self.extras[f"{title} ({position + 1})" if title in self.extras else title] = position
+        for position, name in enumerate(map(tidy, header.cells)):
+            if name and position not in self._positions.values():
+                taken = name in self.extras or name in self._positions
+                self.extras[f"{name} ({position + 1})" if taken else name] = position
 
         self._rows = []
-        for row in limited(grid.rows, self._path):
-            if fault := row.fault or ("" if grid.keyed else self._misfit(row.cells, folded)):
+        for row in grid.rows if grid.keyed else limited(grid.rows, self._path):
+            if fault := row.fault or ("" if grid.keyed else self._misfit(row.cells, titles)):
                 self._problems[fault].append(row.origin)
             else:
                 self._rows.append(row)
         if not self._rows and not self._problems:
             raise UsageError(f"{self._path} has no rows of data.")
-        self._dropped: set[int] = set()
+
+    def _grids(self, options: dict[str, Any], columns: Columns) -> list[Grid]:
+        return grids(self._path, options, columns.of_lines)
 
     def _misfit(self, cells: list[str], header: list[str]) -> str:
         width = len(header)
@@ -78,47 +87,51 @@ class Table:
                 f", or quote the cell that holds '{self._separator}'" if self._separator in (",", ";") else ""
             )
             return f"more cells than the header has names. Name every column{hint}"
-        if len(cells) >= width and all(_fold(cells[at]) == header[at] for at in self._positions.values()):
+        if len(cells) >= width and all(title(cells[at]) == header[at] for at in self._positions.values()):
             return "the header is repeated. Keep one table in the file"
         return ""
 
     def __contains__(self, role: str) -> bool:
         """Whether the column is there, and not empty."""
-        return role in self._positions and any(map(str.strip, self._cells(self._positions[role])))
+        return role in self._positions and any(map(str.strip, self.cells(role)))
 
-    def _cells(self, position: int) -> list[str]:
+    def cells(self, column: str) -> list[str]:
+        """Those of a role or of one of the `extras`, as they are in the file."""
+        position = self._positions[column] if column in self._positions else self.extras[column]
         return [row.cells[position] if position < len(row.cells) else "" for row in self._rows]
 
     def refuse(self, row: int, cause: str, value: str = "") -> None:
+        """Note a problem with a row, counted from 0 as in the columns. `finish` raises it."""
         self._problems[cause].append(self._place(row, value))
 
     def warn(self, row: int, cause: str, value: str = "") -> None:
+        """Note a doubt about a row. `finish` logs it."""
         self._warnings[cause].append(self._place(row, value))
 
     def _place(self, row: int, value: str) -> str:
-        return self._rows[row].origin + (f" ({_excerpt(value)})" if value else "")
+        return self._rows[row].origin + (f" ({excerpt(value)})" if value else "")
 
     def words(self, role: str, *, blank_ok: bool = False) -> list[str]:
         """A column's text, in NFC and without stray spaces."""
-        words = []
-        for row, cell in enumerate(self._cells(self._positions[role])):
-            words.append(word := _tidy(cell))
+        words, name = [], self.names[role]
+        for row, cell in enumerate(self.cells(role)):
+            words.append(word := tidy(cell))
             if not word:
                 if not blank_ok:
-                    self.refuse(row, f"{role} is empty. Fill it in, or delete the row")
+                    self.refuse(row, f"{name} is empty. Fill it in, or delete the row")
             elif isinstance(cell, Converted):
                 cause = "is stored as a date, a formatted number or a list. Store it as text"
-                self.refuse(row, f"{role} {cause}", word)
+                self.refuse(row, f"{name} {cause}", word)
             elif len(word) > MAX_CHARACTERS:
-                self.refuse(row, f"{role} is longer than {MAX_CHARACTERS:,} characters, which is the limit")
+                self.refuse(row, f"{name} is longer than {MAX_CHARACTERS:,} characters, which is the limit")
             elif word in _DEBRIS:
-                self.refuse(row, f"{role} is a spreadsheet's error message or a code fence", word)
+                self.refuse(row, f"{name} is a spreadsheet's error message or a code fence", word)
             elif _CONTROL.search(word):
-                self.refuse(row, f"{role} holds a control character. Remove it, or check the encoding", word)
+                self.refuse(row, f"{name} holds a control character. Remove it, or check the encoding", word)
             elif re.search("[\t\r\n]", cell.strip()):
-                self.warn(row, f"{role} holds a tab or line break, which is read as a space", word)
+                self.warn(row, f"{name} holds a tab or line break, which is read as a space", word)
             elif "\ufffd" in word or word == "#N/A":
-                self.warn(row, f"{role} looks damaged, and is read as it stands", word)
+                self.warn(row, f"{name} looks damaged, and is read as it stands", word)
         return words
 
     def labels(self, role: str) -> list[str]:
@@ -127,26 +140,42 @@ class Table:
         counts = Counter(words)
         spelling: dict[str, str] = {}
         for word in sorted(counts, key=lambda word: (-counts[word], len(word), not word.islower(), word)):
-            spelling.setdefault(_fold(word).rstrip("."), word)
-        labels = [spelling[_fold(word).rstrip(".")] for word in words]
+            spelling.setdefault(fold(word).rstrip("."), word)
+        labels = [spelling[fold(word).rstrip(".")] for word in words]
         for row, (word, label) in enumerate(zip(words, labels, strict=True)):
             if word != label:
                 self.warn(row, f"{role} is read as '{label}'", word)
         return labels
 
-    def numbers(self, role: str) -> list[float]:
+    def codes(self, role: str) -> list[str]:
+        """An optional column that only tells rows apart, so that a date or a formatted number will do."""
+        codes = [fold(cell) for cell in self.cells(role)] if role in self else []
+        for row in (row for row, code in enumerate(codes) if not code):
+            self.refuse(row, f"{role} is empty. Fill it in, or delete the row")
+        return codes
+
+    def numbers(self, role: str, *, blank_ok: bool = False) -> list[float]:
         """A column of numbers with a decimal point or comma. NaN marks a missing one."""
-        cells = [_tidy(cell).replace("−", "-") for cell in self._cells(self._positions[role])]
-        doubtful = self._doubtful([cell for cell in cells if _NUMBER.fullmatch(cell)])
-        numbers = [float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.nan for cell in cells]
+        cells = [tidy(cell).replace("−", "-") for cell in self.cells(role)]
+        doubtful = self._doubtful([cell for cell in cells if NUMBER.fullmatch(cell)])
+        numbers = [float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else math.nan for cell in cells]
+        usual = max(
+            (abs(n) for n in numbers if n not in _MISSING_CODES and not math.isnan(n)), default=math.inf
+        )
+        role = self.names.get(role, role)
         for row, (cell, number) in enumerate(zip(cells, numbers, strict=True)):
-            if cell.lower() in _MISSING:
-                self.warn(row, f"{role} is missing")
+            if cell.lower() in MISSING:
+                if not blank_ok:
+                    self.warn(row, f"{role} is missing")
             elif not math.isfinite(number):
                 self.refuse(row, f"{role} is not a number", cell)
             elif cell in doubtful:
                 cause = "may hold a decimal mark or a thousands separator. Write it as 1234 or 1.2340"
                 self.refuse(row, f"{role} {cause}", cell)
+            elif abs(number) > 5 * usual:
+                self.warn(
+                    row, f"{role} is read as a number. If it is a code for a missing one, empty it", cell
+                )
         return numbers
 
     def _doubtful(self, numbers: list[str]) -> set[str]:
@@ -177,56 +206,11 @@ class Table:
         """Raise every problem, or log the warnings and return the kept rows' `origins` and `columns`."""
         if self._problems:
             count = sum(map(len, self._problems.values()))
-            lines = (f"\n  {_listed(places, 20)}: {cause}." for cause, places in self._problems.items())
+            lines = (f"\n  {listed(places, 20)}: {cause}." for cause, places in self._problems.items())
             raise UsageError(f"{self._path} has {count} problem{'s' * (count > 1)}:{''.join(lines)}")
         for cause, places in self._warnings.items():
-            logging.getLogger("align_eval").warning(f"{self._path}, {_listed(places, 5)}: {cause}.")
+            logging.getLogger("align_eval").warning(f"{self._path}, {listed(places, 5)}: {cause}.")
         return {
             "origins": self.kept([row.origin for row in self._rows]),
-            "columns": {name: self.kept([*map(_tidy, self._cells(at))]) for name, at in self.extras.items()},
+            "columns": {name: self.kept([*map(tidy, self.cells(name))]) for name in self.extras},
         }
-
-
-def _find_header(candidates: list[Grid], needed: dict[str, str], path: str) -> tuple[Grid, Row]:
-    """The first row that names every needed column. It settles the sheet and the separator too."""
-    wanted = set(needed.values())
-    found, misses = [], []
-    for grid in candidates:
-        for depth, row in enumerate(islice(grid.rows, 1 if grid.keyed else _HEADER_WITHIN)):
-            missing = wanted - set(map(_fold, row.cells))
-            if not missing:
-                found.append((depth, grid, row))
-                break
-            misses.append((missing, depth, row))
-    if len(sheets := [f"'{grid.sheet}'" for _, grid, _ in found if grid.sheet]) > 1:
-        raise UsageError(
-            f"{path} has a table on sheets {', '.join(sheets)}. Choose with --task-arg sheet=NAME."
-        )
-    if found:
-        return min(found, key=lambda match: (match[0], -len(match[2].cells)))[1:]
-    if not misses:
-        raise UsageError(f"{path} is empty.")
-    missing, _, row = min(misses, key=lambda miss: (len(miss[0]), miss[1], -len(miss[2].cells)))
-    roles = [role for role, name in needed.items() if name in missing]
-    raise UsageError(
-        f"{path} has no column named {' or '.join(repr(needed[role]) for role in roles)}. The likeliest "
-        f"header ({row.origin}) holds: {row.fault or _listed([_excerpt(cell) for cell in row.cells], 20)}. "
-        f"Add or correct the header, or set {' '.join(f'--task-arg {role}_column=NAME' for role in roles)}."
-    )
-
-
-def _tidy(cell: str) -> str:
-    # Zero-width spaces come with text pasted from the web, and byte-order marks with files joined end to end.
-    return " ".join(unicodedata.normalize("NFC", cell).split()).strip(" \u200b\ufeff")
-
-
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFKC", _tidy(name)).lower()
-
-
-def _excerpt(text: str) -> str:
-    return repr(text if len(text) <= 40 else f"{text[:37]}...")
-
-
-def _listed(values: list[str], most: int) -> str:
-    return ", ".join(values[:most]) + (f" and {len(values) - most:,} more" if len(values) > most else "")

@@ -17,7 +17,7 @@ import zstandard
 from align_eval.core import Request, UsageError
 from align_eval.tasks import align_eval_tasks
 from align_eval.tasks._sentences import streamed
-from align_eval.tasks._user import formats
+from align_eval.tasks._user import grid
 
 TASKS = {task.name: task for task in align_eval_tasks()}
 CORPORA = {"nwrsa_dclm": streamed._DCLM, "nwrsa_fineweb": streamed._FINEWEB}
@@ -113,7 +113,7 @@ def test_a_data_set_is_read_by_config_and_split(tmp_path):
 
 def test_mistakes_in_naming_a_data_set_are_usage_errors(tmp_path, monkeypatch):
     path = write_norms(tmp_path / "norms")
-    monkeypatch.setattr(formats, "MAX_ROWS", 1)
+    monkeypatch.setattr(grid, "MAX_ROWS", 1)
     for spec, options, cause in [
         (path, {"config": "en"}, r"train.*test"),
         (path, {"config": "fr", "split": "test"}, r"fr.*en"),

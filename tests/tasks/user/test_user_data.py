@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from align_eval.core import Request, UsageError
-from align_eval.tasks._user import formats as _formats
+from align_eval.tasks._user import grid as _grid
 from align_eval.tasks._user.shapes import TASKS
 
 ONE, TWO, THREE = '"Run," she said; we ran.', "The café is shut, I think.", "Who left the gate open?"
@@ -405,8 +405,8 @@ def test_a_clean_file_gives_no_warning(shape, caplog):
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_a_file_past_the_limits_is_refused(suffix, monkeypatch):
     content = WRITERS[suffix]([["text"], *([f"Line {number}"] for number in range(20))])
-    monkeypatch.setattr(_formats, "MAX_ROWS", 19)
+    monkeypatch.setattr(_grid, "MAX_ROWS", 19)
     assert "more than 19 rows" in refusal("corpus", content, f"a.{suffix}")
     # A workbook is measured unpacked.
-    monkeypatch.setattr(_formats, "MAX_BYTES", len(content) if suffix == "xlsx" else len(content) - 1)
+    monkeypatch.setattr(_grid, "MAX_BYTES", len(content) if suffix == "xlsx" else len(content) - 1)
     assert "larger than" in refusal("corpus", content, f"a.{suffix}")

@@ -1,0 +1,1 @@
+"""Rated pairs, odd-one-out trials and measured responses."""

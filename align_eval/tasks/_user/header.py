@@ -1,0 +1,81 @@
+"""Finding a table's header. It settles the sheet and the separator too."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+from align_eval.core import Options, UsageError
+from align_eval.tasks._user.grid import Grid, Row, excerpt, fold, listed
+
+HEADER_WITHIN = 50
+
+
+class NoHeader(UsageError):
+    """No row names all the columns that are needed."""
+
+
+def title(cell: str) -> str:
+    """`Word 1`, `word_1` and R's `Word.1` are all `word1`."""
+    return re.sub(r"(?<=[^\W\d_])[ _.](?=\d$)", "", fold(cell))
+
+
+def one_sheet(found: Sequence[Grid], path: str) -> None:
+    if len(sheets := [f"'{grid.sheet}'" for grid in found if grid.sheet]) > 1:
+        raise UsageError(
+            f"{path} has a table on sheets {', '.join(sheets)}. Choose with --task-arg sheet=NAME."
+        )
+
+
+class Columns:
+    """The columns that a task looks for."""
+
+    def __init__(self, required: Sequence[str], optional: Sequence[str], options: Options) -> None:
+        self._titles: dict[str, dict[str, str]] = {}
+        """For each role, the title in the file that each of its names stands for."""
+        self._needed = []
+        for role in (*required, *optional):
+            names = role.split("|")
+            renamed = {name: title(chosen) for name in names if (chosen := options[f"{name}_column"])}
+            self._titles[names[0]] = renamed or {name: title(name) for name in names}
+            self._needed += names[:1] if renamed or role in required else []
+        firsts = [next(iter(self._titles[role].values())) for role in self._needed]
+        if len(set(firsts)) < len(firsts):
+            raise UsageError(f"The options name one column for two of {', '.join(self._needed)}.")
+        self.of_lines = self._titles["text"]["text"] if list(required) == ["text"] else ""
+        """The one column that a text file without a header can stand for."""
+
+    def within(self, titles: Sequence[str]) -> dict[str, tuple[str, int]]:
+        """The name and position of each role that is in this header. No column serves twice."""
+        found: dict[str, tuple[str, int]] = {}
+        for role in dict.fromkeys([*self._needed, *self._titles]):
+            taken = [titles[position] for _, position in found.values()]
+            for name, each in self._titles[role].items():
+                if each in titles and each not in taken:
+                    found.setdefault(role, (name, titles.index(each)))
+        return found
+
+    def find(self, candidates: list[Grid], path: str) -> tuple[Grid, Row]:
+        """The first row that names every needed column."""
+        found, misses = [], []
+        for grid in candidates:
+            for depth, row in enumerate(islice(grid.rows, 1 if grid.keyed else HEADER_WITHIN)):
+                present = self.within([*map(title, row.cells)])
+                if not (missing := [role for role in self._needed if role not in present]):
+                    found.append((depth, grid, row))
+                    break
+                misses.append((missing, depth, row, grid))
+        one_sheet([grid for _, grid, _ in found], path)
+        if found:
+            return min(found, key=lambda match: (match[0], -len(match[2].cells)))[1:]
+        if not misses:
+            raise UsageError(f"{path} is empty.")
+        missing, _, row, grid = min(misses, key=lambda miss: (len(miss[0]), miss[1], -len(miss[2].cells)))
+        wanted = " or ".join(repr("/".join(self._titles[role].values())) for role in missing)
+        raise NoHeader(
+            f"{path} has no column named {wanted}. The likeliest header ({row.origin}"
+            f"{f' of sheet {grid.sheet!r}' * bool(grid.sheet)}) holds: "
+            f"{row.fault or listed([excerpt(cell) for cell in row.cells], 20)}. Add or correct the header, or set "
+            f"{' '.join(f'--task-arg {role}_column=NAME' for role in missing)}."
+            + " Hidden sheets and columns are not read unless hidden=true."
+            * bool(grid.sheet)
+        )

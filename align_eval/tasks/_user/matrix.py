@@ -1,0 +1,124 @@
+"""A square matrix with labels on both sides, read as a table with a row for each cell."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, repeat
+from typing import Any
+
+from align_eval.core import Request, UsageError
+from align_eval.tasks._user.formats import grids
+from align_eval.tasks._user.grid import MAX_COLUMNS, Grid, Row, excerpt, fold, limited, listed, tidy
+from align_eval.tasks._user.header import HEADER_WITHIN, Columns, one_sheet
+from align_eval.tasks._user.table import MISSING, NUMBER, Table
+
+_LABELS_WITHIN = 4
+"""Columns. Row numbers or empty columns may stand before the labels."""
+
+
+class NoMatrix(UsageError):
+    """No row holds the labels of the rows below it."""
+
+
+class Matrix(Table):
+    """Its columns are `label1`, `label2` and `value`. A cell that is empty has no row if its mirror has a value."""
+
+    def __init__(self, request: Request) -> None:
+        options = {key: value for key, value in request.options.items() if not key.endswith("_column")}
+        super().__init__(Request(path=request.path, options=options), ["label1", "label2", "value"])
+
+    def _grids(self, options: dict[str, Any], columns: Columns) -> list[Grid]:
+        found = [each for grid in grids(self._path, options) if (each := _located(grid, self._path))]
+        if not found:
+            raise NoMatrix(
+                f"{self._path} is not a matrix with the same labels above its columns and before its rows."
+            )
+        one_sheet([grid for _, grid, _ in found], self._path)
+        _, grid, rows = max(found, key=lambda each: each[0])
+        return [grid._replace(rows=_cells(rows, self._path), keyed=True)]
+
+
+def _as_in_r(label: str) -> str:
+    """R's `read.csv` turns the column `ice cream` into `ice.cream`, and `4x4` into `X4x4`."""
+    return re.sub(r"^x(?=[\d.])", "", re.sub(r"\W", ".", fold(label)))
+
+
+def _is_label(cell: str) -> bool:
+    """A number may be one too, but cannot show where the labels are."""
+    return fold(cell) not in MISSING and not NUMBER.fullmatch(tidy(cell))
+
+
+def _located(grid: Grid, path: str) -> tuple[int, Grid, list[Row]] | None:
+    """The rows from the header on: the row that names the most of those below it. And how many it names."""
+    rows = list(limited(grid.rows, path))
+    labels = [{*map(_as_in_r, row.cells[:_LABELS_WITHIN])} for row in rows[: HEADER_WITHIN + MAX_COLUMNS]]
+    named = [
+        len({*map(_as_in_r, filter(_is_label, row.cells))} & set().union(*labels[at + 1 :]))
+        for at, row in enumerate(rows[:HEADER_WITHIN])
+    ]
+    if (most := max(named, default=0)) < 2:
+        return None
+    return most, grid, rows[named.index(most) :]
+
+
+def _cells(rows: list[Row], path: str) -> Iterator[Row]:
+    header, *body = rows
+    if faulty := next((row for row in body if row.fault), None):
+        raise UsageError(f"{path}, {faulty.origin}: {faulty.fault}.")
+    if len(body) > MAX_COLUMNS:
+        raise UsageError(f"{path} has more than {MAX_COLUMNS:,} rows, which is the limit for a matrix.")
+    start = _label_column(header, body)
+    labels = [row.cells[start] if start < len(row.cells) else "" for row in body]
+    titles = list(header.cells)
+    while not tidy(titles[-1]):
+        titles.pop()
+    # The corner above the labels may be left out.
+    no_corner = len(titles) == len(body) and _as_in_r(titles[0]) in map(_as_in_r, labels) and not start
+    titles = titles if no_corner else titles[start + 1 :]
+    order = _joined(labels, titles, header, body, path)
+
+    values = {}
+    for i, row in enumerate(body):
+        if "".join(row.cells[start + 1 + len(titles) :]).strip():
+            raise UsageError(f"{path}, {row.origin}: more cells than there are labels above them.")
+        values |= {
+            (i, j): cell for j, cell in zip(order, chain(row.cells[start + 1 :], repeat("")), strict=False)
+        }
+    yield Row(header.origin, ["label1", "label2", "value"])
+    for (i, j), cell in values.items():
+        if fold(cell) not in MISSING or (i < j and fold(values[j, i]) in MISSING):
+            yield Row(f"{body[i].origin}, column {excerpt(tidy(labels[j]))}", [labels[i], labels[j], cell])
+
+
+def _label_column(header: Row, body: Sequence[Row]) -> int:
+    """The one whose cells the header names most."""
+    titles = {*map(_as_in_r, filter(_is_label, header.cells))}
+    named = Counter(
+        at for row in body for at, cell in enumerate(row.cells[:_LABELS_WITHIN]) if _as_in_r(cell) in titles
+    )
+    return min(named, key=lambda at: (-named[at], at), default=0)
+
+
+def _joined(labels: list[str], titles: list[str], header: Row, body: Sequence[Row], path: str) -> list[int]:
+    """For each column, the row that has its label."""
+    spellings: tuple[Callable[[str], str], ...] = (tidy, fold, _as_in_r)
+    for spelled in spellings:
+        rows = {spelled(label): i for i, label in enumerate(labels)}
+        if len(rows) == len(labels) and sorted(map(spelled, titles)) == sorted(rows):
+            return [rows[spelled(each)] for each in titles]
+    down, across = (Counter(map(_as_in_r, side)) for side in (labels, titles))
+    problems = [
+        f"{row.origin} ({excerpt(label)}) "
+        + ("has no column" if down[_as_in_r(label)] == 1 else "is repeated")
+        for row, label in zip(body, labels, strict=True)
+        if down[_as_in_r(label)] > 1 or _as_in_r(label) not in across
+    ] + [
+        f"the column {excerpt(each)} in {header.origin} "
+        + ("has no row" if across[_as_in_r(each)] == 1 else "is repeated")
+        for each in titles
+        if across[_as_in_r(each)] > 1 or _as_in_r(each) not in down
+    ]
+    what = "The labels of its rows and columns differ"
+    if len(labels) != len(titles):
+        what = f"It is not square, with {len(labels)} rows and {len(titles)} columns"
+    raise UsageError(f"{path} cannot be read as a matrix. {what}: {listed(problems, 10)}.")
