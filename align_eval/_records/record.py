@@ -38,7 +38,7 @@ class Provenance(TypedDict, total=False):
     """On main scores: the suites that hold the task."""
     task_description: str
     metric_description: str
-    """These two on main scores, for legends."""
+    """For legends: both on main scores, and the metric's on those beside them too."""
     citation: str
     licence: str
     authorship: str

@@ -144,7 +144,11 @@ class Recorder:
                 **provenance,
                 "suites": [_entry(suite) for suite in suites if planned.task.name in suite.tasks],
                 "task_description": planned.task.description,
-                "metric_description": ((metric and metric.__doc__) or "").strip().partition("\n")[0],
+            }
+        if metric and (mains or estimate.beside):
+            provenance = {
+                **provenance,
+                "metric_description": (metric.__doc__ or "").strip().partition("\n")[0],
             }
         return plain(record) | {"provenance": provenance}
 

@@ -9,7 +9,7 @@ from align_eval._records import Record
 from align_eval.leaderboard._figures.charts import Frame
 from align_eval.leaderboard._names import score_name, setting_names, task_label
 from align_eval.leaderboard._select.merge import grouped, is_control, is_disputed
-from align_eval.leaderboard._select.selection import at_main_layers, is_head, of_prevailing_data
+from align_eval.leaderboard._select.selection import at_main_layers, in_grid, is_head, of_prevailing_data
 from align_eval.leaderboard._tables.scores import ceiling
 
 _FIELDS = ("protocol", "task", "model", "reference", "against", "metric", "layer", "main", "details")
@@ -37,7 +37,7 @@ def frame_of(records: Sequence[Record]) -> Frame:
 
 def _row(record: Record, steps: Checkpoints) -> dict[str, object]:
     provenance, params = record["provenance"], dict(record["params"])
-    match = params.pop("match", "depth")
+    params.pop("match", None)
     run, step = steps.get(record["model"], ("", None))
     return {field: record.get(field) for field in _FIELDS} | {
         "label": task_label(record),
@@ -53,7 +53,7 @@ def _row(record: Record, steps: Checkpoints) -> dict[str, object]:
         "depth": record.get("depth"),
         "reference_layer": str(record.get("reference_layer")),
         "is_head": is_head(record),
-        "in_grid": match != "depth",
+        "in_grid": in_grid(record),
         "plain": not params,
         "variant": params.get("partition") or params.get("weights"),
         "beta": params.get("beta"),

@@ -8,7 +8,7 @@ from align_eval._records import Record, between_models, key
 from align_eval._text import printable, text_table
 from align_eval.leaderboard._names import number, reference_name, score_name, setting_names
 from align_eval.leaderboard._select.merge import grouped, is_control
-from align_eval.leaderboard._select.selection import PANEL, is_head
+from align_eval.leaderboard._select.selection import PANEL, in_grid, is_head
 from align_eval.leaderboard._tables import scores
 from align_eval.leaderboard._tables.beside import SCORE
 from align_eval.leaderboard._tables.board import Board
@@ -38,6 +38,7 @@ def _shown(records: Sequence[Record]) -> list[Record]:
 
 def _of_a_model(records: Sequence[Record]) -> list[Record]:
     """The main scores, and what stands beside them; or all, if `--metrics` or `--layers` left some out."""
+    records = [record for record in records if not in_grid(record)]
     if any(record["reference"] == PANEL for record in records):
         records = [record for record in records if record["reference"] == PANEL or is_head(record)]
     if has_peak := any(record["layer"] == "peak" for record in records):

@@ -14,6 +14,11 @@ def is_head(record: Record) -> bool:
     return record["main"] or "stands_for" in record
 
 
+def in_grid(record: Record) -> bool:
+    """One of the scores of `--layers grid`, which only the heat map shows."""
+    return between_models(record) and record["params"].get("match", "depth") != "depth"
+
+
 def runs(records: Iterable[Record]) -> list[list[Record]]:
     """The records of each model on each task and footing."""
     return list(grouped(records, lambda record: (record["task"], record["model"], footing(record))).values())

@@ -105,6 +105,8 @@ class Table:
 
     def _cells(self, row: Row) -> dict[str, Cell]:
         return {
+            **row.ahead,
+            **row.beside,
             "Rank": Cell(str(row.rank or "-")),
             "Model": Cell(row.model),
             "Score": number_cell(row.value),
@@ -112,8 +114,6 @@ class Table:
             "Chance": number_cell(None if self.task == OVERALL else row.chance),
             "Coverage": Cell("-" if row.coverage is None else f"{row.coverage:.1%}"),
             "Notes": Cell("; ".join([*["control"] * row.control, *row.notes])),
-            **row.ahead,
-            **row.beside,
         }
 
 
