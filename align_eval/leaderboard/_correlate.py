@@ -1,5 +1,6 @@
 """Correlates one score with models' sizes, or with any columns that the user supplies."""
 
+import csv
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -48,12 +49,25 @@ def _read_table(path: Path) -> Frame:
     if not path.is_file():
         raise UsageError(f"--against takes {', '.join(SIZES)} or a CSV file, and there is no file {path}.")
     try:
-        table = pd.read_csv(path, dtype=str, index_col=False, skipinitialspace=True).rename(columns=str.strip)
-    except ValueError as error:
+        table = pd.read_csv(
+            path,
+            sep=None,
+            engine="python",
+            encoding="utf-8-sig",
+            dtype=str,
+            index_col=False,
+            skipinitialspace=True,
+        )
+    except (ValueError, csv.Error) as error:
         raise UsageError(f"Cannot read {path} as CSV in UTF-8: {error}") from error
-    table = table.rename(columns=lambda name: "model" if name.lower() == "model" else name).dropna(how="all")
+    table = table.rename(columns=str.strip).rename(
+        columns=lambda name: "model" if name.lower() == "model" else name
+    )
+    header, table = ", ".join(table), table.dropna(how="all").dropna(how="all", axis=1)
     if "model" not in table or table.model.isna().any(axis=None):
-        raise UsageError(f"{path} needs a column named model, with a name in every row.")
+        raise UsageError(
+            f"{path} needs a column named model, with a name in every row. Its first line has: {header}"
+        )
     table = table.set_index(table.pop("model").str.strip())
     numbers = table.apply(pd.to_numeric, errors="coerce").replace([np.inf, -np.inf], np.nan)
     for name in table:

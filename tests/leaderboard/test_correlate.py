@@ -3,6 +3,8 @@ import json
 import numpy as np
 import pytest
 
+from align_eval.leaderboard._correlate import _read_table
+
 # Table 5 of Shani et al., arXiv:2505.17117
 L = [1.930, 1.982, 1.876, 2.071, 2.382, 2.263, 1.905, 1.714, 2.319, 1.348, 1.320, 2.372, 2.467]
 MMLU = [0.433, 0.469, 0.454, 0.597, 0.366, 0.565, 0.678, 0.603, 0.700, 0.647, 0.679, 0.512, 0.723]
@@ -89,3 +91,10 @@ def test_bad_input_is_refused(cli, record, folder_of, tmp_path, table, options, 
     folder = folder_of(*scores, *(record("hf:a", 0.2, metric=m, layer=1, main=False) for m in ("ami", "nmi")))
     (path := tmp_path / "t.csv").write_text(table)
     assert message in cli("correlate", folder, "--against", path, *options.split(), status=2).stderr
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_table_as_spreadsheets_save_it(tmp_path, separator):
+    text = "Model,MMLU score,\r\nhf:a,0.25,\r\n,,\r\nhf:b,0.5,\r\n".replace(",", separator)
+    (path := tmp_path / "t.csv").write_bytes(text.encode("utf-8-sig"))
+    assert _read_table(path).to_dict() == {"MMLU score": {"hf:a": 0.25, "hf:b": 0.5}}
