@@ -111,16 +111,8 @@ _TYPES: dict[str, Any] = {
 }
 _HARNESS_DETAILS = frozenset(
     (
-        *(
-            "coverage",
-            "covered",
-            "halves",
-            "flag",
-            "failed_draw",
-            "chance_adjusted",
-            "truncated",
-            "degenerate",
-        ),
+        *("coverage", "covered", "lacking", "truncated", "degenerate"),
+        *("halves", "flag", "failed_draw", "chance_adjusted"),
         *("layer", "cross_fitted", "held_out", "selection_bias", "ceiling_share", "above_ceiling"),
         *("drop", "drop_ci", "references", "partial_panel", "all_pairs"),
     )

@@ -60,7 +60,13 @@ def explanation(
     sections += [section for _, some in sorted(tasks, key=lambda task: task[0]) for section in some]
     # A remark that holds for every task is made once.
     remarks = dict.fromkeys(section for section in sections if not section.rows)
-    return [*([section for section in sections if section.rows] or [Section("Nothing moved.")]), *remarks]
+    return [
+        *(
+            [section for section in sections if section.rows]
+            or [Section("Nothing moved among the scores that both runs have.")]
+        ),
+        *remarks,
+    ]
 
 
 def _domains(

@@ -45,6 +45,9 @@ def _loss(before: Record, now: Record) -> str:
     digests = {record["details"].get("covered") for record in (before, now)}
     if math.isclose(has, was) and None not in digests and len(digests) > 1:
         return "items that OLD scored have dropped out, and as many others have come in"
+    old, new = (record["details"].get("lacking", "") for record in (before, now))
+    if new and len(old) == len(new) and int(new, 16) & ~int(old, 16):
+        return "items that OLD scored have dropped out, though more have come in"
     return ""
 
 

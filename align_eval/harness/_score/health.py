@@ -1,7 +1,8 @@
 """The state of the vectors behind a model's records: how they vary, and which stimuli have none."""
 
 from collections.abc import Iterator, Sequence
-from typing import cast
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,39 +59,46 @@ def _effective_rank(vectors: Array, norms: Array) -> float:
     return float(np.exp(-shares @ np.log(shares)))
 
 
+class _Examined(NamedTuple):
+    health: Health
+    collapse: str
+    lacking: Array
+    """Whether each stimulus is without a vector."""
+    dropped: list[str]
+
+
 def examine(run: Run, planned: PlannedTask, subject: Subject, records: Sequence[Record]) -> None:
     """Give each record its layer's health, warn of a degenerate model, and name the items that dropped out."""
-    if run.failure(planned, subject):
-        return
-    health, collapsed, extreme = {}, {}, {}
-    dropped: dict[tuple[str, str], None] = {}
-    for layer in {record["layer"] for record in records if record["status"] != "error"} & set(subject.layers):
-        stimuli, vectors = _load(run, planned, subject, cast(Layer, layer))
-        health[layer] = measure(vectors)
-        present = ~np.isnan(vectors[:, 0])
-        collapsed[layer] = _collapse(health[layer], [stimuli[row] for row in np.flatnonzero(present)])
-        extreme[layer] = _extreme(health[layer])
-        dropped |= {(stimuli[row].target, subject.name): None for row in np.flatnonzero(~present)}
+    scored = {record["layer"] for record in records if record["status"] != "error"}
+    layers: dict[int | str, _Examined] = {
+        layer: _examined(*_load(run, planned, subject, layer)) for layer in subject.layers if layer in scored
+    }
     for record in records:
-        if record["layer"] in health:
-            record["health"] = health[record["layer"]]
-        why = collapsed.get(record["details"].get("layer", record["layer"]))
-        if why and record["main"] and not record["provenance"]["model"].get("control"):
-            record["details"]["degenerate"] = why
-    for faults in (collapsed, extreme):
-        if layers := [layer for layer in subject.layers if faults.get(layer)]:
-            where = f"layer{'s' * (len(layers) > 1)} {', '.join(map(str, layers))}"
-            log.warning(
-                "%s is degenerate on %s, at %s: %s.", subject.name, planned.name, where, faults[layers[-1]]
-            )
-    if run.plan.options.log_samples and records:
-        dropped |= dict.fromkeys(_lacking_in_references(run, planned, subject, records))
-        first = next((record for record in records if record["main"]), records[0])
-        entries = [
-            {"item": item, "dropped": f"{owner} has no vector for it"} for item, owner in sorted(dropped)
-        ]
-        if entries:
+        if own := layers.get(record["layer"]):
+            record["health"] = own.health
+        if record["main"] and (read := layers.get(record["details"].get("layer", record["layer"]))):
+            if read.collapse and not record["provenance"]["model"].get("control"):
+                record["details"]["degenerate"] = read.collapse
+            if read.dropped:
+                record["details"]["lacking"] = np.packbits(read.lacking).tobytes().hex()
+    for fault in (lambda found: found.collapse, lambda found: _extreme(found.health)):
+        if faults := {str(layer): why for layer, found in layers.items() if (why := fault(found))}:
+            where, why = f"layer{'s' * (len(faults) > 1)} {', '.join(faults)}", faults.popitem()[1]
+            log.warning("%s is degenerate on %s, at %s: %s.", subject.name, planned.name, where, why)
+    if run.plan.options.log_samples:
+        dropped = {(item, subject.name) for found in layers.values() for item in found.dropped}
+        dropped |= set(_lacking_in_references(run, planned, subject, records))
+        if entries := [
+            {"item": item, "dropped": f"{who} has no vector for it"} for item, who in sorted(dropped)
+        ]:
+            first = next((record for record in records if record["main"]), records[0])
             first["samples"] = [*first.get("samples", ()), *entries]
+
+
+def _examined(stimuli: Sequence[Stimulus], vectors: Array) -> _Examined:
+    health, lacking = measure(vectors), np.isnan(vectors[:, 0])
+    collapse = _collapse(health, list(compress(stimuli, ~lacking)))
+    return _Examined(health, collapse, lacking, [each.target for each in compress(stimuli, lacking)])
 
 
 def _load(
@@ -110,10 +118,8 @@ def _lacking_in_references(
     }
     for reference in run.plan.references_of(subject):
         for layer in [layer for layer in reference.layers if (reference.name, layer) in partial][:1]:
-            stimuli, vectors = _load(run, planned, reference, layer, under_test=False)
-            yield from (
-                (stimuli[row].target, reference.name) for row in np.flatnonzero(np.isnan(vectors[:, 0]))
-            )
+            found = _examined(*_load(run, planned, reference, layer, under_test=False))
+            yield from ((item, reference.name) for item in found.dropped)
 
 
 def _collapse(health: Health, stimuli: Sequence[Stimulus]) -> str:

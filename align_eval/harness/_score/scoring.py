@@ -96,9 +96,9 @@ class TaskScoring:
         done = [subject for subject, links in self._waiting.items() if links.keys() <= self._results.keys()]
         if len(done) == len(self._waiting) or not self.rows.summarises_all:
             for subject, records in zip(done, self.rows.records(done, self._results), strict=True):
-                del self._waiting[subject]
                 examine(self.run, self.planned, subject, records)
                 self.run.publish(records)
+                del self._waiting[subject]  # only now, so that a failure above is recorded
 
 
 @dataclass

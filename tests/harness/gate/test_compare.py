@@ -139,6 +139,15 @@ def test_halves_of_other_seeds_are_not_paired():
     assert "unpaired" in change.note
 
 
+def test_without_halves_the_intervals_of_the_two_runs_give_that_of_the_difference():
+    old, new = (
+        record(value, (), {"resamples": 4}, ci_low=value - width, ci_high=value + width)
+        for value, width in ((0.5, 0.03), (0.4, 0.04))
+    )
+    [change] = compare([old], [new]).changes
+    assert (change.verdict, change.interval) == ("worse", pytest.approx((-0.15, -0.05)))
+
+
 def test_runs_with_other_resamples_pair_on_the_splits_that_both_have():
     [change] = compare(run(model("a", 1)), run("npz:a.npz", resamples=3)).changes
     assert change.interval == (0, 0)

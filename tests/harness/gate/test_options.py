@@ -179,7 +179,7 @@ def test_a_released_baseline_gates_and_what_it_lacks_is_skipped_with_a_note(monk
     passed = cli("compare", "results/concepts", "same", "--explain")
     assert passed.exit_code == 0
     assert "Skipped the health check on starter_concepts: OLD does not record" in passed.stdout
-    assert "because a run kept no halves" in passed.stdout
+    assert "ami at 1" in passed.stdout  # the last layer
 
     with np.load("layers.npz") as arrays:
         texts, vectors = arrays["texts"], arrays["vectors"]

@@ -94,8 +94,9 @@ def test_losing_some_words_is_not_made_up_for_by_gaining_others():
         for name, rows in [("a", slice(5, None)), ("b", slice(None))]
     )
     assert compare(old, new, margin=1)
-    swapped = np.delete(np.arange(110), range(5, 10))
-    assert not compare(old, on_words("c", VECTORS[swapped], [WORDS[i] for i in swapped]), margin=1)
+    for lost in (range(5, 10), range(5, 7)):
+        kept = np.delete(np.arange(110), lost)
+        assert not compare(old, on_words("c", VECTORS[kept], [WORDS[i] for i in kept]), margin=1)
 
 
 def test_every_layer_but_the_first_is_constant():
