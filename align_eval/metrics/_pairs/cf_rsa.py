@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from align_eval.core import Array, Pair, Score
 from align_eval.metrics._common import as_pair
 from align_eval.metrics._pairs.distances import Centre, centring
+from align_eval.metrics._pairs.mutual_knn import per_item
 from align_eval.metrics._pairs.rsa import products, spearman
 from align_eval.metrics._pairs.tally import TALLIED, Matrix, Tallied, Tally
 
@@ -29,7 +30,7 @@ def _tallies(pair: Pair) -> list[Tally[Array]]:
 
 def _score(pair: Pair) -> list[Score]:
     """RSA when the model under test sees one of every two texts perturbed."""
-    return [Score(spearman(pair, tally), baseline="rsa") for tally in _tallies(pair)]
+    return [Score(spearman(pair, tally), baseline="rsa", samples=per_item(pair)) for tally in _tallies(pair)]
 
 
 METRICS = [Tallied("cf_rsa", Pair, _score, {"scale", "order"}, TALLIED, tallies=_tallies)]

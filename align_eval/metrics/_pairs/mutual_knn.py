@@ -1,22 +1,24 @@
 """Mutual k-nearest-neighbour overlap (Huh et al., 2024)."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from align_eval.core import Array, Pair, Representation, UsageError
+from align_eval.core import Array, Options, Pair, Representation, Score, Undefined, UsageError
 from align_eval.metrics._common import Declared, as_pair, require_items
 from align_eval.metrics._pairs.distances import CENTRED, Centre, centring, points
 
 _BLOCK = 128
+_K = 10
 
 
 def mutual_knn(a: ArrayLike, b: ArrayLike, *, k: int = 10, centre: Centre = "items") -> float:
     """The mean share of an item's k nearest neighbours that both models agree on, by RSA's distance."""
     if k < 1:
         raise UsageError("k must be at least 1.")
-    return _overlap(as_pair(a, b), k, centre)
+    return float(_overlaps(as_pair(a, b), k, centre).mean())
 
 
 def _neighbours(model: Representation, k: int, centre: Centre) -> Array:
@@ -32,16 +34,25 @@ def _neighbours(model: Representation, k: int, centre: Centre) -> Array:
     return np.concatenate(nearest)
 
 
-def _overlap(pair: Pair, k: int, centre: Centre) -> float:
+def _overlaps(pair: Pair, k: int, centre: Centre) -> Array:
     both = np.sort(
         np.hstack([pair.a.derive(_neighbours, k, centre), pair.b.derive(_neighbours, k, centre)]), axis=1
     )
-    return float((both[:, 1:] == both[:, :-1]).sum(axis=1).mean() / k)
+    return (both[:, 1:] == both[:, :-1]).sum(axis=1) / k
 
 
-def _score(pair: Pair) -> float:
+def per_item(pair: Pair) -> list[Options]:
+    """Each item's own share, if it is asked for. It says where any score on distances was lost."""
+    if pair.explain:
+        with suppress(Undefined):
+            shares = _overlaps(pair, _K, centring(pair)).tolist()
+            return [{"item": item, "value": share} for item, share in enumerate(shares)]
+    return []
+
+
+def _score(pair: Pair) -> list[Score]:
     """The share of each item's 10 nearest neighbours that two models agree on."""
-    return _overlap(pair, 10, centring(pair))
+    return [Score(float(_overlaps(pair, _K, centring(pair)).mean()), samples=per_item(pair))]
 
 
 METRICS = [Declared("mutual_knn", Pair, _score, {"scale", "order", "symmetry"}, replace(CENTRED, holds=8))]

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from align_eval.core import Array, Options, Pair, Score, Undefined, UsageError
 from align_eval.metrics._common import as_pair
 from align_eval.metrics._pairs.distances import Centre, centring
+from align_eval.metrics._pairs.mutual_knn import per_item
 from align_eval.metrics._pairs.tally import TALLIED, Matrix, Tallied, Tally
 
 SETTINGS: tuple[Options, ...] = (
@@ -88,8 +89,12 @@ def _score(pair: Pair) -> list[Score]:
         effective = float(sums[0] ** 2 / sums[1])
         flag = f"rests on {effective:.1f} effective pairs" if effective < _FEW_PAIRS else ""
         details = {"effective_pairs": effective}
+        samples = per_item(pair) if setting.get("k_prop") == 0.05 else ()
         try:
-            scores.append(Score(correlation(sums), params=setting, details=details, flag=flag, adjust=True))
+            value = correlation(sums)
+            scores.append(
+                Score(value, params=setting, details=details, flag=flag, adjust=True, samples=samples)
+            )
         except Undefined as reason:
             scores.append(Score(None, params=setting, details=details, reason=str(reason)))
     return scores
