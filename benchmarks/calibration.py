@@ -1,6 +1,6 @@
 """Do the intervals cover, and are the chance levels right? By simulation with known truth.
 
-    python benchmarks/calibration.py [--replicates 300] [--items 200]
+    python benchmarks/calibration.py [--replicates 300] [--items 200] [--only scores|layers|designs]
 
 A world fixes two models, or a model and people. Each replicate draws fresh items from it and is scored by the
 harness's own jobs. The truth is the mean score over replicates: the mean at the same number of items.
@@ -11,10 +11,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+import judged_worlds as judged
 import numpy as np
 
 from align_eval.core import Array, Condition, Metric, Norms, Sentences, Traits
 from align_eval.harness._plan.links import Link, Side
+from align_eval.harness._score.cross_fit import cross_fitted
 from align_eval.harness._score.job import ScoreJob
 from align_eval.harness._score.statistics import Estimate
 from align_eval.harness._score.summaries import over_layers
@@ -122,23 +124,22 @@ def against_chance(estimates: Sequence[Estimate]) -> tuple[float, float, float]:
     return values.mean(), chances.mean(), np.std(values - chances, ddof=1) / np.sqrt(len(values))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--replicates", type=int, default=300)
-    parser.add_argument("--items", type=int, default=200)
-    arguments = parser.parse_args()
-    error = np.sqrt(0.95 * 0.05 / arguments.replicates)
-    print(
-        f"{arguments.items} items, {arguments.replicates} replicates. A coverage is known to ±{error:.1%} (1 SE).\n"
-    )
+def deep(world: Callable[[int], judged.World], times: int) -> dict[str, list[Estimate]]:
+    """The cross-fitted main score, for each profile of layers."""
+    first, layers = world(0), judged.PROFILES["one weak"][-3:]
+    fast = cross_fitted(judged.curves(first._replace(layers=first.layers[layers])), 1)
+    slow = judged.by_harness(first, layers)
+    np.testing.assert_allclose([fast.value, *fast.interval], [slow.value, *slow.interval], atol=1e-5)
+    return replicate(lambda seed: iter(judged.main_scores(world(seed)).items()), times)
+
+
+def print_scores(items: int, times: int) -> None:
     print(
         "| Score | Mean, related | Coverage, related | Coverage, unrelated | Mean, unrelated | Chance | SE of the gap |"
     )
     print("|---|---|---|---|---|---|---|")
     for world in (sentences, groups, concepts):
-        related, unrelated = (
-            replicate(partial(world, arguments.items, r), arguments.replicates) for r in (True, False)
-        )
+        related, unrelated = (replicate(partial(world, items, r), times) for r in (True, False))
         for name, estimates in related.items():
             flagged = np.mean([bool(estimate.flag) for estimate in estimates])
             cells = [
@@ -148,6 +149,48 @@ def main() -> None:
                 *(f"{number:.3f}" for number in against_chance(unrelated[name])),
             ]
             print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_layers(times: int) -> None:
+    titles = ["Design", "Mean on noise", "Its SE", *judged.PROFILES]
+    print(f"| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
+    for world in (judged.pairs, judged.matrix, judged.triplets, judged.responses):
+        found = deep(world, times)
+        noise = np.array([estimate.value for estimate in found["noise"]], float)
+        cells = [f"{noise.mean():.3f}", f"{noise.std(ddof=1) / np.sqrt(times):.3f}"]
+        cells += [f"{coverage(estimates):.1%}" for estimates in found.values()]
+        print(f"| {world.__name__} | {' | '.join(cells)} |", flush=True)
+
+
+def print_designs(times: int) -> None:
+    """Between a sparse design and a full one: the coverage at one good layer, under either unit."""
+    print("| Design | Judgements of an item | Resampling judgements | Resampling items |\n|---|---|---|---|")
+    for world, size in ((judged.pairs, 2), (judged.triplets, 3)):
+        for each in (3, 6, 10, 20, 40):
+            cells = []
+            for unit in ("judgements", "items"):
+                worlds = (world(seed, 80, 80 * each // size, unit=unit) for seed in range(times))
+                estimates = [judged.curves(w._replace(layers=w.layers[[judged.BEST]]))[0] for w in worlds]
+                cells.append(f"{coverage(estimates):.1%}")
+            print(f"| {world.__name__} | {each} | {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--replicates", type=int, default=300)
+    parser.add_argument("--items", type=int, default=200)
+    parser.add_argument("--only", choices=["scores", "layers", "designs"])
+    arguments = parser.parse_args()
+    error = np.sqrt(0.95 * 0.05 / arguments.replicates)
+    print(f"{arguments.replicates} replicates. A coverage is known to ±{error:.1%} (1 SE).\n")
+    tables = {
+        "scores": partial(print_scores, arguments.items),
+        "layers": print_layers,
+        "designs": print_designs,
+    }
+    for name in [arguments.only] if arguments.only else tables:
+        tables[name](arguments.replicates)
+        print()
 
 
 if __name__ == "__main__":

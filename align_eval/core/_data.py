@@ -87,6 +87,8 @@ class Part(ABC):
     """By the name of the metric."""
     averaged: bool = False
     """The score is a mean over the units, so `sample` is asked for each of them alone."""
+    needs: str = ""
+    """What it asks of a model, such as `vectors for words in context`. It is said of one that has too few."""
     fits: bool = False
     """A unit's score rests on a fit to other units, so a half that chooses a layer gets a draw of its own."""
     symmetric: bool = False

@@ -4,8 +4,8 @@ import numpy as np
 
 from align_eval.core import Array
 
-_NULL = 1e-12
-"""A direction is null if it has less than this share of the strongest one's variance."""
+NULL = 1e-12
+"""A direction is null if it has less than this share of the strongest one's variance or covariance."""
 _PENALTIES = np.logspace(-4, 4, 33)
 """The penalties that are tried, as multiples of the mean eigenvalue."""
 _TARGETS = 64
@@ -14,7 +14,7 @@ _TARGETS = 64
 def spectrum(gram: Array) -> tuple[Array, Array]:
     """The eigenvalues and eigenvectors of a Gram matrix, without its null directions."""
     eigenvalues, vectors = np.linalg.eigh(gram)
-    kept = eigenvalues > _NULL * eigenvalues[-1]
+    kept = eigenvalues > NULL * eigenvalues[-1]
     return eigenvalues[kept], vectors[:, kept]
 
 

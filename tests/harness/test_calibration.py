@@ -3,6 +3,7 @@
 from functools import partial
 
 import calibration
+import judged_worlds as judged
 import numpy as np
 import pytest
 from running import corpus, one, sentences
@@ -39,3 +40,19 @@ def test_binary_nw_rsa_is_minus_point_six_at_chance():
     results = evaluate(["random:1"], [corpus("c.csv", sentences(1500))], reference="random:2", resamples=1)
     record = one(results, params={"weights": "knn", "k_prop": 0.005})
     assert (record["value"], record["chance"]) == pytest.approx((-0.6, -0.6), abs=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("world", [judged.pairs, judged.matrix, judged.triplets, judged.responses])
+def test_cross_fitted_scores_are_at_chance_on_25_layers_of_noise_and_their_intervals_cover(
+    world, monkeypatch
+):
+    monkeypatch.setattr(judged, "PROFILES", {name: judged.PROFILES[name] for name in ("noise", "one weak")})
+    found = calibration.deep(lambda seed: few(world(seed)), 25)
+    noise = np.array([estimate.value for estimate in found["noise"]]) - (world is judged.triplets) / 3
+    assert abs(noise.mean()) < 3 * noise.std() / np.sqrt(len(noise))
+    assert min(map(calibration.coverage, found.values())) >= 0.84
+
+
+def few(world):
+    return world._replace(layers=world.layers[: max(judged.PROFILES["one weak"]) + 1])

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from align_eval._intervals import standard_error
 from align_eval.core import Array, Options
 from align_eval.harness._score.statistics import Estimate, combine
 
@@ -33,7 +34,22 @@ def cross_fitted(curve: Sequence[Estimate], sign: int) -> Estimate:
         return replace(
             together, value=None, reason="there are too few items to choose a layer on half of them"
         )
-    return replace(together, value=value, halves=found.get("half", ()), permuted=found.get("permuted", ()))
+    best = sign * max(sign * (estimate.value or 0.0) for estimate in curve)
+    spread = widened(found.get("half", ()), (best - value) / 2)
+    return replace(together, value=value, halves=spread, permuted=found.get("permuted", ()))
+
+
+def widened(halves: Sequence[float], by: float) -> list[float]:
+    """The halves, spread about their mean so that their standard error gains `by` in quadrature.
+
+    A score far below the best layer's means that the choice of a layer often failed. On another sample it may
+    not, and the halves of this one cannot show that. Spreading them carries the doubt into paired tests and means.
+    """
+    error, _ = standard_error(halves) or (0.0, 0)
+    if not error:
+        return list(halves)
+    mean = np.nanmean(halves)
+    return (mean + (np.array(halves) - mean) * np.hypot(error, by) / error).tolist()
 
 
 def selection(curve: Sequence[Estimate], sign: int) -> Options:

@@ -194,7 +194,10 @@ class _Scorer:
             anew = turn.inner is None and turn.kind != "half"
             draws = {unit: replace(draw, rows=np.array([unit])) for unit in draw.rows.tolist() if anew}
         coverage *= bool(len(draw.rows))
-        samples = {unit: drawn(partial(part.sample, vectors, each), coverage) for unit, each in draws.items()}
+        samples = {
+            unit: drawn(partial(part.sample, vectors, each), coverage, part.needs)
+            for unit, each in draws.items()
+        }
         return _Drawn(samples, draw.rows, known)
 
     def _measure(self, units: Mapping[_Unit, _Drawn], turn: Turn) -> dict[_Unit, list[Estimate]]:

@@ -65,10 +65,12 @@ class Estimate(Score):
         return replace(self, samples=samples) if samples else self
 
 
-def drawn(make: Callable[[], object], coverage: float) -> object:
+def drawn(make: Callable[[], object], coverage: float, needs: str = "") -> object:
     """The sample that `make` gives, or else the exception that stands for it."""
     try:
-        return make() if coverage >= _LEAST_COVERAGE else Undefined(_too_few(coverage))
+        if coverage < _LEAST_COVERAGE:
+            return Undefined(_too_few(coverage) + f"; the task needs {needs}" * bool(needs))
+        return make()
     except Exception as error:
         return error
 

@@ -6,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from align_eval.core import Array, Pair, Representation, Traits, UsageError
+from align_eval.core import Array, Options, Pair, Representation, Traits, UsageError
 from align_eval.metrics._common import Declared, as_pair, centred, pearson, require_items
+from align_eval.metrics._ridge import NULL, generalised, leave_one_out, sketched, spectrum
 
 _FOLDS = 5
-_NULL = 1e-12
-"""A direction is null if it has less than this share of the strongest one's variance or covariance."""
-_PENALTIES = np.logspace(-4, 4, 33)
-"""The ridge penalties that are tried, as multiples of the mean eigenvalue."""
+_RULES = ("loo", "gcv")
 
 
 def procrustes(a: ArrayLike, b: ArrayLike, b_perturbed: ArrayLike | None = None) -> float:
@@ -27,16 +25,26 @@ def procrustes(a: ArrayLike, b: ArrayLike, b_perturbed: ArrayLike | None = None)
 
 
 def linear_predictivity(
-    a: ArrayLike, b: ArrayLike, b_perturbed: ArrayLike | None = None, *, penalty: float | None = None
+    a: ArrayLike,
+    b: ArrayLike,
+    b_perturbed: ArrayLike | None = None,
+    *,
+    penalty: float | None = None,
+    penalty_by: str = "loo",
 ) -> float:
     """As `procrustes`, with the ridge map (B'B + penalty I)^-1 B'A.
 
-    By default the penalty is chosen within each fold's fitting rows, by generalised cross-validation.
+    By default the penalty is chosen within each fold's fitting rows, by leaving each out in turn.
+    `penalty_by="gcv"` chooses it by generalised cross-validation, which near duplicates can mislead.
     `penalty=0` is the paper's least squares, which interpolates when there are more dimensions than items.
     """
     if penalty is not None and not penalty >= 0:
         raise UsageError("The penalty cannot be negative.")
-    return _held_out(as_pair(a, b, b_perturbed), _ridge_map, penalty)
+    return _held_out(
+        as_pair(a, b, b_perturbed),
+        _ridge_map,
+        _rule({"penalty_by": penalty_by}) if penalty is None else penalty,
+    )
 
 
 class _Fold(NamedTuple):
@@ -56,9 +64,7 @@ def _folds(model: Representation) -> list[_Fold]:
         x = centred(rows)
         wide = len(x) < x.shape[1]
         # The smaller Gram matrix gives the same axes as an SVD, several times faster.
-        eigenvalues, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
-        kept = eigenvalues > _NULL * eigenvalues[-1]
-        eigenvalues, vectors = eigenvalues[kept], vectors[:, kept]
+        eigenvalues, vectors = spectrum(x @ x.T if wide else x.T @ x)
         root = np.sqrt(eigenvalues)
         coordinates, axes = (vectors * root, x.T @ (vectors / root)) if wide else (x @ vectors, vectors)
         folds.append(_Fold(rows.mean(axis=0, dtype=np.float64), coordinates, axes, eigenvalues))
@@ -67,20 +73,24 @@ def _folds(model: Representation) -> list[_Fold]:
 
 def _orthogonal_map(a: _Fold, b: _Fold) -> Array:
     u, strengths, vt = np.linalg.svd(b.coordinates.T @ a.coordinates, full_matrices=False)
-    kept = strengths > _NULL * strengths[0]
+    kept = strengths > NULL * strengths[0]
     return u[:, kept] @ vt[kept]
 
 
-def _ridge_map(a: _Fold, b: _Fold, penalty: float | None) -> Array:
-    cross = b.coordinates.T @ a.coordinates
-    if penalty is None:
-        penalties = _PENALTIES * b.eigenvalues.mean()
-        left = penalties[:, None] / (b.eigenvalues + penalties[:, None])  # what each axis leaves unfitted
-        explained = (cross**2).sum(axis=1) / b.eigenvalues
-        residual = max(a.eigenvalues.sum() - explained.sum(), 0) + left**2 @ explained
-        freedom = len(b.coordinates) - 1 - len(b.eigenvalues) + left.sum(axis=1)
-        penalty = penalties[np.argmin(residual / freedom**2)]
-    return cross / (b.eigenvalues + penalty)[:, None]
+def _rule(options: Options) -> str:
+    if (rule := options.get("penalty_by", "loo")) not in _RULES:
+        raise UsageError.unknown("value of penalty_by", rule, _RULES)
+    return rule
+
+
+def _ridge_map(a: _Fold, b: _Fold, penalty: float | str) -> Array:
+    basis = b.coordinates / np.sqrt(b.eigenvalues)
+    if penalty == "gcv":
+        penalty = generalised(basis, b.eigenvalues, a.coordinates)
+    elif isinstance(penalty, str):
+        # On A's own dimensions, since the signs of its principal axes differ between machines.
+        penalty = leave_one_out(basis, b.eigenvalues, a.coordinates @ sketched(a.axes.T))
+    return b.coordinates.T @ a.coordinates / (b.eigenvalues + penalty)[:, None]
 
 
 def _fit(a: Representation, b: Representation, solve: Callable[..., Array], *args: Hashable) -> list[Array]:
@@ -106,7 +116,7 @@ def _procrustes(pair: Pair) -> float:
 
 def _ridge(pair: Pair) -> float:
     """How well a ridge regression on the model predicts the reference on held-out items."""
-    return _held_out(pair, _ridge_map, None)
+    return _held_out(pair, _ridge_map, _rule(pair.options))
 
 
 def _least_squares(pair: Pair) -> float:
@@ -115,10 +125,11 @@ def _least_squares(pair: Pair) -> float:
 
 
 _TRAITS = Traits(squares=False)
+_RIDGE_TRAITS = Traits(squares=False, options={"penalty_by": "loo"}, check=_rule)
 # The order decides the folds. Rotating B changes nothing, but Pearson's r over all entries depends a little
 # on A's axes.
 METRICS = [
     Declared("procrustes", Pair, _procrustes, {"scale", "translation"}, _TRAITS),
-    Declared("linear_predictivity", Pair, _ridge, {"scale", "translation"}, _TRAITS),
+    Declared("linear_predictivity", Pair, _ridge, {"scale", "translation"}, _RIDGE_TRAITS),
     Declared("linear_predictivity_ols", Pair, _least_squares, {"scale", "translation"}, _TRAITS),
 ]

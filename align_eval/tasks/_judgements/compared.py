@@ -128,7 +128,7 @@ class Ratings(_Comparisons):
 
 def _means(groups: Array, values: Array) -> Array:
     # Rounded, so that equal means stay tied in whatever order they were summed.
-    return np.array([float(f"{mean:.12g}") for mean in np.bincount(groups, values) / np.bincount(groups)])
+    return np.array([float(f"{mean:z.12g}") for mean in np.bincount(groups, values) / np.bincount(groups)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -233,6 +233,7 @@ class _Subset(Part):
     def __init__(self, data: _Compared, condition: str | None) -> None:
         self._data, self.condition, self._rows = data, condition, data.subsets[condition]
         self.ceilings = {data.metric: data.ceiling} if data.ceiling else {}
+        self.needs = "vectors for words in context" if data.items[0].span else ""
 
     def units(self) -> int:
         return len(self._data.items if self._data.by_item else self._rows)

@@ -133,7 +133,8 @@ class Measured(Itemised, Part):
 
     def digest(self) -> str:
         design = self.design
-        values = hashlib.sha256(np.ascontiguousarray(design.responses, np.float32)).hexdigest()
+        # Adding 0 turns -0.0, which a spreadsheet drops, into 0.0.
+        values = hashlib.sha256(np.add(design.responses, 0, dtype=np.float32, order="C")).hexdigest()
         return digest([self._described(), design.shown.tolist(), design.blocks.tolist(), values])
 
     def footprint(self, metrics: Sequence[Metric], width: int) -> Footprint:

@@ -51,7 +51,8 @@ def _is_label(cell: str) -> bool:
 def _located(grid: Grid, path: str) -> tuple[int, Grid, list[Row]] | None:
     """The rows from the header on: the row that names the most of those below it. And how many it names."""
     rows = list(limited(grid.rows, path))
-    labels = [{*map(_as_in_r, row.cells[:_LABELS_WITHIN])} for row in rows[: HEADER_WITHIN + MAX_COLUMNS]]
+    first = rows[: HEADER_WITHIN + MAX_COLUMNS]
+    labels = [{*map(_as_in_r, row.cells[:_LABELS_WITHIN] + row.cells[-1:])} for row in first]
     named = [
         len({*map(_as_in_r, filter(_is_label, row.cells))} & set().union(*labels[at + 1 :]))
         for at, row in enumerate(rows[:HEADER_WITHIN])
@@ -67,7 +68,9 @@ def _cells(rows: list[Row], path: str) -> Iterator[Row]:
         raise UsageError(f"{path}, {faulty.origin}: {faulty.fault}.")
     if len(body) > MAX_COLUMNS:
         raise UsageError(f"{path} has more than {MAX_COLUMNS:,} rows, which is the limit for a matrix.")
-    start = _label_column(header, body)
+    if (start := _label_column(header, body)) < 0:
+        header, *body = (row._replace(cells=row.cells[::-1]) for row in rows)
+        start = 0
     labels = [row.cells[start] if start < len(row.cells) else "" for row in body]
     titles = list(header.cells)
     while not tidy(titles[-1]):
@@ -91,12 +94,13 @@ def _cells(rows: list[Row], path: str) -> Iterator[Row]:
 
 
 def _label_column(header: Row, body: Sequence[Row]) -> int:
-    """The one whose cells the header names most."""
+    """The one whose cells the header names most, or -1 if that is the last."""
     titles = {*map(_as_in_r, filter(_is_label, header.cells))}
-    named = Counter(
-        at for row in body for at, cell in enumerate(row.cells[:_LABELS_WITHIN]) if _as_in_r(cell) in titles
-    )
-    return min(named, key=lambda at: (-named[at], at), default=0)
+    named = {
+        at: sum(_as_in_r(row.cells[at]) in titles for row in body if at < len(row.cells))
+        for at in (*range(_LABELS_WITHIN), -1)
+    }
+    return max(named, key=named.__getitem__)
 
 
 def _joined(labels: list[str], titles: list[str], header: Row, body: Sequence[Row], path: str) -> list[int]:

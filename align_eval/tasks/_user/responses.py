@@ -67,6 +67,7 @@ def _from_table(request: Request) -> _Read:
                 f"{request.path}: not read as channels, since they hold labels or counts: {listed(others, 10)}. "
                 "The option channels chooses others."
             )
+    channels.sort()  # so that the order of the columns changes nothing
     columns = [table.numbers(name, blank_ok=True) for name in channels]
     values = np.array(columns).T.reshape(len(texts), len(channels))
     table.drop_repeats(texts, [row.tobytes() for row in values], *filter(None, (participants, blocks)))

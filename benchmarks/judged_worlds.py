@@ -1,0 +1,212 @@
+"""Simulated ratings, trials and responses with a deep model, for calibration.py.
+
+The harness would take hours over thousands of replicates of 25 layers. So the metrics are computed here for
+all layers and draws at once, on the harness's draws and with its cross-fitting. `by_harness` gives the same
+estimate the slow way, and calibration.py stops unless the two agree.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from align_eval.core import Array, Representation, Stimulus, Traits
+from align_eval.harness._plan.links import Link, Side
+from align_eval.harness._score.cross_fit import SPLITS, cross_fitted
+from align_eval.harness._score.job import ScoreJob
+from align_eval.harness._score.schedule import Turn, turns
+from align_eval.harness._score.statistics import Estimate
+from align_eval.harness._score.summaries import over_layers
+from align_eval.metrics._judgements import METRICS, encoding
+from align_eval.tasks._judgements.compared import Ratings, Trials, Unit
+from align_eval.tasks._judgements.measured import Measurements
+
+LAYERS, WIDTH, LATENT, RESAMPLES = 25, 12, 4, 16
+BEST = LAYERS + 12
+_HUMP = np.exp(-(((np.arange(LAYERS) - 12) / 6) ** 2))
+PROFILES = {
+    "noise": [*range(LAYERS)],
+    "hump": [*range(LAYERS, 2 * LAYERS)],
+    **{
+        f"one {how}": [*range(1, LAYERS), LAYERS + at]
+        for how, at in (("weak", 7), ("fair", 9), ("strong", 12))
+    },
+}
+"""Which of a world's layers make a model. The first 25 are noise, and the others rise and fall."""
+
+
+class World(NamedTuple):
+    data: Any
+    layers: Array
+    """Layers x items x width."""
+
+
+def _items(n: int, signal: float, rng: np.random.Generator) -> tuple[list[Stimulus], Array, Array]:
+    """Their names, how similar people find them, and every layer's vectors."""
+    latent = rng.normal(size=(n, LATENT))
+    layers = rng.normal(size=(2 * LAYERS, n, WIDTH))
+    layers[LAYERS:, :, :LATENT] += signal * _HUMP[:, None, None] * latent
+    return [Stimulus(f"{i:04}") for i in range(n)], latent, layers
+
+
+def _world(loaded: Any, layers: Array) -> World:
+    data = loaded.under("fair", None)
+    return World(data, layers[:, [int(item.text) for item in data.items]])
+
+
+def pairs(seed: int, items: int = 200, count: int = 200, signal: float = 1.3, unit: Unit = "auto") -> World:
+    rng = np.random.default_rng([4, seed])
+    names, latent, layers = _items(items, signal, rng)
+    every = np.column_stack(np.triu_indices(items, 1))
+    a, b = every[rng.choice(len(every), count, replace=False)].T
+    ratings = np.vecdot(latent[a], latent[b]) + rng.normal(size=count)
+    shown = [(names[i], names[j]) for i, j in zip(a, b, strict=True)]
+    return _world(Ratings(shown=shown, ratings=ratings.tolist(), unit=unit), layers)
+
+
+def matrix(seed: int) -> World:
+    return pairs(seed, 24, 276)
+
+
+def triplets(
+    seed: int, items: int = 200, count: int = 600, signal: float = 1.3, unit: Unit = "auto"
+) -> World:
+    rng = np.random.default_rng([5, seed])
+    names, latent, layers = _items(items, signal, rng)
+    rows = np.argsort(rng.random((count, items)))[:, :3]
+    closeness = np.vecdot(latent[rows[:, [1, 0, 0]]], latent[rows[:, [2, 2, 1]]]) + rng.gumbel(
+        size=(count, 3)
+    )
+    shown = [
+        [names[i] for i in np.roll(row, 2 - odd)]
+        for row, odd in zip(rows, closeness.argmax(axis=1), strict=True)
+    ]
+    return _world(Trials(shown=shown, unit=unit), layers)
+
+
+def responses(seed: int, items: int = 200, signal: float = 1.0) -> World:
+    rng = np.random.default_rng([6, seed])
+    names, latent, layers = _items(items, signal, rng)
+    measured = latent[:, :1] + rng.normal(size=(items, 1))
+    return _world(Measurements(shown=names, responses=measured, channels=["one"]), layers)
+
+
+@cache
+def _schedule(units: int, fits: bool) -> tuple[list[Turn], Array]:
+    schedule = turns(RESAMPLES, 0, SPLITS, fits)
+    return schedule, np.array([turn.keeps(units, 0) for turn in schedule])
+
+
+def _cosines(layers: Array, first: Array, second: Array) -> Array:
+    x = (layers - layers.mean(axis=1, keepdims=True)) / layers.std(axis=1, keepdims=True)
+    x /= np.linalg.norm(x, axis=2, keepdims=True)
+    return np.vecdot(x[:, first], x[:, second])
+
+
+def _spearman(similarities: Array, ratings: Array, kept: Array) -> Array:
+    """Without ties, a pair's rank in a draw is how many of the draw's pairs are at or below it."""
+    kept, n = np.ascontiguousarray(kept.T, np.int16), kept.sum(axis=1)
+    people, order = np.empty(kept.shape, np.float32), np.argsort(ratings)
+    people[order] = kept[order].cumsum(axis=0, dtype=np.int16) * kept[order]
+    products = [
+        np.einsum("ij,ij->j", kept[order].cumsum(axis=0, dtype=np.int16).astype(np.float32), people[order])
+        for order in np.argsort(similarities)
+    ]
+    with np.errstate(all="ignore"):
+        return np.where(n >= 3, (np.array(products) / n - (n + 1) ** 2 / 4) / ((n**2 - 1) / 12), np.nan)
+
+
+def _encoding(world: World, schedule: Sequence[Turn], kept: Array) -> Array:
+    """For one channel, and rows that are their own blocks."""
+    design, y = world.data.design, world.data.design.responses[:, 0]
+    fitted = [turn if turn.choosing else turn.outer for turn in schedule]
+    distinct = list(dict.fromkeys(fitted))
+    drawn = kept[[schedule.index(turn) for turn in distinct]]
+    by_row = np.zeros((len(world.layers), *drawn.shape))
+    for fold, ridges in enumerate(
+        zip(*(encoding._ridges(Representation(x), design) for x in world.layers), strict=True)
+    ):
+        held = design.blocks % 5 == fold
+        x = np.array(
+            [(layer - ridge.mean) * ridge.scale for layer, ridge in zip(world.layers, ridges, strict=True)]
+        )
+        fitting, held_out = (drawn & ~held).astype(float), drawn[:, held]
+        grams = (fitting @ (x[..., None] * x[..., None, :]).reshape(*x.shape[:2], -1)).reshape(
+            len(x), -1, WIDTH, WIDTH
+        )
+        grams += np.array([ridge.penalty for ridge in ridges])[:, None, None, None] * np.eye(WIDTH)
+        cross = (fitting * (y - np.average(y + 0 * fitting, axis=1, weights=fitting, keepdims=True))) @ x
+        predicted = np.linalg.solve(grams, cross[..., None])[..., 0] @ x[:, held].mT
+        by_row[..., held] = (
+            _unit(predicted, held_out) * _unit(y[held], held_out) * drawn.sum(axis=1)[:, None] / 5
+        )
+    return np.vecdot(by_row[:, [distinct.index(turn) for turn in fitted]], kept) / kept.sum(axis=1)
+
+
+def _unit(values: Array, kept: Array) -> Array:
+    centred = kept * (values - (values * kept).sum(axis=-1, keepdims=True) / kept.sum(axis=-1, keepdims=True))
+    return centred / np.linalg.norm(centred, axis=-1, keepdims=True)
+
+
+def curves(world: World) -> list[Estimate]:
+    """Each layer's estimate."""
+    data, (part,) = world.data, world.data.parts()
+    schedule, kept = _schedule(part.units(), part.fits)
+    shown = data.design.shown
+    if part.fits:
+        values = _encoding(world, schedule, kept)
+    else:
+        kept = kept[:, shown].all(axis=2) if data.by_item else kept
+        if shown.shape[1] == 2:
+            values = _spearman(_cosines(world.layers, *shown.T), data.answers, kept)
+        else:
+            picks = _cosines(world.layers, shown[:, [1, 0, 0]], shown[:, [2, 2, 1]]).argmax(axis=2)
+            with np.errstate(all="ignore"):
+                values = (
+                    data.answers[np.arange(len(shown)), picks] @ kept.T / (kept @ data.answers.sum(axis=1))
+                )
+    places = defaultdict(list)
+    for at, turn in enumerate(schedule):
+        places[turn.kind, "outer" if turn.inner is None else "choosing" if turn.choosing else "inner"].append(
+            at
+        )
+
+    def inner(row: Array, role: str) -> dict[str, Array]:
+        return {kind: row[at].reshape(-1, 2 * SPLITS) for (kind, its), at in places.items() if its == role}
+
+    return [
+        Estimate(
+            row[0],
+            metric="",
+            halves=row[places["half", "outer"]],
+            inner=inner(row, "inner"),
+            choosing=inner(row, "choosing"),
+        )
+        for row in values
+    ]
+
+
+def main_scores(world: World) -> dict[str, Estimate]:
+    every = curves(world)
+    return {name: cross_fitted([every[at] for at in layers], 1) for name, layers in PROFILES.items()}
+
+
+def by_harness(world: World, layers: Sequence[int]) -> Estimate:
+    (metric,) = (each for each in METRICS if each.takes is world.data.takes)
+    sides = [Side("", at) for at in layers]
+    (found,) = ScoreJob(
+        data=world.data,
+        links=[Link(None, side) for side in sides],
+        vectors={side: world.layers[side.layer] for side in sides},
+        metrics=[metric],
+        options={},
+        seed=0,
+        resamples=RESAMPLES,
+        splits=SPLITS,
+    ).run()
+    peaks = over_layers(
+        {link.b.layer: each for link, each in found.items()}, {metric.name: Traits.of(metric)}
+    )
+    return next(estimate for _, estimate in peaks)

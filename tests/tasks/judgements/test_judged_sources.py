@@ -1,0 +1,121 @@
+"""The published sets, against figures from their authors and from a separate implementation."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from running import one
+from scipy.stats import pearsonr
+
+from align_eval import evaluate
+from align_eval.core import Request
+from align_eval.tasks import align_eval_suites, align_eval_tasks
+from align_eval.tasks._judgements import ceilings, sources
+
+pytestmark = pytest.mark.data
+
+TASKS = {task.name: task for task in align_eval_tasks()}
+
+
+def loaded(name):
+    return TASKS[name].load(Request(options=TASKS[name].options))
+
+
+def things(name):
+    return Path(os.environ["ALIGN_EVAL_DATA_DIR"]) / "things" / name
+
+
+def spose():
+    """The authors' embedding, and the word of each of its rows."""
+    words = sources.frame(sources.THINGS, sep="\t")["Word"]
+    return np.loadtxt(things("spose_embedding_49d_sorted.txt")), words.tolist()
+
+
+def test_the_suite_names_tasks_that_exist_at_their_versions():
+    human = next(suite for suite in align_eval_suites() if suite.name == "human")
+    assert [len(tasks) for tasks in human.domains.values()] == [4, 3, 3, 2, 1]
+    assert human.tasks == {name: TASKS[name].version for name in human.tasks}
+
+
+@pytest.mark.slow
+def test_spose_chooses_as_published_in_the_loaded_trials():
+    (embedding, words), trials = spose(), loaded("things_triplets").shown
+    rows = np.loadtxt(sources.THINGS_TRIALS.fetch(), int)  # they tell homonyms apart
+    assert [[item.text for item in trial] for trial in trials] == np.array(words)[rows].tolist()
+    a, b, odd = embedding[rows.T]
+    right = np.vecdot(a, b) > np.maximum(np.vecdot(a, odd), np.vecdot(b, odd))
+    assert right.mean() == pytest.approx(0.6405, abs=5e-5)
+
+
+def test_spose_correlates_with_the_loaded_matrix():
+    (embedding, words), data = spose(), loaded("things_matrix").under("fair", None)
+    a, b = embedding[[words.index(item.text) for item in data.items]][data.design.shown.T]
+    assert pearsonr(np.vecdot(a, b), data.answers).statistic == pytest.approx(0.875, abs=0.001)
+
+
+def test_the_published_ceiling_of_the_triplets_and_the_unbiased_one():
+    answers = np.loadtxt(things("test_triplets.csv"), int)
+    ordered, odd = np.sort(answers[:, :3]), answers[np.arange(len(answers)), answers[:, 3] - 1]
+    triplet, chosen = (
+        np.unique(ordered, axis=0, return_inverse=True)[1].ravel(),
+        (ordered == odd[:, None]).argmax(axis=1),
+    )
+    votes = np.bincount(3 * triplet + chosen).reshape(-1, 3)
+    assert np.mean(votes.max(axis=1) / votes.sum(axis=1)) == pytest.approx(0.6722, abs=5e-5)
+    assert ceilings.of_choices(triplet, chosen, np.arange(len(answers))).value == pytest.approx(
+        0.644, abs=5e-4
+    )
+
+
+@pytest.mark.slow
+def test_sizes_and_ceilings():
+    assert len(loaded("things_categories").items) == 992
+    assert loaded("binder_features").responses.shape == (535, 62)
+    assert {name: len(rows) for name, rows in loaded("sts3k").parts.items()} == {
+        "adversarial": 1664,
+        "non-adversarial": 1065,
+        "all": 2800,
+    }
+    assert len(loaded("leuven_similarity_nl").under("fair", None).answers) == 5723
+    assert [round(loaded(name).ceiling.value, 2) for name in ("simverb3500", "wordsim353")] == [0.96, 0.98]
+
+
+@pytest.mark.slow
+def test_no_word_is_put_into_a_template_of_another_language():
+    names = [name for name, task in TASKS.items() if task.group == "multisimlex"]
+    every = {name: loaded(name) for name in [*names, "leuven_similarity_nl"]}
+    assert len({data.wording.readout.template for data in every.values()}) == 14
+    assert sorted(len(every[name].ratings) for name in names) == [1887] + [1888] * 12
+    assert (
+        every["multisimlex_fr"].wording.shown(every["multisimlex_fr"].shown[0][0]).text == "Le mot est bras. "
+    )
+    assert (
+        every["multisimlex_zh"].wording.looked_up(every["multisimlex_zh"].shown[0][0], "fair").text == "手臂"
+    )
+
+
+REFERENCE = {
+    ("simlex999", None): (0.526, 0.528),
+    ("men", None): (0.801, 0.804),
+    ("things_triplets", None): (0.417, 0.413),
+    ("raw_c", None): (0.399, 0.389),
+    ("sts3k", "adversarial"): (-0.051, -0.072),
+    ("sts3k", "non-adversarial"): (0.852, 0.851),
+    ("sts3k", "all"): (0.489, 0.481),
+}
+
+
+@pytest.mark.slow
+def test_minilm_scores_the_reference_values():
+    model, tasks = ["hf:all-MiniLM-L6-v2"], [*dict.fromkeys(task for task, _ in REFERENCE)]
+    records = evaluate(model, tasks, layers=[6], resamples=0)
+    for (task, condition), expected in REFERENCE.items():
+        found = [
+            one(records, task=task, condition=condition, params=p)["value"] for p in ({}, {"vectors": "raw"})
+        ]
+        assert found == pytest.approx(expected, abs=0.005), task
+    records = evaluate(model, ["tuckute_fmri"], layers=[0, 3, 5, 6], resamples=0)
+    assert [one(records, layer=at)["value"] for at in (0, 3, 5, 6)] == pytest.approx(
+        [0.259, 0.332, 0.258, 0.175], abs=0.02
+    )
