@@ -56,9 +56,8 @@ def retire(folder: Path, model: str, marks: set[str]) -> None:
 
 def write(folder: Path, records: Sequence[Record]) -> None:
     """Merge the records of one model and task into their file."""
-    parts = model, task, _ = records[0]["model"], records[0]["task"], records[0]["protocol"]
-    # Slugs can collide, and names that differ in case share a file on some systems. The digest cannot.
-    stem = "__".join([*map(_slug, parts), digest(list(parts))[:8]])
+    model, task = records[0]["model"], records[0]["task"]
+    stem = file_stem(model, task, records[0]["protocol"])
     with _lock(folder):
         files = _files(folder, stem)
         for file in files:
@@ -104,6 +103,11 @@ class _File:
             write_text(path, (path.read_text("utf-8") if path.exists() else "") + _lines(gone))
             self.write([record for record in self.read() if not stale(record)])
         return gone
+
+
+def file_stem(*parts: str) -> str:
+    # Slugs can collide, and names that differ in case share a file on some systems. The digest cannot.
+    return "__".join([*map(_slug, parts), digest(list(parts))[:8]])
 
 
 def _slug(name: str) -> str:

@@ -77,6 +77,7 @@ class Model(Protocol):
     It may also define `close()`, to free its memory; `caveats()`, a list of warnings for the user; and
     `shortage()`, which says without fetching weights why it does not fit its device, or is empty if it does.
     With `width`, that of its widest vectors, a run that cannot be scored in memory is refused before it encodes.
+    A model whose `encode` only reads a file sets `looks_up = True`, and `inspect` then names what it lacks.
     """
 
     @property

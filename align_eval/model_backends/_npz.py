@@ -15,7 +15,7 @@ from align_eval._words import lower
 from align_eval.core import Array, Identity, Layer, Options, Pooling, Readout, Settings, Stimulus, UsageError
 from align_eval.model_backends import _readout
 
-_ARRAYS = ("texts", "vectors", "static", "spans", "pooling")
+_ARRAYS = ("texts", "vectors", "static", "spans", "pooling", "layers")
 
 
 class Npz:
@@ -35,38 +35,59 @@ class _Key(NamedTuple):
     before: str = ""
     after: str = ""
     pooling: str = ""
+    spanned: bool = False
 
     @classmethod
     def of(cls, text: str, span: Sequence[int] | None, pooling: str) -> "_Key":
-        start, stop = span if span and span[0] >= 0 else (0, len(text))
-        parts = (text[start:stop].strip(), text[:start].lstrip(), text[stop:].rstrip())
+        if not span or span[0] < 0:
+            return cls(text, pooling=pooling)
+        return cls(text[span[0] : span[1]], text[: span[0]], text[span[1] :], pooling, spanned=True)
+
+    @property
+    def loose(self) -> "_Key":
+        """Whatever the Unicode form, and the spaces at the ends."""
+        parts = (self.target.strip(), self.before.lstrip(), self.after.rstrip())
         target, before, after = (unicodedata.normalize("NFC", part) for part in parts)
-        return cls(target, before, after, pooling)
+        return _Key(target, before, after, self.pooling)
 
 
 class _Stored:
+    looks_up = True
+
     def __init__(self, path: Path) -> None:
         self._path = path
         arrays = self._read()
         _check_shapes(path, arrays)
-        self._has = set(arrays)
+        self._has, self._numbers = set(arrays) - {"layers"}, np.ravel(arrays.get("layers", [])).tolist()
         tables = _by_layer(arrays)
         self.layers: Sequence[Layer] = list(tables)
         self.width = max(table.shape[1] for table in tables.values())
-        self._rows: dict[_Key, int] = {}
+        self._exact: dict[_Key, int] = {}
         texts = arrays["texts"].tolist()
         spans = arrays["spans"].tolist() if "spans" in arrays else [None] * len(texts)
         poolings = arrays["pooling"].tolist() if "pooling" in arrays else [""] * len(texts)
+
+        def alike(one: int, other: int) -> bool:
+            return one == other or _alike(
+                *(np.hstack([t[at] for t in tables.values()]) for at in (one, other))
+            )
+
         for row, (text, span, pooling) in enumerate(zip(texts, spans, poolings, strict=True)):
             if span and span != [-1, -1] and not 0 <= span[0] < span[1] <= len(text):
                 raise UsageError(f"In {path}, the span {span} of row {row} lies outside its text, {text!r}.")
-            first = self._rows.setdefault(_Key.of(text, span, pooling), row)
-            if first != row and not _alike(
-                *(np.hstack([t[at] for t in tables.values()]) for at in (first, row))
-            ):
+            key = _Key.of(text, span, pooling)
+            if not alike(first := self._exact.setdefault(key if span else key.loose, row), row):
                 raise UsageError(
                     f"In {path}, rows {first} and {row} give the text {text!r} different vectors."
                 )
+        self._rows = {key.loose: row for key, row in self._exact.items()}
+        unclear = {key.loose for key, row in self._exact.items() if not alike(row, self._rows[key.loose])}
+        self._rows = {key: row for key, row in self._rows.items() if key not in unclear}
+
+    def caveats(self) -> list[str]:
+        if self._numbers == list(range(len(self._numbers))):
+            return []
+        return [f"it holds the layers {self._numbers} of its model, which are numbered from 0 here."]
 
     def _read(self) -> dict[str, Array]:
         if not zipfile.is_zipfile(self._path):
@@ -97,8 +118,8 @@ class _Stored:
         return {key._replace(target=lower(key.target)): row for key, row in sorted(self._rows.items())}
 
     def identify(self) -> Identity:
-        keys = sorted(self._rows)
-        rows, numbers = [self._rows[key] for key in keys], hashlib.sha256()
+        keys = sorted(self._exact)
+        rows, numbers = [self._exact[key] for key in keys], hashlib.sha256()
         for table in _by_layer(self._read()).values():
             numbers.update(np.ascontiguousarray(table[rows], "<f4").data)
         # Release 0.1.0 passed over the further arrays, and missed the lower case of İ.
@@ -121,8 +142,11 @@ class _Stored:
 
     def _row(self, stimulus: Stimulus) -> int | None:
         key = _Key.of(stimulus.text, stimulus.span, stimulus.pooling if "pooling" in self._has else "")
+        if "spans" in self._has and key in self._exact:
+            return self._exact[key]
+        key = key.loose
         # A bare word stands for that word in the template. With spans, it never stands for one in a sentence.
-        in_template = stimulus.text == Readout().template.format(word=stimulus.target)
+        in_template = stimulus == Readout().stimulus(stimulus.target)
         if "spans" not in self._has or (in_template and key not in self._rows):
             key = key._replace(before="", after="")
         if key in self._rows or stimulus.span is None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import tiny
+import tokenizers
 import torch
 import transformers
 from huggingface_hub import constants, errors
@@ -15,7 +16,7 @@ from safetensors.torch import load_file, save_file
 
 from align_eval.core import AlignEvalError, Stimulus, UsageError
 from align_eval.model_backends._hf import loading
-from align_eval.model_backends._hf.names import repo_id
+from align_eval.model_backends._hf._files.names import repo_id
 
 TEXT = "The cat saw the bird."
 
@@ -175,6 +176,51 @@ def test_weights_of_another_shape_are_listed(tmp_path):
     tiny.edit(tiny.save(tmp_path, "bert") / "config.json", intermediate_size=40)
     with pytest.raises(AlignEvalError, match=r"another shape.*intermediate\.dense"):
         last(tmp_path)
+
+
+@pytest.mark.parametrize("auto", [transformers.AutoModel, transformers.AutoModelForCausalLM])
+def test_scales_that_no_loader_claims_are_an_error(tmp_path, auto):
+    path = tiny.save(tmp_path, "llama", auto=auto) / "model.safetensors"
+    tensors, released = load_file(path), opened(f"hf:{tmp_path}").identify().readout
+    name = next(name for name in tensors if name.endswith("layers.1.mlp.up_proj.weight"))
+    quantised = {name: (tensors[name] * 4).to(torch.float8_e4m3fn), f"{name}_scale": torch.tensor(0.25)}
+    save_file(tensors | quantised, path)
+    with pytest.raises(AlignEvalError, match=r"nothing would use: \S*layers\.1\.mlp\.up_proj\.weight_scale"):
+        last(tmp_path)
+    assert opened(f"hf:{tmp_path}").identify().readout != released, "vectors without the scales may be cached"
+
+
+def test_a_block_that_the_config_leaves_out_is_an_error_and_an_old_mask_is_not(tmp_path):
+    path = tiny.save(tmp_path) / "model.safetensors"
+    save_file(load_file(path) | {"h.0.attn.masked_bias": torch.tensor(-1e4)}, path)
+    assert_close(last(tmp_path), expected())
+    tiny.edit(tmp_path / "config.json", n_layer=2)
+    with pytest.raises(AlignEvalError, match=r"nothing would use: h\.2\."):
+        opened(f"hf:{tmp_path}").encode([Stimulus(TEXT)], [1])
+
+
+@pytest.mark.parametrize("kind", ["mixtral", "granitemoe"])
+def test_only_the_experts_that_a_token_visits_count_as_work(tmp_path, kind):
+    def flops(visited):
+        folder = tiny.save(
+            tmp_path, kind, num_key_value_heads=2, num_experts_per_tok=visited, num_local_experts=32
+        )
+        return opened(f"hf:{folder}").identify().about["flops_per_token"]
+
+    expert, attention, router, norms = 3 * 32 * 48, 2 * 32 * (32 + 16), 32 * 32, 7 * 32
+    assert flops(2) == 2 * (tiny.DEPTH * (2 * expert + attention + router) + norms)
+
+
+def test_a_tokenizer_class_that_splits_otherwise_than_the_file_is_reported(tmp_path):
+    backend = tokenizers.ByteLevelBPETokenizer()
+    backend.train_from_iterator(["In 1984 12345"], 300, min_frequency=1, show_progress=False)
+    tiny.save(tmp_path, "qwen2")
+    transformers.PreTrainedTokenizerFast(tokenizer_object=backend._tokenizer).save_pretrained(tmp_path)
+    tiny.edit(tmp_path / "tokenizer_config.json", tokenizer_class="Qwen2Tokenizer")
+    rebuilt, saved = opened(f"hf:{tmp_path}"), opened(f"hf:{tmp_path}", tokenizer="tokenizer.json")
+    assert "tokenizer=tokenizer.json" in rebuilt.caveats()[0]
+    assert not saved.caveats()
+    assert saved.tokenize([Stimulus("In 1984")])[0].pieces == ["In", "Ġ1984"]
 
 
 def test_a_missing_pooler_and_an_unused_head_are_fine(tmp_path):

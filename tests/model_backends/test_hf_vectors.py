@@ -9,7 +9,8 @@ import torch
 from opening import assert_close, opened, plain_means, plain_states, slot
 
 from align_eval.core import AlignEvalError, Stimulus, UsageError
-from align_eval.model_backends._hf.forward import Forward
+from align_eval.model_backends._hf._run import onednn
+from align_eval.model_backends._hf._run.forward import Forward
 
 TEXTS = ["The cat saw the bird.", "A dog", "The bird saw the cat.", "It was not on that table with an apple."]
 SENTENCES = [Stimulus(text) for text in TEXTS]
@@ -25,7 +26,8 @@ def batches(monkeypatch):
     shapes, states = [], Forward.states
 
     def counting(self, batch, layers):
-        shapes.append((len(batch), len(batch[0])))
+        if hasattr(self, "causal"):  # before that, it is probing the network
+            shapes.append((len(batch), len(batch[0])))
         return states(self, batch, layers)
 
     monkeypatch.setattr(Forward, "states", counting)
@@ -124,6 +126,17 @@ def test_large_batches_and_small_ones_after_them(tmp_path, kind):
     texts = [f"The cat saw the bird {number}" for number in range(1, 400, 9)]
     vectors = opened(f"hf:{tiny.save(tmp_path, kind)}").encode([Stimulus(text) for text in texts], [3])[3]
     assert_close(vectors, plain_means(tiny.model(kind), tiny.tokenizer(kind), texts)[3])
+
+
+@pytest.mark.parametrize(
+    "change", [None, lambda inputs, matrix, bias: torch.zeros(2, 5)], ids=["gone", "other"]
+)
+def test_without_torchs_private_operators_the_public_path_serves(tmp_path, monkeypatch, change):
+    assert onednn._works() or not torch.backends.mkldnn.is_available()
+    monkeypatch.setattr(onednn, "_multiply", change)
+    monkeypatch.setattr(onednn, "_works", onednn._works.__wrapped__)
+    vectors = opened(f"hf:{tiny.save(tmp_path)}").encode(SENTENCES, [3])[3]
+    assert_close(vectors, plain_means(tiny.model(), tiny.tokenizer(), TEXTS)[3])
 
 
 def test_a_text_with_no_tokens_has_no_vector(tmp_path):

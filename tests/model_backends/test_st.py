@@ -128,6 +128,7 @@ def test_under_hf_the_run_says_so_and_names_st(folder, tmp_path, caplog):
     assert f"st:{folder}" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_live_model_scores_as_its_folder_and_is_left_in_training(folder, tmp_path):
     tasks = [
         f"concepts:{table(tmp_path / 'n.csv', **norms(n=20)[0])}",

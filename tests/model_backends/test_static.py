@@ -4,17 +4,16 @@ import itertools
 import pickle
 import threading
 import zipfile
+from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
-from gensim.test.utils import datapath
 
 import align_eval
-from align_eval.core import AlignEvalError, Settings, Stimulus, UsageError
-from align_eval.model_backends._static import gensim_data
+from align_eval.core import AlignEvalError, Readout, Settings, Stimulus, UsageError
+from align_eval.model_backends._static import gensim_data, word_vectors
 from align_eval.model_backends._static.backend import StaticBackend
 
 WORDS = (  # noqa: SIM905
@@ -79,8 +78,9 @@ def test_every_form_of_a_file_gives_the_same_vectors(tmp_path, name):
         ("lee_fasttext.vec", {}),
     ],
 )
-def test_files_from_the_real_tools(name, form):
-    expected = KeyedVectors.load_word2vec_format(datapath(name), **form)
+def test_files_from_the_real_tools_are_read_as_gensim_reads_them(name, form):
+    datapath = pytest.importorskip("gensim.test.utils").datapath
+    expected = pytest.importorskip("gensim.models").KeyedVectors.load_word2vec_format(datapath(name), **form)
     assert np.array_equal(encode(opened(datapath(name)), *expected.index_to_key), expected.vectors)
 
 
@@ -91,8 +91,8 @@ def test_a_file_of_another_kind_is_named_for_what_it_is(tmp_path):
     for path, named in [
         (saved(tmp_path, pointer, "pointer.bin"), "Git LFS pointer"),
         (saved(tmp_path, pointer, "pointer.bin.gz"), "Git LFS pointer"),
-        (datapath("lee_fasttext_new.bin"), "is a fastText model"),
-        (datapath("lee_fasttext.bin"), "fastText"),
+        (saved(tmp_path, b"\xba\x16\x4f\x2f\x0c\0\0\0", "new.bin"), "is a fastText model"),
+        (saved(tmp_path, b"\x0a\0\0\0\x05\0\0\0", "old.bin"), "fastText"),
         (saved(tmp_path, pickle.dumps(VECTORS), "model.kv"), "is a pickle"),
         (tmp_path / "glove.zip", "zip archive"),
         (saved(tmp_path, gzip.compress(TEXT), "gzipped.txt"), r"must end in \.gz"),
@@ -179,6 +179,15 @@ def test_a_text_with_too_few_known_words_has_no_vector(model, text):
     assert encode(model, text) == [None]
 
 
+def test_under_fair_a_word_is_found_in_whatever_case_the_file_has(tmp_path):
+    path = saved(tmp_path, b"TV 1 2\nDVD 2 1\niPod 3 3\nIPOD 9 9\nplayer 4 5\nizmir 6 1\n")
+    asked = [Readout.static("fair").stimulus(word) for word in ("tv", "dvd", "ipod", "dvd player", "İzmir")]
+    assert np.array_equal(encode(opened(path), *asked), [[1, 2], [2, 1], [3, 3], [3, 3], [6, 1]])
+    released = StaticBackend().open(str(path), Settings(options={"readout": 1}))
+    assert encode(released, *asked) == [None] * 5
+    assert released.identify() == replace(opened(path).identify(), readout={}) != opened(path).identify()
+
+
 def test_a_row_of_zeros_is_an_unknown_word(tmp_path):
     cat, both = encode(opened(saved(tmp_path, b"dog 1 2\ncat 0 0\n")), "cat", "dog cat")
     assert cat is None and both is None
@@ -196,7 +205,7 @@ def test_tokens_show_the_unknown_words(model):
 
 def test_a_file_is_parsed_once_whatever_its_name_and_then_mapped(model, tmp_path, monkeypatch):
     encode(model, "dog")
-    monkeypatch.setattr(KeyedVectors, "load_word2vec_format", None)
+    monkeypatch.setattr(word_vectors, "_parse", None)
     copy = opened(saved(tmp_path, TEXT, "copy.txt"))
     assert np.array_equal(encode(copy, "dog"), [VECTORS["dog"]])
     assert isinstance(copy._table.vectors, np.memmap)

@@ -155,19 +155,21 @@ class Plan:
         """What a model must encode for a task, as (stimuli, layers)."""
         if not planned.data:
             return []
-        under_test = subject in self.models
-        layers: dict[Layer, None] = {}
-        if planned.between_models:
-            for model in self.models:
-                references, found = ([], []) if model.failure else self.pairings(model)
-                for pairing in found:
-                    sides = [(model, pairing.layer), *zip(references, pairing.counterparts, strict=True)]
-                    layers |= {layer: None for owner, layer in sides if owner is subject}
-        elif under_test:
-            layers = dict.fromkeys(chosen(subject, self.options.layers))
+        layers, under_test = self.layers_for(planned, subject), subject in self.models
         static: list[Layer] = [layer for layer in layers if layer == "static"]
         hidden: list[Layer] = [layer for layer in layers if layer != "static"]
         return [(planned.stimuli(some[0], under_test), some) for some in (static, hidden) if some]
+
+    def layers_for(self, planned: PlannedTask, subject: Subject) -> list[Layer]:
+        if not planned.between_models:
+            return chosen(subject, self.options.layers) if subject in self.models else []
+        layers: dict[Layer, None] = {}
+        for model in self.models:
+            references, found = ([], []) if model.failure else self.pairings(model)
+            for pairing in found:
+                sides = [(model, pairing.layer), *zip(references, pairing.counterparts, strict=True)]
+                layers |= {layer: None for owner, layer in sides if owner is subject}
+        return list(layers)
 
 
 def _distinct(kind: str, parts: Sequence[_Named]) -> list[_Named]:

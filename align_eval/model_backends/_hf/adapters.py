@@ -7,7 +7,7 @@ from typing import Any
 
 from align_eval._storage import digest, file_digest
 from align_eval.core import AlignEvalError, UsageError
-from align_eval.model_backends._hf.checkpoint import Checkpoint, listed
+from align_eval.model_backends._hf._files.checkpoint import Checkpoint, listed
 
 CONFIG = "adapter_config.json"
 WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")

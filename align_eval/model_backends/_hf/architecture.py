@@ -19,7 +19,8 @@ _EXPERTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_exp
 
 def text_config(config: Any) -> Any:
     """The part of a config that describes the text network: of an encoder-decoder, the encoder."""
-    return getattr(config, "text_config", None) or getattr(config, "encoder", None) or config
+    inner = getattr(config, "text_config", None) or getattr(config, "encoder", None)
+    return text_config(inner) if inner else config
 
 
 def is_clip(config: Any) -> bool:
@@ -28,10 +29,13 @@ def is_clip(config: Any) -> bool:
 
 def depth(config: Any) -> int:
     """The number of blocks, which is also the index of the last hidden state."""
-    blocks = getattr(text_config(config), "num_hidden_layers", None)
+    blocks = getattr(text := text_config(config), "num_hidden_layers", None)
     if not isinstance(blocks, int):
         raise UsageError(f"A '{config.model_type}' model has no stack of text layers to read.")
-    return blocks
+    if text.model_type == "longcat_flash":  # it counts each half of a block
+        return blocks // 2
+    # Llama 3.2 Vision skips these blocks where there is no image.
+    return blocks - len(text.cross_attention_layers if text.model_type == "mllama_text_model" else ())
 
 
 def max_tokens(config: Any, tokenizer: Any) -> int | None:

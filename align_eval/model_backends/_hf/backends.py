@@ -8,9 +8,10 @@ from typing import Any
 from align_eval._storage import digest
 from align_eval.core import Identity, Model, Options, Settings, UsageError
 from align_eval.model_backends import _readout
-from align_eval.model_backends._hf import adapters, fit, hub
+from align_eval.model_backends._hf import adapters, fit
+from align_eval.model_backends._hf._files import hub
+from align_eval.model_backends._hf._files.checkpoint import WEIGHTS, Checkpoint
 from align_eval.model_backends._hf.architecture import has_scales, is_clip, size
-from align_eval.model_backends._hf.checkpoint import WEIGHTS, Checkpoint
 from align_eval.model_backends._hf.transformer import Transformer
 
 _DTYPES = ("float32", "bfloat16", "float16")
@@ -172,6 +173,10 @@ class Pretrained(_FromCheckpoint):
     def _readout(self) -> Options:
         # Release 0.1.0 ran such weights without their scales, and its vectors must not be found again.
         doubtful = self.corrected and has_scales(self.checkpoint.weight_files)
+        if doubtful and (scheme := getattr(self.checkpoint.config, "quantization_config", None)):
+            from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING
+
+            doubtful = scheme.get("quant_method") not in AUTO_QUANTIZER_MAPPING
         return super()._readout() | _readout.version(doubtful)
 
     def load(self) -> Any:

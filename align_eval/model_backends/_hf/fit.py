@@ -6,7 +6,7 @@ from contextlib import suppress
 from align_eval import _memory
 from align_eval._storage import recall, remember
 from align_eval.core import Settings
-from align_eval.model_backends._hf.checkpoint import Checkpoint
+from align_eval.model_backends._hf._files.checkpoint import Checkpoint
 
 _GB = 10**9
 _BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}

@@ -9,14 +9,22 @@ from typing import Any
 import torch
 import transformers
 from transformers.activations import NewGELUActivation
-from transformers.models.auto.modeling_auto import MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES
+from transformers.models.auto import modeling_auto
 
 from align_eval.core import AlignEvalError, Settings, UsageError
 from align_eval.model_backends import _readout
+from align_eval.model_backends._hf._files.checkpoint import Checkpoint, listed
 from align_eval.model_backends._hf.adapters import Adapter
 from align_eval.model_backends._hf.architecture import is_clip, text_config
-from align_eval.model_backends._hf.checkpoint import Checkpoint, listed
 
+_EAGER = ("aimv2", "doge")
+_ONLY_WHOLE = ("deepseek_v4", "lighton_ocr", "llama4", "llava_onevision1_5", "shieldgemma2")
+"""transformers finds their published weights only for the class that has a head."""
+_HEADED = (
+    (transformers.AutoModelForImageTextToText, modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES),
+    (transformers.AutoModelForSeq2SeqLM, modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES),
+    (transformers.AutoModelForCausalLM, modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES),
+)
 # What older checkpoints hold and transformers now computes: masks, positions and rotary tables.
 _COMPUTED = re.compile(
     r"(attn|attention)\.(masked_)?bias$|causal_mask|(position|token_type)_ids$|inv_freq|rotary_emb\.|embed_positions\."
@@ -25,7 +33,7 @@ _COMPUTED = re.compile(
 
 def pretrained(checkpoint: Checkpoint, adapter: Adapter | None, settings: Settings) -> Any:
     dtype, projected = getattr(torch, settings.dtype), settings.options.get("projection")
-    loader, config = _recipe(checkpoint)
+    loader, config = _recipe(checkpoint, corrected=_readout.corrected(settings))
     model, report = _load(
         checkpoint,
         transformers.CLIPTextModelWithProjection if projected else loader,
@@ -66,6 +74,8 @@ def _load(checkpoint: Checkpoint, loader: Any, **arguments: Any) -> tuple[Any, d
     safe = checkpoint.weight_files[0].suffix == ".safetensors"
     # Only a model with code of its own still has files to fetch.
     place = checkpoint.source if checkpoint.trust_remote_code or checkpoint.subfolder else checkpoint.folder
+    if checkpoint.config.model_type == "gemma3n":
+        arguments["key_mapping"] = {r"^(model\.)?language_model\.": ""}
     try:
         with quiet():
             return loader.from_pretrained(
@@ -83,7 +93,7 @@ def _load(checkpoint: Checkpoint, loader: Any, **arguments: Any) -> tuple[Any, d
 
 def untrained(checkpoint: Checkpoint, settings: Settings) -> Any:
     """Drawn on the processor in float32, so that a seed is one model on any device and in any dtype."""
-    loader, config = _recipe(checkpoint)
+    loader, config = _recipe(checkpoint, corrected=_readout.corrected(settings))
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):
         torch.default_generator.manual_seed(settings.options["seed"])
         model = loader.from_config(
@@ -102,31 +112,53 @@ def text_network(model: Any) -> Any:
         if hasattr(network, part):
             return text_network(getattr(network, part))
     if network.config.is_encoder_decoder:
-        network = network.get_encoder()
-    if network.main_input_name != "input_ids":
-        raise UsageError(f"{type(model).__name__} does not read text.")
+        network = getattr(encoder := network.get_encoder(), "text_model", encoder)
+    elif network.config.model_type == "diffusion_gemma":  # its encoder reads the prompt
+        return text_network(network.get_encoder())
+    elif isinstance(inner := getattr(network, "model", None), transformers.PreTrainedModel):
+        return text_network(inner)  # Llama 4 does not name its base model
+    if getattr(network, "main_input_name", "") != "input_ids":
+        raise UsageError(f"{type(model).__name__} has no part that reads text alone.")
+    try:
+        network.get_input_embeddings().weight  # noqa: B018
+    except (AttributeError, NotImplementedError) as error:
+        raise UsageError(f"{type(model).__name__} shows no table of token embeddings.") from error
     return network
 
 
-def _recipe(checkpoint: Checkpoint) -> tuple[Any, Any]:
+def _recipe(checkpoint: Checkpoint, *, corrected: bool = True) -> tuple[Any, Any]:
     """The auto class and the config that build as little as possible besides the text network."""
-    config = copy.deepcopy(checkpoint.config)
+    config, kind = copy.deepcopy(checkpoint.config), checkpoint.config.model_type
     if is_clip(config):
         text_config(config).projection_dim = config.projection_dim  # the tower's own copy can be stale
         config = text_config(config)
-    if getattr(text_config(config), "attn_logit_softcapping", None):
-        config._attn_implementation = "eager"  # the default attention silently leaves out Gemma 2's capping
-    own_code = checkpoint.trust_remote_code and hasattr(config, "auto_map")
-    if config.model_type in MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES and not own_code:
+    if kind == "gemma3n":  # its vision tower needs timm
+        config = config.text_config
+    if kind == "t5gemma":  # or its encoder's class refuses it
+        config.is_encoder_decoder = False
+    # The default attention silently leaves out Gemma 2's capping, and the causal mask of some others.
+    if getattr(text_config(config), "attn_logit_softcapping", None) or (kind in _EAGER and corrected):
+        config._attn_implementation = "eager"
+    if (
+        kind == "paligemma" and corrected
+    ):  # its processor marks a text as a prompt, all of which sees all of it
+        config.text_config.is_causal = False
+        config.text_config.sliding_window = config.text_config.max_position_embeddings
+    if checkpoint.trust_remote_code and hasattr(config, "auto_map"):
+        headless = "AutoModel" in config.auto_map
+        return transformers.AutoModel if headless else transformers.AutoModelForCausalLM, config
+    if kind in _ONLY_WHOLE or kind not in modeling_auto.MODEL_MAPPING_NAMES:
+        return next((loader for loader, kinds in _HEADED if kind in kinds), transformers.AutoModel), config
+    if config.model_type in modeling_auto.MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES:
         return transformers.AutoModelForTextEncoding, config
-    if own_code and "AutoModel" not in config.auto_map:
-        return transformers.AutoModelForCausalLM, config
     return transformers.AutoModel, config
 
 
 def _refuse_gaps(source: str, model: Any, network: Any, report: dict[str, Any]) -> None:
     """transformers fills a missing weight with random numbers, which would give plausible scores."""
     used = {id(tensor) for tensor in network.state_dict(keep_vars=True).values()}
+    computed = (module for module in network.modules() if "Sinusoidal" in type(module).__name__)
+    used -= {id(tensor) for module in computed for tensor in module.parameters()}
     tensors = model.state_dict(keep_vars=True)
     gaps = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
     if gaps := {key for key in gaps if id(tensors.get(key)) in used and "pooler." not in key}:

@@ -6,13 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from align_eval.core import Array, Identity, Layer, Settings, Stimulus, Tokens, UsageError
+from align_eval.core import AlignEvalError, Array, Identity, Layer, Settings, Stimulus, Tokens, UsageError
 from align_eval.model_backends import _readout
-from align_eval.model_backends._hf.architecture import depth, is_clip, max_tokens
-from align_eval.model_backends._hf.tokens import Tokenizer
+from align_eval.model_backends._hf import verified
+from align_eval.model_backends._hf._run.tokens import Tokenizer
+from align_eval.model_backends._hf.architecture import depth, is_clip, max_tokens, text_config
 
 if TYPE_CHECKING:
-    from align_eval.model_backends._hf.encoder import Encoder
+    from align_eval.model_backends._hf._run.encoder import Encoder
+    from align_eval.model_backends._hf._run.forward import Forward
 
 
 class Transformer(ABC):
@@ -25,10 +27,13 @@ class Transformer(ABC):
             )
         self.settings = settings
         self.corrected = _readout.corrected(settings)
-        self.reread = False
+        self._verdict = verified.verdict(config)
+        self.reread = self.corrected and self._verdict != "right"
+        """Whether release 0.1.0 read the model otherwise, or may have."""
         words = tokenizer()
         self.tokenizer = Tokenizer(words, max_tokens(config, words), pool_end=is_clip(config))
         self._depth = depth(config)
+        self.width = getattr(text_config(config), "hidden_size", 0)
         self.layers: Sequence[Layer] = ("static", *range(self._depth + 1))
 
     @abstractmethod
@@ -40,10 +45,25 @@ class Transformer(ABC):
 
     @cached_property
     def _encoder(self) -> "Encoder":
-        from align_eval.model_backends._hf.encoder import Encoder
+        from align_eval.model_backends._hf._run.encoder import Encoder
+
+        network = self.load()
+        return Encoder(network, lambda: self._probe(network), self.settings.batch_size)
+
+    def _probe(self, network: Any) -> "Forward":
+        from align_eval.model_backends._hf._run.forward import Forward
 
         sample = self.tokenizer.rows([Stimulus("It is a dog.")])[0].ids
-        return Encoder(self.load(), self._depth, sample, self.settings.batch_size)
+        name = type(network).__name__
+        try:
+            forward = Forward(network, self._depth, sample, by_blocks=self.corrected)
+            if self.corrected and self._verdict not in ("right", "reread"):
+                verified.self_check(forward, name, sample, self.tokenizer.limit)
+        except AlignEvalError:
+            raise
+        except Exception as error:  # such as a model that also needs an image, or the boxes of a page
+            raise AlignEvalError(f"{name} does not run on a text alone here: {error!r}") from error
+        return forward
 
     def tokenize(self, stimuli: Sequence[Stimulus]) -> Sequence[Tokens]:
         return self.tokenizer.tokenize(stimuli)

@@ -9,8 +9,8 @@ from typing import Any
 from align_eval.core import Array, Identity, Model, Options, Settings, Stimulus, Tokens, UsageError
 from align_eval.model_backends._embedder import Embedder, whole_text
 from align_eval.model_backends._hf import fit
+from align_eval.model_backends._hf._run.tokens import Tokenizer
 from align_eval.model_backends._hf.architecture import max_tokens, size
-from align_eval.model_backends._hf.tokens import Tokenizer
 from align_eval.model_backends._hf.transformer import free_memory
 from align_eval.model_backends._st.pipeline import Pipeline
 

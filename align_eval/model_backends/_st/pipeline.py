@@ -9,9 +9,9 @@ from typing import Any
 from align_eval._storage import digest, file_digest
 from align_eval.core import UsageError
 from align_eval.model_backends._hf import adapters
-from align_eval.model_backends._hf.checkpoint import WEIGHTS, Checkpoint
-from align_eval.model_backends._hf.hub import Absent
-from align_eval.model_backends._hf.names import repo_id
+from align_eval.model_backends._hf._files.checkpoint import WEIGHTS, Checkpoint
+from align_eval.model_backends._hf._files.hub import Absent
+from align_eval.model_backends._hf._files.names import repo_id
 
 MODULES = "modules.json"
 _NO_FILES = ("Normalize", "Dropout")

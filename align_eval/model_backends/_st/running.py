@@ -7,9 +7,9 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from align_eval.core import AlignEvalError, Array, Options, Settings
-from align_eval.model_backends._hf.encoder import out_of_memory
+from align_eval.model_backends._hf._run.encoder import out_of_memory
+from align_eval.model_backends._hf._run.onednn import fast_linears
 from align_eval.model_backends._hf.loading import quiet, require_whole
-from align_eval.model_backends._hf.onednn import fast_linears
 from align_eval.model_backends._st.pipeline import Pipeline
 
 _CPU_TEXTS, _GPU_TEXTS = 64, 256

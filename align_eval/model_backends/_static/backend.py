@@ -8,12 +8,14 @@ from typing import ClassVar
 import numpy as np
 
 from align_eval._storage import file_digest
+from align_eval._words import lower
 from align_eval.core import Array, Identity, Layer, Options, Settings, Stimulus, Tokens, UsageError
+from align_eval.model_backends import _readout
 from align_eval.model_backends._static import gensim_data
 from align_eval.model_backends._static.word_vectors import Table, load_table, read_layout
 
 _RULES_VERSION = 1
-"""Keys the vector cache, so it goes up with any change to how a text becomes a vector."""
+"""Part of every fingerprint. A later correction raises the readout's version instead."""
 _MIN_KNOWN = 0.95
 """The share of a text's letters that must be in known words.
 
@@ -25,25 +27,25 @@ class StaticBackend:
     """word2vec or GloVe vectors: static:PATH, or a name such as static:glove-wiki-gigaword-300"""
 
     name = "static"
-    options: ClassVar[Options] = {}
+    options: ClassVar[Options] = _readout.OPTION
 
     def open(self, target: str, settings: Settings) -> "StaticModel":
         if target in gensim_data.CHECKSUMS:
-            return StaticModel(target)
+            return StaticModel(target, _readout.corrected(settings))
         path = Path(target).expanduser()
         if not path.is_file():
             if path.suffix or len(path.parts) > 1:
                 raise UsageError(f"static:{target} is not a file.")
             raise UsageError.unknown("file or set of word vectors", target, gensim_data.CHECKSUMS)
         read_layout(path)
-        return StaticModel(path.absolute())
+        return StaticModel(path.absolute(), _readout.corrected(settings))
 
 
 class StaticModel:
     layers: Sequence[Layer] = ("static",)
 
-    def __init__(self, source: Path | str) -> None:
-        self._source = source
+    def __init__(self, source: Path | str, corrected: bool) -> None:
+        self._source, self._corrected = source, corrected
 
     @cached_property
     def _path(self) -> Path:
@@ -53,12 +55,19 @@ class StaticModel:
     def _table(self) -> Table:
         return load_table(self._path)
 
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        """By its lower case, each word that has capitals; of several, the first in the file."""
+        last_first = sorted(self._table.rows, key=self._table.rows.__getitem__, reverse=True)
+        return {lower(word): word for word in last_first if not word.islower()}
+
     def identify(self) -> Identity:
         return Identity(
             file_digest(self._path),
             variant={"rules": _RULES_VERSION},
             source=str(self._path.resolve()),
             about={"dtype": "float32"},
+            readout=_readout.version(self._corrected),
         )
 
     def tokenize(self, stimuli: Sequence[Stimulus]) -> list[Tokens]:
@@ -74,8 +83,14 @@ class StaticModel:
 
     def _tokens(self, stimulus: Stimulus) -> Tokens:
         text = stimulus.target.replace("’", "'")
-        phrase = self._key("_".join(text.split()))
+        phrase = self._key(joined := "_".join(text.split()))
         pieces = [phrase] if phrase else [self._key(word) or word for word in self._words(text)]
+        # `fair` asks for TV and iPod in lower case. Not in sentences, where a made-up word would find an acronym.
+        if self._corrected and stimulus.span and not all(piece in self._table.rows for piece in pieces):
+            phrase = self._spellings.get(lower(joined))
+            pieces = (
+                [phrase] if phrase else [self._key(p) or self._spellings.get(lower(p), p) for p in pieces]
+            )
         known = [position for position, piece in enumerate(pieces) if piece in self._table.rows]
         unknown = [position for position, piece in enumerate(pieces) if piece not in self._table.rows]
         letters = [sum(map(str.isalpha, piece)) for piece in pieces]
@@ -97,5 +112,7 @@ class StaticModel:
 
     def _key(self, word: str) -> str | None:
         """The first of the word's spellings that has a vector."""
-        spellings = (word, word.lower(), word.title(), word.replace("'", "’"))
+        spellings: tuple[str, ...] = (word, word.lower(), word.title(), word.replace("'", "’"))
+        if self._corrected and "İ" in word:
+            spellings = (word, lower(word), *spellings)
         return next((spelling for spelling in spellings if spelling in self._table.rows), None)

@@ -1,4 +1,4 @@
-"""Files in the formats of word2vec and GloVe: parsed once by gensim, and memory-mapped afterwards."""
+"""Files in the formats of word2vec and GloVe: parsed once, and memory-mapped afterwards."""
 
 import gzip
 import logging
@@ -56,7 +56,7 @@ def read_layout(path: Path) -> Layout:
     for signature, what in _OTHER_FORMATS.items():
         if first.startswith(signature):
             raise UsageError(f"{path} is {what}.")
-    if gzipped != (path.suffix.lower() == ".gz"):  # gensim goes by the name
+    if gzipped != (path.suffix.lower() == ".gz"):
         problem = "is gzipped, so its name must end in .gz" if gzipped else "ends in .gz but is not gzipped"
         raise UsageError(f"{path} {problem}.")
     if header := _HEADER.fullmatch(first):
@@ -94,20 +94,16 @@ def load_table(path: Path) -> Table:
 
 def _parse(path: Path) -> tuple[list[str | None], Array]:
     """Each row's word, or `None` if the row stands for no word, and the vectors."""
-    from gensim.models import KeyedVectors
-
     layout = read_layout(path)
-    limit = None if layout.binary else _count_rows(path, layout)
-    with _naming(path), np.errstate(over="ignore"):
-        parsed = KeyedVectors.load_word2vec_format(
-            str(path),
-            binary=layout.binary,
-            no_header=layout.count is None,
-            limit=limit,
-            encoding="utf-8-sig",
-            unicode_errors="replace",  # word2vec cuts long words short in the middle of a character
-        )
-    keys, vectors = parsed.index_to_key, parsed.vectors
+    count = layout.count if layout.binary and layout.count is not None else _count_rows(path, layout)
+    keys, vectors = [], np.empty((count, layout.width), np.float32)
+    with _reading(path) as file, np.errstate(over="ignore"):
+        if layout.count is not None:
+            file.readline()
+        for row in range(count):
+            word, vectors[row] = _binary_row(file, layout.width) if layout.binary else _text_row(file)
+            # word2vec cuts long words short in the middle of a character.
+            keys.append(word.decode("utf-8-sig", "replace"))
     if not vectors.size:
         raise UsageError(f"{path} holds no vectors.")
     if (broken := ~np.isfinite(vectors.sum(axis=1, dtype=np.float64))).any():
@@ -122,8 +118,22 @@ def _parse(path: Path) -> tuple[list[str | None], Array]:
     return words, vectors
 
 
+def _text_row(file: BufferedIOBase) -> tuple[bytes, Array]:
+    word, *numbers = file.readline().rstrip().split(b" ")
+    return word, np.array(numbers, np.float64)
+
+
+def _binary_row(file: BufferedIOBase, width: int) -> tuple[bytes, Array]:
+    word = bytearray()
+    while (byte := file.read(1)) not in (b" ", b""):
+        word += byte
+    if len(numbers := file.read(4 * width)) < 4 * width:
+        raise EOFError("unexpected end of input")
+    return bytes(word.lstrip(b"\n")), np.frombuffer(numbers, "<f4")
+
+
 def _count_rows(path: Path, layout: Layout) -> int:
-    """Also checks them: gensim repeats a lone number to fill a row, and stops at the header's count."""
+    """Also checks them, since numpy would repeat a lone number to fill a row."""
     with _reading(path) as file:
         lines = enumerate(file, start=1)
         if layout.count is not None:
@@ -158,5 +168,5 @@ def _reading(path: Path) -> Iterator[BufferedIOBase]:
 def _naming(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, ValueError, zlib.error) as error:
+    except (OSError, EOFError, ValueError, MemoryError, zlib.error) as error:
         raise UsageError(f"Could not read {path}: {error}") from error

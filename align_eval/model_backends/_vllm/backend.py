@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from align_eval.core import AlignEvalError, Array, Layer, Model, Options, Settings, UsageError
+from align_eval.model_backends._hf._files.checkpoint import Checkpoint, listed
+from align_eval.model_backends._hf._run.batching import passes
+from align_eval.model_backends._hf._run.tokens import Row
 from align_eval.model_backends._hf.backends import HuggingFace, Pretrained, located
-from align_eval.model_backends._hf.batching import passes
-from align_eval.model_backends._hf.checkpoint import Checkpoint, listed
-from align_eval.model_backends._hf.tokens import Row
 
 ARCHITECTURES = (
     "gemma",

@@ -11,7 +11,7 @@ from pathlib import Path
 from align_eval._storage import recall, remember
 from align_eval.core import AlignEvalError, Request, Sentences, UsageError
 from align_eval.tasks._english.splitter import VERSION, sentences
-from align_eval.tasks._hub import stream
+from align_eval.tasks._hub import parquet_column, stream
 from align_eval.tasks._sampling import shuffled
 from align_eval.tasks._sentences.families import corpus, corpus_task
 
@@ -48,7 +48,7 @@ class _Corpus:
         if not shard.is_file():
             raise UsageError(f"There is no file '{shard}', which the option shard names.")
         try:
-            texts = self._draw(glob.escape(str(shard.absolute())))
+            texts = self._draw(str(shard.absolute()))
         except AlignEvalError as error:
             raise UsageError(f"{shard} cannot stand in for {self.repository} ({error}).") from error
         source = f"local stand-in {shard.name}, not checked against {self.repository}"
@@ -56,20 +56,16 @@ class _Corpus:
         return corpus(texts, notes={"source": source})
 
     def _draw(self, location: str) -> list[str]:
-        from pyarrow.dataset import ParquetFragmentScanOptions
-
         if parquet := location.lower().endswith(".parquet"):
-            # By default pyarrow fetches row groups far ahead of those that are read.
-            on_demand = ParquetFragmentScanOptions(pre_buffer=False)
-            rows = stream("parquet", data_files=location, split="train", fragment_scan_options=on_demand)
+            rows = parquet_column(location, "text")
         else:
             # The json loader would fail when later records bring new metadata fields.
-            rows = stream("text", data_files=location, split="train")
+            rows = stream("text", data_files=glob.escape(location), split="train")
         with closing(rows):
-            documents = ((row if parquet else json.loads(row["text"]))["text"] for row in rows)
+            documents = (row if parquet else json.loads(row["text"])["text"] for row in rows)
             try:
                 pool = list(islice(sentences(documents), POOL))
-            except (ValueError, KeyError, TypeError) as error:
+            except (ValueError, KeyError, TypeError, AttributeError) as error:
                 raise AlignEvalError("it is not Parquet or JSON Lines with a column named text") from error
         if len(pool) < SIZE:
             raise AlignEvalError(f"it has {len(pool):,} usable sentences, and {SIZE:,} are needed")

@@ -6,10 +6,12 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 
+from align_eval import _service
 from align_eval._cli._stimuli_generate import command
 from align_eval.core import AlignEvalError, Request, UsageError
 from align_eval.tasks._build.generate import chat
@@ -84,8 +86,8 @@ class Models(HTTPServer):
 def serve(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.delenv(chat.KEY_VARIABLE, raising=False)
-    monkeypatch.setattr(chat, "RETRY", chat.RETRY.new(backoff_factor=0))
+    monkeypatch.delenv(_service.KEY_VARIABLE, raising=False)
+    monkeypatch.setattr(_service, "RETRY", _service.RETRY.new(backoff_factor=0))
     started = []
 
     def start():
@@ -301,13 +303,44 @@ def test_a_run_stopped_at_any_call_resumes_to_the_same_result(serve, stop):
 
 
 def test_a_busy_server_is_asked_again(models):
-    models.script = {"anchors": [429, 503], "neighbours": [500] * 4}
+    models.script = {"anchors": [429, 503], "neighbours": [500] * 7}
     assert "No completion from writer" in str(run(models).exception)
-    assert (len(models.prompts("anchors")), len(models.prompts("neighbours"))) == (3, 4)
+    assert (len(models.prompts("anchors")), len(models.prompts("neighbours"))) == (3, 7)
+
+
+DRAFT, ANSWER = (json.dumps({"items": [{"text": text}]}) for text in ("A draft.", "The answer."))
+
+
+@pytest.mark.parametrize(
+    ("choice", "read"),
+    [
+        ({"content": f"<think>Perhaps {DRAFT}, or {{x}}?</think>\n{ANSWER}"}, True),
+        ({"content": f"Perhaps {DRAFT}.</think>{ANSWER}"}, True),
+        ({"content": ANSWER, "reasoning_content": DRAFT}, True),
+        ({"content": f"<think>Perhaps {DRAFT} but"}, False),
+        ({"content": f"Perhaps {DRAFT} but", "finish_reason": "length"}, False),
+    ],
+)
+def test_only_the_answer_after_the_reasoning_is_read(monkeypatch, choice, read):
+    reply = {"choices": [{"message": choice, "finish_reason": choice.get("finish_reason", "stop")}]}
+    monkeypatch.setattr(chat, "post", lambda url, body, content: content(reply))
+    journal = SimpleNamespace(grew=0)
+
+    def fresh(role, prompt, complete):
+        journal.grew += 1
+        return complete()
+
+    journal.reply = fresh
+    asking = chat.Chat({"generator": chat.Server("http://127.0.0.1/v1", "thinker")}, journal)
+    if read:
+        assert asking.write("Write", 1, ["text"]) == [["The answer."]]
+    else:
+        with pytest.raises(AlignEvalError, match="5 invalid replies"):
+            asking.write("Write", 1, ["text"])
 
 
 def test_the_key_is_sent_and_never_stored_or_shown(models, monkeypatch, tmp_path):
-    monkeypatch.setenv(chat.KEY_VARIABLE, "made-up-key")
+    monkeypatch.setenv(_service.KEY_VARIABLE, "made-up-key")
     models.script = {"neighbours": [401]}
     refused = run(models).exception
     assert isinstance(refused, AlignEvalError) and "refused Bearer ***" in str(refused)

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
@@ -167,6 +168,7 @@ class Hub(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         if self.command != "HEAD":
+            self.server.sent[self.path.rpartition(".")[2]] += len(body)
             self.wfile.write(body)
 
     def log_message(self, *args):
@@ -192,6 +194,7 @@ for name, path, options in json.loads(sys.argv[1]):
 def test_streaming_from_the_hub_then_offline(tmp_path, cache):
     for source in CORPORA.values():
         write_shard(tmp_path / source.repository / source.shard, 2_100)
+    shard = write_shard(tmp_path / streamed._FINEWEB.repository / streamed._FINEWEB.shard, 20_000)
     write_norms(tmp_path / "lab" / "norms")
     by_name = ["corpus:", "hf://lab/norms@v2", {"config": "de", "split": "test", "text_column": "word"}]
     jobs = [*([name, "", {}] for name in CORPORA), by_name, ["corpus:", "hf://lab/absent", {}]]
@@ -208,7 +211,7 @@ def test_streaming_from_the_hub_then_offline(tmp_path, cache):
         return [json.loads(line) for line in output.stdout.splitlines()]
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
-        hub.root, hub.requests = tmp_path, []
+        hub.root, hub.requests, hub.sent = tmp_path, [], Counter()
         threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
         *drawn, named, absent = client(jobs)
         hub.shutdown()
@@ -218,6 +221,7 @@ def test_streaming_from_the_hub_then_offline(tmp_path, cache):
         assert notes == {"source": f"hf://datasets/{source.repository}@{source.revision}/{source.shard}"}
         assert len(set(texts)) == 10_000
         assert max(pages(texts)) in range(1_990, 2_000), "reading should stop after 100,000 sentences"
+    assert hub.sent["parquet"] < 0.13 * shard.stat().st_size, "a tenth of the shard holds those sentences"
     assert named[0] == ["Möwe", "Säge"]
     assert any("lab/norms/resolve/v2/" in url for url in hub.requests)
     assert absent.startswith("UsageError: Could not read the data set lab/absent")

@@ -1,23 +1,17 @@
 """Questions to the models, through the OpenAI chat-completions protocol, and checks on their replies."""
 
 import json
-import os
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import requests
-from requests.adapters import HTTPAdapter
-from urllib3.util import Retry
-
+from align_eval._service import NoAnswer, post
 from align_eval.core import AlignEvalError, Options, UsageError
 from align_eval.tasks._build.generate.journal import Journal
 
-KEY_VARIABLE = "ALIGN_EVAL_API_KEY"
 MAX_INVALID = 5
-TIMEOUT = (10, 900)  # seconds to connect, and to wait for a reply
-RETRY = Retry(3, read=0, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504), allowed_methods=None)
+_CUT_OFF = " [cut off]"
 
 _T = TypeVar("_T")
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
@@ -35,30 +29,26 @@ class Server:
             raise UsageError(f"The URL of {self.model} must start with http:// or https://.")
 
     def complete(self, prompt: str, response_format: Options | None) -> str:
-        key = os.environ.get(KEY_VARIABLE, "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise UsageError(f"{KEY_VARIABLE} holds characters that no key has.")
         messages = [{"role": "user", "content": prompt}]
         body = {"response_format": response_format, **self.request, "model": self.model, "messages": messages}
+        given = {name: value for name, value in body.items() if value is not None}
         try:
-            with requests.Session() as session:
-                session.mount(self.url, HTTPAdapter(max_retries=RETRY))
-                response = session.post(
-                    f"{self.url.rstrip('/')}/chat/completions",
-                    json={name: value for name, value in body.items() if value is not None},
-                    headers={"Authorization": f"Bearer {key}"} if key else {},
-                    timeout=TIMEOUT,
-                    allow_redirects=False,
-                )
-        except requests.RequestException as error:
-            problem = str(error)
-        else:
-            try:
-                return str(response.json()["choices"][0]["message"]["content"] or "")
-            except (ValueError, LookupError, TypeError):
-                problem = f"status {response.status_code}, {response.text}"
-        problem = problem.replace(key, "***") if key else problem  # some servers quote a key they refuse
-        raise AlignEvalError(f"No completion from {self.model}: {problem[:500]}\nRun again to resume.")
+            return post(f"{self.url.rstrip('/')}/chat/completions", given, _content)
+        except NoAnswer as error:
+            raise AlignEvalError(f"No completion from {self.model}: {error}\nRun again to resume.") from None
+
+
+def _content(reply: Any) -> str:
+    choice = reply["choices"][0]
+    return str(choice["message"]["content"] or "") + _CUT_OFF * (choice.get("finish_reason") == "length")
+
+
+def _answer(reply: str) -> str:
+    """What follows a model's reasoning. Its chat template may have opened the block, so that only the end shows."""
+    answer = reply.rpartition("</think>")[2]
+    if "<think>" in answer or (answer.endswith(_CUT_OFF) and "{" in answer):
+        raise ValueError("it is cut off, so it may be a draft")
+    return answer
 
 
 class Chat:
@@ -115,7 +105,7 @@ class Chat:
         while True:
             reply = self._journal.reply(role, prompt, lambda: server.complete(prompt, form))
             try:
-                return parse(reply)
+                return parse(_answer(reply))
             except (ValueError, LookupError, TypeError) as error:
                 self.invalid += 1
                 if self._journal.grew == limit:

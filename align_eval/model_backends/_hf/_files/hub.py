@@ -4,7 +4,7 @@ import difflib
 from pathlib import Path
 
 from align_eval.core import AlignEvalError, UsageError
-from align_eval.model_backends._hf.names import SHORT_NAMES
+from align_eval.model_backends._hf._files.names import SHORT_NAMES
 
 RATE_LIMIT = (
     "the hub has set a rate limit (status 429). Wait a few minutes, or run `hf auth login` for a higher one"

@@ -1,7 +1,12 @@
-"""Float32 linear layers through oneDNN, which on AMD processors is twice as fast as torch's default."""
+"""Float32 linear layers through oneDNN, which on AMD processors is twice as fast as torch's default.
+
+The two operators are private to torch, and are named nowhere else in the package. The public way to oneDNN,
+`Tensor.to_mkldnn`, takes 7% to 40% longer. If they go missing or change, torch's default takes over.
+"""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
@@ -18,12 +23,34 @@ def fast_linears(device: Any) -> AbstractContextManager[Any]:
     It may hold copies of weights, so it must not outlive a change to them.
     """
     on_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if not (on_x86 and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled):
+    if not (on_x86 and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled and _works()):
         return nullcontext()
     # glibc hands freed blocks back to the system, and each layer then faults them in again, unless it has
     # seen a larger one freed. 32 MB is the most that it learns from.
     torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
     return _Rerouted()
+
+
+def _pack(matrix: Any, tokens: int) -> Any:
+    return torch.ops.mkldnn._reorder_linear_weight(matrix, tokens)
+
+
+def _multiply(inputs: Any, matrix: Any, bias: Any) -> Any:
+    return torch.ops.mkldnn._linear_pointwise(inputs, matrix, bias, "none", [], "")
+
+
+@cache
+def _works() -> bool:
+    """Whether the operators give what the public function gives, on whole numbers, so that nothing is rounded."""
+    inputs, matrix = torch.arange(28, dtype=torch.float32, device="cpu").reshape(7, 4).split([2, 5])
+    bias = matrix.sum(1)
+    expected = torch.nn.functional.linear(inputs, matrix, bias)
+    try:
+        return all(
+            torch.equal(_multiply(inputs, each, bias), expected) for each in (matrix, _pack(matrix, 2))
+        )
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 class _Rerouted(torch.overrides.TorchFunctionMode):
@@ -51,10 +78,10 @@ class _Rerouted(torch.overrides.TorchFunctionMode):
                 and tokens >= _WORTH_PACKING
                 and weight.nbytes <= self._room
             ):
-                matrix = torch.ops.mkldnn._reorder_linear_weight(matrix.contiguous(), tokens)
+                matrix = _pack(matrix.contiguous(), tokens)
                 self._packed[weight, transposed] = matrix
                 self._room -= weight.nbytes
-        return torch.ops.mkldnn._linear_pointwise(inputs, matrix, bias, "none", [], "")
+        return _multiply(inputs, matrix, bias)
 
 
 def _plain(inputs: Any, weight: Any, bias: Any = None) -> bool:

@@ -10,8 +10,8 @@ from typing import Any
 
 from align_eval._storage import digest, file_digest
 from align_eval.core import AlignEvalError, UsageError
-from align_eval.model_backends._hf import hub
-from align_eval.model_backends._hf.names import repo_id
+from align_eval.model_backends._hf._files import hub
+from align_eval.model_backends._hf._files.names import repo_id
 
 # In transformers' own order of preference, so that the files digested are the files loaded.
 WEIGHTS = (

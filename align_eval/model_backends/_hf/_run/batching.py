@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from align_eval.model_backends._hf.tokens import Row
+from align_eval.model_backends._hf._run.tokens import Row
 
 Ids: TypeAlias = tuple[int, ...]
 

@@ -1,0 +1,1 @@
+"""Finding and fetching a checkpoint. Nothing here loads weights."""

@@ -1,0 +1,1 @@
+"""Running a loaded network: from rows of tokens to pooled vectors."""

@@ -1,0 +1,57 @@
+"""The architectures that the sweep found `hf:` to read rightly, and the check that any other must pass."""
+
+import logging
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from align_eval.core import AlignEvalError
+from align_eval.model_backends._hf._run.batching import Ids
+
+if TYPE_CHECKING:
+    from align_eval.model_backends._hf._run.forward import Forward
+
+LIST = Path(__file__).with_name("architectures.tsv")
+"""Written by tools/architecture_sweep.py."""
+_TOKENS = 48
+
+
+@cache
+def verdicts() -> dict[str, str]:
+    rows = (line.split("\t") for line in LIST.read_text(encoding="utf-8").splitlines() if line[0] != "#")
+    return {kind: verdict for kind, verdict, *_ in rows}
+
+
+def verdict(config: Any) -> str:
+    """`right`; `reread` if it is right now and was not in release 0.1.0; else anything."""
+    if not type(config).__module__.startswith("transformers.") or hasattr(config, "auto_map"):
+        return "unknown"  # it may run code of its own
+    text = getattr(getattr(config, "text_config", None), "model_type", "")
+    found = verdicts().get(f"{config.model_type}+{text}") or verdicts().get(config.model_type, "unknown")
+    return "reread" if found == "right" and verdicts().get(text) == "reread" else found
+
+
+def self_check(forward: "Forward", name: str, sample: Ids, limit: int | None) -> None:
+    """Batches, and passes that are cut short, must give what a whole pass over one text gives."""
+    import torch
+
+    length = min(_TOKENS, limit or _TOKENS)
+    one, other = ((sample[:1] + ids * length)[:length] for ids in (sample[1:], sample[:0:-1]))
+    layers = range(forward.depth + 1)
+    alone = forward.states([one], layers)
+    cases = {"beside another text": forward.states([other, one], layers)}
+    if forward.causal:
+        cases["without the end of its text"] = forward.states([one[: length // 3]], layers)
+    for case, states in cases.items():
+        for layer, state in states.items():
+            found, expected = state[-1].float().mean(0), alone[layer][0, : state.shape[1]].float().mean(0)
+            tolerance = 1e-3 if state.dtype is torch.float32 else 0.1
+            if (error := float((found - expected).norm() / expected.norm())) > tolerance:
+                raise AlignEvalError(
+                    f"{name} failed the self-check, so its vectors cannot be trusted: {case}, layer {layer} "
+                    f"changes by {error:.2g}, relative."
+                )
+    if not forward.taps:
+        logging.getLogger("align_eval").warning(
+            "The blocks of %s were not found, so its layers are whatever it calls its hidden states.", name
+        )

@@ -1,0 +1,281 @@
+"""The choice of device and dtype, the memory that a job may use, and a hub that does not give files."""
+
+import json
+import logging
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import psutil
+import pytest
+import tiny
+import torch
+from huggingface_hub import constants
+from opening import assert_close, opened
+from running import Plugin, Spy, cli, corpus, sentences
+
+import align_eval
+from align_eval import _memory
+from align_eval.core import AlignEvalError, Stimulus, UsageError
+from align_eval.harness._evaluate import make_plan
+from align_eval.harness._plan import hardware, memory
+from align_eval.harness._plan.models import PANEL, Subject
+from align_eval.model_backends._hf import fit
+
+GB = 10**9
+# The values of Qwen/Qwen2-7B's config.json.
+QWEN2_7B = {
+    "architectures": ["Qwen2ForCausalLM"],
+    "model_type": "qwen2",
+    "hidden_size": 3584,
+    "intermediate_size": 18944,
+    "num_hidden_layers": 28,
+    "num_attention_heads": 28,
+    "num_key_value_heads": 4,
+    "max_position_embeddings": 131072,
+    "rope_theta": 1000000.0,
+    "vocab_size": 152064,
+    "tie_word_embeddings": False,
+    "torch_dtype": "bfloat16",
+}
+
+
+class Handler(BaseHTTPRequestHandler):
+    """The files of the folders `root/OWNER/NAME`, unless `status` is set."""
+
+    def do_GET(self):
+        _, owner, name, _, _, file = [*self.path.split("/", 5), *[""] * 5][:6]
+        self.server.asked.append((self.command, file))
+        path = self.server.root / owner / name / file
+        body = path.read_bytes() if path.is_file() else b""
+        self.send_response(self.server.status or (200 if body else 404))
+        headers = {
+            "Content-Length": len(body),
+            "X-Repo-Commit": self.server.commit,
+            "ETag": f'"{abs(hash(body))}"',
+        }
+        for key, value in (headers | ({} if body else {"X-Error-Code": "EntryNotFound"})).items():
+            self.send_header(key, str(value))
+        self.end_headers()
+        self.wfile.write(body * (self.command == "GET"))
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.root, server.asked, server.status, server.commit = tmp_path / "hub", [], None, "1" * 40
+        address = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
+        )
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub cache"))
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)  # it keeps an address
+        monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def qwen(hub):
+    tiny.tokenizer("qwen2").save_pretrained(folder := hub.root / "Qwen/Qwen2-7B")
+    (folder / "config.json").write_text(json.dumps(QWEN2_7B))
+    (folder / "model.safetensors").write_text("weights")
+    return hub
+
+
+def limit(monkeypatch, gigabytes):
+    monkeypatch.setattr(_memory, "usable", lambda: gigabytes * GB)
+
+
+def gpus(monkeypatch, *free):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(free))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda index: (free[index] * GB, 80 * GB))
+
+
+def fitted(**options):
+    plan = make_plan({"models": "hf:Qwen2-7B", "tasks": "starter_concepts", **options}).open()
+    hardware.fit(plan.models[0], plan.options.dtype)
+    return plan.models[0].settings
+
+
+@pytest.mark.parametrize(("gigabytes", "dtype"), [(64, "float32"), (24, "bfloat16")])
+def test_a_7b_model_gets_the_dtype_that_fits_with_no_weights_fetched(
+    qwen, monkeypatch, caplog, gigabytes, dtype
+):
+    limit(monkeypatch, gigabytes)
+    with caplog.at_level(logging.INFO, "align_eval"):
+        assert fitted(device="cpu").dtype == dtype
+    (line,) = [record.getMessage() for record in caplog.records if record.name == "align_eval"]
+    assert line.startswith(f"hf:Qwen2-7B runs on cpu in {dtype}") and "\n" not in line
+    assert ("GET", "model.safetensors") not in qwen.asked
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "flags", "message"),
+    [
+        (12, [], "7.07 billion parameters need 15.8 GB in bfloat16, and this job may use 12.0 GB"),
+        (
+            24,
+            ["--dtype", "float32"],
+            "30.7 GB in float32, and this job may use 24.0 GB.\nWhat would help: --dtype bf",
+        ),
+    ],
+)
+def test_one_that_cannot_fit_is_refused_before_the_download(
+    qwen, monkeypatch, tmp_path, gigabytes, flags, message
+):
+    limit(monkeypatch, gigabytes)
+    command = ["--model", "hf:Qwen2-7B", "--tasks", "starter_concepts", "--device", "cpu", *flags]
+    refused = cli(*command, "--output-path", tmp_path / "results")
+    assert refused.exit_code == 2 and message in refused.stderr
+    assert ("GET", "model.safetensors") not in qwen.asked
+
+
+def test_on_a_gpu_it_is_the_gpus_memory_that_counts(qwen, monkeypatch):
+    limit(monkeypatch, 512)
+    gpus(monkeypatch, 24, 12)
+    assert (fitted().device, fitted().dtype) == ("cuda", "bfloat16")
+    assert fitted(model_args={"device_map": "auto"}).dtype == "float32"
+    with pytest.raises(UsageError, match=r"(?s)cuda:1 has free 12\.0 GB.*device_map=auto"):
+        fitted(device="cuda:1")
+
+
+def test_auto_is_cuda_then_mps_then_the_processor_and_no_backend_sees_it(monkeypatch):
+    def settings(**options):
+        chosen = make_plan({"models": "spy:a", **options}, [Plugin(backends=[Spy()])]).models[0].settings
+        return chosen.device, chosen.dtype
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    assert settings() == ("cpu", "float32")
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert settings() == ("mps", "float32")
+    gpus(monkeypatch, 24)
+    assert [settings()[0], settings(device="cpu")[0], settings(executor="ray")[0]] == ["cuda", "cpu", "cpu"]
+
+
+def test_the_panel_stays_in_float32(tmp_path, monkeypatch):
+    plan = make_plan({"models": "bow:"})
+    member = Subject.named(plan.registry, PANEL[0], plan.options, {})
+    member._model = opened(f"hf:{tiny.save(tmp_path)}")
+    monkeypatch.setattr(fit, "shortage", lambda _, settings: "too large" * (settings.dtype == "float32"))
+    with pytest.raises(UsageError, match="does not fit"):
+        hardware.fit(member, "auto")
+
+
+@pytest.mark.slow
+def test_the_dtype_is_recorded_and_a_smaller_machine_scores_from_the_cache(tmp_path, monkeypatch):
+    def record(count):
+        task = corpus(tmp_path / "texts.csv", sentences(count))
+        return align_eval.evaluate(spec, task, reference="bow:", metrics="rsa", resamples=0).records[0]
+
+    spec = f"hf:{tiny.save(tmp_path / 'model')}"
+    monkeypatch.setattr(fit, "shortage", lambda _, settings: "too large" * (settings.dtype == "float32"))
+    first = record(9)
+    assert first["provenance"]["model"]["dtype"] == "bfloat16"
+    monkeypatch.setattr(fit, "shortage", lambda *_: "too large")
+    assert record(9) == first
+    assert "does not fit: too large" in record(10)["reason"]
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "variables", "expected"),
+    [
+        (
+            "0::/slurm/job/step",
+            {"slurm/job/memory.max": 3 * GB, "slurm/job/step/memory.max": "max"},
+            {},
+            3 * GB,
+        ),
+        ("0::/", {"memory.max": 2 * GB}, {}, 2 * GB),
+        (
+            "4:memory:/docker/abc\n3:cpu,cpuacct:/docker/abc\n0::/",
+            {"memory/memory.limit_in_bytes": GB},
+            {},
+            GB,
+        ),
+        ("4:memory:/", {"memory/memory.limit_in_bytes": 2**63 - 4096}, {}, None),
+        ("0::/", {}, {"SLURM_MEM_PER_NODE": "2048"}, 2**31),
+        ("0::/", {}, {"SLURM_MEM_PER_CPU": "512", "SLURM_CPUS_ON_NODE": "2"}, 2**30),
+        ("0::/", {}, {"SLURM_MEM_PER_NODE": "0"}, None),
+    ],
+)
+def test_the_budget_is_half_of_what_the_job_may_use(
+    tmp_path, monkeypatch, membership, files, variables, expected
+):
+    for name, content in {**files, "membership": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(_memory, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(_memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr("os.environ", variables)
+    assert memory.budget(None) == (expected or psutil.virtual_memory().total) / 2
+
+
+def test_a_rate_limit_is_called_one(hub, monkeypatch):
+    tiny.save(hub.root / "lab/model")
+    model = opened("hf:lab/model")
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    hub.status = 429
+    for attempt in (
+        lambda: opened("hf:lab/other"),
+        model.identify,
+        lambda: opened("hf:lab/model").identify(),
+    ):
+        with pytest.raises(AlignEvalError, match="rate limit"):
+            attempt()
+
+
+def test_offline_a_model_that_was_never_fetched_fails_without_a_wait(hub, monkeypatch):
+    hub.shutdown()
+    hub.server_close()
+    monkeypatch.setattr(time, "sleep", (waits := []).append)
+    for spec in ("hf:lab/model", "st:lab/model"):
+        with pytest.raises(UsageError, match="not on this machine, and the hub cannot be reached"):
+            opened(spec)
+    assert not waits
+
+
+@pytest.mark.parametrize("with_config", [False, True])
+def test_an_adapter_on_the_hub_finds_its_base_model(hub, with_config):
+    peft = pytest.importorskip("peft")
+    tiny.save(hub.root / "lab/base", "llama")
+    settings = peft.LoraConfig(target_modules=["q_proj"], init_lora_weights=False)
+    adapted = peft.get_peft_model(tiny.model("llama"), settings)
+    adapted.save_pretrained(folder := hub.root / "lab/lora")
+    tiny.edit(folder / "adapter_config.json", base_model_name_or_path="lab/base")
+    if with_config:
+        tiny.config("llama").save_pretrained(folder)
+    with torch.no_grad():
+        ids = tiny.tokenizer("llama")("The cat saw it.", return_tensors="pt")
+        expected = adapted.eval()(**ids).last_hidden_state[:, 1:].mean(1)
+    assert_close(opened("hf:lab/lora").encode([Stimulus("The cat saw it.")], [3])[3], expected)
+
+
+def test_code_in_another_repository_is_in_the_cache_key(hub):
+    (code := hub.root / "lab/code").mkdir(parents=True)
+    (code / "own.py").write_text(
+        "from transformers import GPT2Config, GPT2Model\nfrom .helper import SCALE\n"
+        "class Config(GPT2Config):\n    model_type = 'borrowed'\n"
+        "class Model(GPT2Model):\n    config_class = Config\n"
+    )
+    classes = {"AutoConfig": "lab/code--own.Config", "AutoModel": "lab/code--own.Model"}
+    tiny.edit(tiny.save(hub.root / "lab/model") / "config.json", model_type="borrowed", auto_map=classes)
+    keys = []
+    for commit, scale in (("1", 1), ("2", 1), ("3", 2)):
+        (code / "helper.py").write_text(f"SCALE = {scale}\n")
+        hub.commit = commit * 40
+        plan = make_plan({"models": "hf:lab/model", "model_args": {"trust_remote_code": True}})
+        (subject,) = plan.open(with_references=False).identify().models
+        keys.append(subject.fingerprint)
+    assert keys[0] == keys[1] != keys[2]

@@ -1,0 +1,70 @@
+"""Hold `hf:` to a plain forward pass on a tiny model of each architecture, and write the list of verdicts.
+
+    python tools/architecture_sweep.py            every architecture in the installed transformers
+    python tools/architecture_sweep.py llama t5   only these; the others keep their verdicts
+
+The exit status is 1 if any is read wrongly.
+"""
+
+import logging
+import re
+import sys
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import transformers
+
+from align_eval.model_backends._hf import verified
+
+ROOT = Path(__file__).parent.parent
+sys.path.insert(0, str(ROOT / "tests"))
+
+import sweeping  # noqa: E402
+
+LABELS = {
+    "right": "Right",
+    "reread": "Right",
+    "refused": "Refused",
+    "unbuilt": "Not buildable",
+    "wrong": "Wrong",
+}
+
+
+def write(rows: dict[str, str]) -> Counter[str]:
+    """The list, and its counts in the manual."""
+    head = f"# transformers {transformers.__version__}, by tools/architecture_sweep.py"
+    verified.LIST.write_text(
+        "\n".join([head, *(f"{kind}\t{rows[kind]}" for kind in sorted(rows))]) + "\n", "utf-8"
+    )
+    counts = Counter(LABELS[row.partition("\t")[0]] for row in rows.values())
+    manual = ROOT / "docs/models.md"
+    text = manual.read_text("utf-8")
+    for label in set(LABELS.values()):
+        text = re.sub(rf"(?m)^\| {label} \| \d+ \|", f"| {label} | {counts[label]} |", text)
+    manual.write_text(re.sub(r"(?<=With transformers )[\d.]+\d", transformers.__version__, text), "utf-8")
+    return counts
+
+
+def main(named: list[str]) -> bool:
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    transformers.logging.disable_progress_bar()
+    kinds = named or list(sweeping.kinds())
+    lines = (line.partition("\t") for line in verified.LIST.read_text("utf-8").splitlines()[1:])
+    rows = {kind: row for kind, _, row in lines if named or kind in kinds}
+    verified.verdicts().clear()  # so that each must pass the self-check too
+    for kind in kinds:
+        try:
+            verdict, reason = sweeping.verdict(kind)
+        except Exception as error:  # hf: failed, and not with a message of its own
+            verdict, reason = "wrong", repr(error)
+        rows[kind] = f"{verdict}\t{reason[:120]}".strip()
+        print(kind, rows[kind], sep="\t", flush=True)
+        counts = write(rows)
+    print(dict(counts))
+    return bool(counts["Wrong"])
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
