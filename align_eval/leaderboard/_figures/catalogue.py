@@ -11,6 +11,7 @@ from align_eval._records import Record, between_models
 from align_eval.leaderboard._figures.charts import Chart, Frame
 from align_eval.leaderboard._figures.colours import colours
 from align_eval.leaderboard._figures.concepts import concept_charts
+from align_eval.leaderboard._figures.figure_3 import figure_3
 from align_eval.leaderboard._figures.frame import checkpoints, detail, frame_of
 from align_eval.leaderboard._figures.scores import layer_grid, score_charts, suite_chart
 from align_eval.leaderboard._figures.sentences import sentence_charts
@@ -87,6 +88,7 @@ def _of_tasks(frame: Frame, order: Sequence[str]) -> Iterator[Chart]:
             yield replace(
                 chart, name=chart.name + suffix, title=chart.title + f" ({setting})" * bool(setting)
             )
+    yield from figure_3(pairs[~pairs.in_grid])
     yield from _confound_charts(frame)
 
 

@@ -47,6 +47,7 @@ _ROLES: _Styles = {
     "global": {"linestyle": "--", "marker": ""},
     "chance": {"linestyle": ":", "marker": ""},
     "noise ceiling": {"linestyle": "--", "marker": "", "color": "black"},
+    "printed value": {"linestyle": "", "marker": "D", "markersize": 7, "color": "black", "zorder": 5},
     "people": {"linestyle": "", "marker": "*", "markersize": 13, "markeredgecolor": "black", "zorder": 5},
 }
 _NUMERIC = ("lines", "dots")
