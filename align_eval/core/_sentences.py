@@ -21,7 +21,7 @@ _RANKED = 10  # a model's distance, rank and reach
 _SORTING = 8  # its sort keys, until it is ranked
 _CROSS = 110  # ranking the intact-to-perturbed distances, in both orders
 _COPIES = 8  # bytes for each entry of the vectors: they, and a half or permutation of them, in float32
-_TILED = 25e6  # bytes for a matrix that is not kept: its bins, and the tiles in hand
+_TILED = 50e6  # further bytes for a matrix in tiles: its bins, and the tiles in hand
 
 
 @dataclass(frozen=True)
@@ -201,12 +201,16 @@ class SentenceSet(Judgements):
         tiled = [n for some in sizes for n in some if n > MOST_KEPT and any(each.together for each in traits)]
         if not tiled:
             return Footprint(held, working + sorting, largest)
-        surveying = 2 * min(largest, 2**27 / largest) ** 2 + 2048 * largest  # mirror images, and one strip
-        # Two passes over half of the products; the rest is as much time as so many operations take.
+        surveying = 2 * min(largest, 2**27 / largest) ** 2 + 8192 * largest  # mirror images, and two strips
+        # Two passes in float32 count as one in float64. The rest takes as long as so many operations.
         squares = sum(n * n for n in tiled)
-        per_side = squares * ((2 if largest**2 < 2**27 else 3) * width + 500)
+        per_side = squares * ((1 if largest**2 < 2**27 else 1.5) * width + 600)
         return Footprint(
-            held + _TILED * len(sizes), working + max(sorting, surveying), largest, per_side, 200 * squares
+            held + _TILED * len(sizes) + 8 * entries,
+            working + max(sorting, surveying),
+            largest,
+            per_side,
+            200 * squares,
         )
 
     def intact(self, condition: str | None) -> Contrast | None:

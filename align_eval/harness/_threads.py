@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 _T = TypeVar("_T")
 
@@ -45,8 +45,10 @@ def spread(most: int, function: Callable[[Any, Any], _T], shared: Any, pieces: S
 def _pool(most: int) -> Iterator[ThreadPoolExecutor]:
     workers = max(min(most, cores()), 1)
     pool = ThreadPoolExecutor(workers)
+    blas = ThreadpoolController().select(user_api="blas")
+    allowed = [library["num_threads"] for library in blas.info()]  # such as by OPENBLAS_NUM_THREADS
     try:
-        with threadpool_limits(max(cores() // workers, 1), "blas"):
+        with blas.limit(limits=min([max(cores() // workers, 1), *allowed])):
             yield pool
     finally:
         pool.shutdown(cancel_futures=True)

@@ -13,7 +13,7 @@ from align_eval._records import key
 from align_eval.core import Condition, Identity, Main, Pair, Sentences, Task, Traits, UsageError, _sentences
 from align_eval.harness import _progress
 from align_eval.metrics._common import Declared
-from align_eval.metrics._pairs.tiled import survey, sweep
+from align_eval.metrics._pairs.tiled import survey
 
 TEXTS, CHANGED = sentences(300), sentences(300, "changed")
 
@@ -30,7 +30,7 @@ def models(count):
 @pytest.fixture
 def tiled(monkeypatch):
     monkeypatch.setattr(_sentences, "MOST_KEPT", 100)
-    monkeypatch.setattr(sweep, "_SIDE", 128)
+    monkeypatch.setattr(survey, "SIDE", 128)
 
 
 @pytest.mark.slow
@@ -58,8 +58,8 @@ def test_tiles_give_the_values_intervals_and_chance_of_whole_matrices(request, m
 
 @pytest.mark.slow
 def test_a_panel_is_surveyed_once_announced_and_reported_on(tiled, monkeypatch, caplog):
-    surveyed, edges = [], survey._edges
-    monkeypatch.setattr(survey, "_edges", lambda *given: surveyed.append(1) or edges(*given))
+    surveyed, edges = [], survey._bins
+    monkeypatch.setattr(survey, "_bins", lambda *given: surveyed.append(1) or edges(*given))
     monkeypatch.setattr(_progress, "_LONG", 0)
     specs, vectors = models(4)
     with caplog.at_level(logging.INFO, "align_eval"):

@@ -87,7 +87,7 @@ def test_tiles_hold_every_link_once_within_their_capacity(capacity):
 @pytest.mark.parametrize(
     ("n", "width", "limit", "message"),
     [
-        (20_000, 1, 0.2, "needs 0.3 GB"),
+        (20_000, 1, 0.2, "needs 0.4 GB"),
         (40, 100_000, 0.1, "needs 0.2 GB"),
     ],
 )

@@ -8,7 +8,7 @@ import pytest
 
 from align_eval.core import Pair, Representation, Undefined, _sentences
 from align_eval.metrics import align_eval_metrics, nw_rsa, rsa
-from align_eval.metrics._pairs.tiled import survey, sweep
+from align_eval.metrics._pairs.tiled import survey
 
 pytestmark = pytest.mark.slow
 
@@ -20,9 +20,8 @@ N = 385  # the last tile has one row
 @pytest.fixture(autouse=True)
 def _small_pieces(monkeypatch):
     monkeypatch.setattr(_sentences, "MOST_KEPT", 100)
-    monkeypatch.setattr(sweep, "_SIDE", 128)
-    monkeypatch.setattr(survey, "_STRIP", 50)
-    monkeypatch.setattr(survey, "_BAND", 170 * N)
+    monkeypatch.setattr(survey, "SIDE", 96)
+    monkeypatch.setattr(survey, "_BAND", 200 * N)
 
 
 def word_counts(rng):
@@ -77,6 +76,37 @@ def test_every_score_is_within_its_bound_of_the_literal_formula(data, centre):
     perturbed = np.where(rng.random((N, 1)) < 0.5, b, b[::-1])
     (found,) = METRICS["cf_rsa"].score(replace(pair, b=Representation(perturbed), b_intact=pair.b))
     assert found.value == pytest.approx(oracles.cf_rsa(a, b, perturbed, centre), abs=1e-4)
+
+
+def test_float32_products_move_no_pair_across_the_end_of_a_neighbourhood(monkeypatch):
+    """With products spoiled by as much as they may be, and that a hundred times what float32 does."""
+    a, b = (x.astype(np.float32) for x in oracles.related(N))
+    products, rng = survey.Survey.products, np.random.default_rng(0)
+
+    def spoiled(self, *given):
+        assert self.single is not None
+        products(self, *given)
+        given[-1][...] += rng.uniform(-0.9, 0.9, given[-1].shape) * self.bins.blur
+
+    monkeypatch.setattr(survey, "_BLUR", 2e-4)
+    monkeypatch.setattr(survey, "_CROWDED", 2**-6)
+    monkeypatch.setattr(survey.Survey, "products", spoiled)
+    found = [
+        s.details["effective_pairs"] for s in METRICS["nw_rsa"].score(Pair(*map(Representation, (a, b))))
+    ]
+    monkeypatch.setattr(_sentences, "MOST_KEPT", N)
+    exact = [
+        s.details["effective_pairs"] for s in METRICS["nw_rsa"].score(Pair(*map(Representation, (a, b))))
+    ]
+    assert found[:6] == pytest.approx(exact[:6], abs=0.1)  # how many pairs each mask has
+
+
+def test_products_that_are_kept_give_what_computing_them_again_does(monkeypatch):
+    a, b = (x.astype(np.float32) for x in oracles.related(N))
+    again = METRICS["nw_rsa"].score(Pair(Representation(a), Representation(b)))
+    monkeypatch.setattr(_sentences, "MOST_KEPT", N - 1)
+    kept = METRICS["nw_rsa"].score(Pair(Representation(a), Representation(b)))
+    assert [score.value for score in kept] == pytest.approx([score.value for score in again], abs=1e-7)
 
 
 def test_settings_outside_the_papers_work_too():

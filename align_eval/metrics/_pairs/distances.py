@@ -13,6 +13,7 @@ Centre: TypeAlias = Literal["items", "none", "standardise"]
 """Subtract the mean stimulus; do nothing; or subtract it and divide each dimension by its deviation."""
 
 _BLOCK = 512
+_FEW = 128  # rows that stay in the cache
 _FINEST = 38
 """Distances that agree in this many bits are tied. Any finer, and float64 rounding would part true ties."""
 
@@ -54,12 +55,13 @@ class Points:
     def n(self) -> int:
         return len(self.vectors)
 
-    def rows(self, at: range | Array) -> Array:
+    def rows(self, at: range | Array, kind: type = np.float64) -> Array:
         from align_eval.metrics._pairs.rdm_kernels import place
 
-        return place(
-            np.asarray(at), self.vectors, self.mean, self.scale, self.shift, self.stretch, self.origin
-        )
+        found = np.empty((len(at), len(self.mean)), kind)
+        terms = self.vectors, self.mean, self.scale, self.shift, self.stretch, self.origin
+        place(np.arange(at.start, at.stop) if isinstance(at, range) else at, terms, found)
+        return found
 
     def products(self, other: "Points", rows: range, columns: range, out: Array) -> None:
         left = self.rows(rows)
@@ -92,8 +94,10 @@ def points(model: Representation, centre: Centre, intact: Representation | None 
     require_items(model.vectors, 3)
     kept, mean, scale = _centring((intact or model).vectors, centre)
     vectors, n = model.vectors if kept.all() else model.vectors.compress(kept, axis=1), len(model.vectors)
+    vectors = np.ascontiguousarray(vectors).view()
+    vectors.flags.writeable = False  # numba would compile anew for each kind of array
     x = Points(vectors, mean, scale, np.zeros(n), np.ones(n), np.zeros(len(mean)), np.empty(n), model.device)
-    blocks = [range(n)[start : start + _BLOCK] for start in range(0, n, _BLOCK)]
+    blocks = [range(n)[start : start + _FEW] for start in range(0, n, _FEW)]
 
     # Pearson's r is the product of two rows that each have mean 0 and length 1. The terms are filled in by turns.
     x.shift[:] = np.concatenate([x.rows(block).mean(axis=1) for block in blocks])
@@ -111,8 +115,8 @@ def points(model: Representation, centre: Centre, intact: Representation | None 
 def _centring(vectors: Array, centre: Centre) -> tuple[Array, Array, Array]:
     """Which dimensions are kept, what is subtracted from those, and what they are multiplied by."""
     mean = vectors.mean(axis=0, dtype=np.float64)
-    blocks = (vectors[start : start + _BLOCK] - mean for start in range(0, len(vectors), _BLOCK))
-    variance = np.sum([_squares(block.T) for block in blocks], axis=0) / len(vectors)
+    blocks = (vectors[start : start + _FEW] - mean for start in range(0, len(vectors), _FEW))
+    variance = sum((_squares(block.T) for block in blocks), np.zeros(len(mean))) / len(vectors)
     require_variety(variance.sum(), mean)
     if centre == "standardise":
         varies = variance > (NOISE / 10 * mean) ** 2  # else dividing would blow rounding up into a signal

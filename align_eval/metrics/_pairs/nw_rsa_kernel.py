@@ -11,17 +11,20 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 from numpy.polynomial import Chebyshev, Polynomial
 
 from align_eval.core import Array
 from align_eval.metrics._pairs.rdm import STEPS, Rdm
+from align_eval.metrics._pairs.wide import use_wide_vectors
 
 _SCHEMES = ("knn", "geomean", "max")
 _KNN, _GEOMEAN, _MAX = range(3)
 _W, _WW, _UU, _VV, _UV, _U, _V, _UNIT = range(8)
-"""A row of moments: sum(W), sum(W^2), the three centred sums, the two means, and log2 of the unit of W."""
+"""A row of moments: sum(W), sum(W^2), the three centred sums, the two means, and the log of the unit of W."""
 
 _BLOCK_BYTES = 8192
+_TAGS = _BLOCK_BYTES // 4
 _TOP = 36
 """The heaviest pair weighs 2^36. Float32 then spans e^111, or distances 1.1 apart at the least tau it is used for."""
 _LEAST_SINGLE_TAU = 0.01
@@ -34,16 +37,20 @@ def _series(degree: int) -> Array:
 
 _SHORT, _LONG = tuple(_series(5).astype(np.float32)), tuple(_series(8))  # to 1e-7 and to 1e-12
 _compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+_inner = register_jitable(fastmath=True, error_model="numpy")
 
 
 def moments(a: Rdm, b: Rdm, schemes: tuple[str, ...], scales: tuple[float, ...]) -> Array:
     """A row for each setting. A scale is k or tau."""
     order, codes, values = _ordered(schemes, scales)
     single = a.rank.dtype == np.float32 and values.min() >= _LEAST_SINGLE_TAU
-    scratch = np.empty((4, _BLOCK_BYTES), np.uint8).view(np.float32 if single else np.float64)
-    found = np.empty((len(order), 8))
-    found[order] = _moments(*a[:3], *b[:3], codes, values, scratch)
-    return found
+    room = np.empty(4 * _BLOCK_BYTES + 64, np.uint8)
+    aligned = room[-room.ctypes.data % 64 :][
+        : 4 * _BLOCK_BYTES
+    ]  # so that no vector straddles two cache lines
+    scratch = aligned.view(np.float32 if single else np.float64).reshape(4, -1)
+    _moments(*a[:3], *b[:3], codes, values, scratch, found := np.zeros((len(order), 8)))
+    return found[np.argsort(order)]
 
 
 @lru_cache(64)
@@ -54,43 +61,40 @@ def _ordered(schemes: tuple[str, ...], scales: tuple[float, ...]) -> tuple[Array
     return order, codes[order], values[order]
 
 
-@_compiled
 def merged(some: Array, more: Array) -> Array:
     """The moments of two sets of pairs together."""
-    both = some.copy()
-    for s in range(len(both)):
-        w, ww, uu, vv, uv, u, v, unit = more[s]
-        _merge(both[s], w, ww, uu, vv, uv, u, v, unit)
+    _merge_all(both := some.copy(), more)
     return both
 
 
 @_compiled
-def _merge(
-    row: Array, w: float, ww: float, uu: float, vv: float, uv: float, u: float, v: float, unit: float
-) -> None:
+def _merge_all(rows: Array, more: Array) -> None:
+    for s in range(len(rows)):
+        row = more[s]
+        _merge(rows[s], (row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7]))
+
+
+@_inner
+def _merge(row: Array, more: tuple[float, ...]) -> None:
     """Chan's update, which subtracts no large sums."""
+    w, ww, uu, vv, uv, u, v, unit = more
     if not w:
         return
-    if unit > row[_UNIT] or not row[_W]:
-        shrink = 2.0 ** min(row[_UNIT] - unit, 0.0)
-        row[:_U] *= shrink
-        row[_WW] *= shrink
-        row[_UNIT] = unit
-    factor = 2.0 ** (unit - row[_UNIT])
-    total = row[_W] + w * factor
-    share, du, dv = w * factor / total, u - row[_U], v - row[_V]
-    row[_UU] += uu * factor + row[_W] * share * du * du
-    row[_VV] += vv * factor + row[_W] * share * dv * dv
-    row[_UV] += uv * factor + row[_W] * share * du * dv
-    row[_U] = u if w * factor == total else row[_U] + share * du
-    row[_V] = v if w * factor == total else row[_V] + share * dv
-    row[_W] = total
-    row[_WW] += ww * factor * factor
+    common = max(unit, row[_UNIT]) if row[_W] else unit
+    own, theirs = math.exp(row[_UNIT] - common) if row[_W] else 0.0, math.exp(unit - common)
+    before, added = row[_W] * own, w * theirs
+    share, du, dv = added / (before + added), u - row[_U], v - row[_V]
+    row[_W], row[_WW], row[_UNIT] = before + added, row[_WW] * own * own + ww * theirs * theirs, common
+    row[_UU] = row[_UU] * own + uu * theirs + before * share * du * du
+    row[_VV] = row[_VV] * own + vv * theirs + before * share * dv * dv
+    row[_UV] = row[_UV] * own + uv * theirs + before * share * du * dv
+    row[_U] = u if share == 1 else row[_U] + share * du
+    row[_V] = v if share == 1 else row[_V] + share * dv
 
 
-@_compiled
+@_inner
 def _weight(y: Any) -> Any:
-    """2 ** (_TOP - y) for y >= 0, or 0 where that underflows. Unlike `exp`, this compiles to vector code."""
+    """2 ** (_TOP - y) for y from about 0, or 0 where that underflows. Unlike `exp`, this compiles to vector code."""
     if isinstance(y, np.float32):
         y = min(y, np.float32(127 + _TOP))
         whole, series = np.floor(y), np.float32(0)
@@ -105,32 +109,33 @@ def _weight(y: Any) -> Any:
     return sum_ * np.int64((1023 + _TOP - np.int32(floor)) << 52).view(np.float64)
 
 
-@_compiled
+@_inner
+def _tagged(x: Any, p: int) -> Any:
+    """A float's bits, which are in its order, ending in p. The least of them is found by vector code."""
+    if isinstance(x, np.float32):
+        return np.int32(np.float32(x).view(np.int32) & -_TAGS | p)
+    return np.float64(x).view(np.int64) & -_TAGS | p
+
+
+@_inner
 def _separate(scheme: int, a: Array, b: Array, out: Array) -> int:
     """What a pair's weight falls with: the mean of its two distances, or the lesser distance or reach.
 
-    Returns the least separated pair.
+    Returns the least separated pair, or one that is as near up to rounding.
     """
+    use_wide_vectors()
     real = out.dtype.type
-    if scheme == _GEOMEAN:
-        for p in range(len(a)):
-            out[p] = real(0.5) * (real(a[p]) + real(b[p]))
-    else:
-        for p in range(len(a)):
-            out[p] = min(a[p], b[p])
-    # Floats that are not negative have the order of their bits, and a search among those is vectorised.
-    bits = out.view(np.int32) if isinstance(out[0], np.float32) else out.view(np.int64)
-    least = bits[0]
+    least = _tagged(real(1e30), 0)
     for p in range(len(a)):
-        least = min(least, bits[p])
-    first = np.int32(len(a))
-    for p in range(len(a)):
-        first = min(first, np.int32(p if bits[p] == least else len(a)))
-    return first
+        x, y = real(a[p]), real(b[p])
+        out[p] = real(0.5) * (x + y) if scheme == _GEOMEAN else min(x, y)
+        least = min(least, _tagged(out[p], p))
+    return int(least & _TAGS - 1)
 
 
-@_compiled
+@_inner
 def _sums(w: Array, u: Array, v: Array, size: int) -> tuple[float, float, float, float, float, float, float]:
+    use_wide_vectors()
     real = w.dtype.type
     sw = sww = swu = swv = swuu = swvv = swuv = real(0)
     for p in range(size):
@@ -158,8 +163,10 @@ def _moments(
     schemes: Array,
     scales: Array,
     scratch: Array,
-) -> Array:
-    found, real = np.zeros((len(schemes), 8)), scratch.dtype.type
+    found: Array,
+) -> None:
+    use_wide_vectors()
+    real = scratch.dtype.type
     separation, w, u, v = scratch[0], scratch[1], scratch[2], scratch[3]
     lightest = real(
         2.0 ** (_TOP - (125 + _TOP if scratch.itemsize == 4 else 1000) / 10)
@@ -178,7 +185,7 @@ def _moments(
                 least, u0, v0 = separation[heaviest], real(block_a[heaviest]), real(block_b[heaviest])
                 for p in range(size):
                     u[p], v[p] = real(block_a[p]) - u0, real(block_b[p]) - v0
-            rate = 0.0 if scheme == _KNN else 1 / (scales[s] * STEPS * math.log(2))
+            rate = 0.0 if scheme == _KNN else 1 / (scales[s] * STEPS)
             if scheme == _KNN:
                 k = real(scales[s])
                 for p in range(size):
@@ -188,18 +195,17 @@ def _moments(
                     x = (w[p] if w[p] > lightest else real(0)) * real(2 ** (-0.9 * _TOP))
                     w[p] = _tenth_power(x)
             else:
-                halvings = real(rate)
+                halvings = real(rate / math.log(2))
                 for p in range(size):
                     w[p] = _weight((separation[p] - least) * halvings)
             sw, sww, swu, swv, swuu, swvv, swuv = _sums(w, u, v, size)
             if sw:
                 du, dv = swu / sw, swv / sw
-                centred = swuu - swu * du, swvv - swv * dv, swuv - swu * dv
-                _merge(found[s], sw, sww, *centred, u0 + du, v0 + dv, -least * rate)
-    return found
+                uu, vv, uv = swuu - swu * du, swvv - swv * dv, swuv - swu * dv
+                _merge(found[s], (sw, sww, uu, vv, uv, u0 + du, v0 + dv, -least * rate))
 
 
-@_compiled
+@_inner
 def _tenth_power(x: Any) -> Any:
     square = x * x
     fifth = square * square * x

@@ -38,7 +38,7 @@ class Rdm(NamedTuple):
 
     def items(self, at: Array) -> tuple[Array, Array]:
         """The i and j of the pairs at these positions."""
-        first = np.maximum(np.asarray(self.rows) + 1, self.columns.start)
+        first = np.maximum(np.arange(self.rows.start, self.rows.stop) + 1, self.columns.start)
         ends = np.cumsum(self.columns.stop - first)
         row = np.searchsorted(ends, at, side="right")
         return self.rows.start + row, self.columns.stop - (ends[row] - at)

@@ -4,18 +4,17 @@ import numpy as np
 from numba import njit
 
 from align_eval.core import Array
+from align_eval.metrics._pairs.wide import use_wide_vectors
 
 
 @njit(nogil=True, cache=True)
-def place(
-    at: Array, vectors: Array, mean: Array, scale: Array, shift: Array, stretch: Array, origin: Array
-) -> Array:
-    rows = np.empty((len(at), len(mean)))
-    for row, i in enumerate(at):
-        source, out, less, times = vectors[i], rows[row], shift[i], stretch[i]
-        for d in range(len(mean)):
+def place(at: Array, terms: tuple[Array, ...], rows: Array) -> None:
+    """Write these rows of `Points`."""
+    vectors, mean, scale, shift, stretch, origin = terms
+    for row in range(len(at)):
+        source, less, times, out = vectors[at[row]], shift[at[row]], stretch[at[row]], rows[row]
+        for d in range(len(out)):
             out[d] = ((source[d] - mean[d]) * scale[d] - less) * times - origin[d]
-    return rows
 
 
 @njit(nogil=True, cache=True, inline="always")
@@ -62,12 +61,13 @@ def fill_reaches(keys: Array, n: int, bits: int, reach: Array) -> None:
 
 
 @njit(nogil=True, cache=True, fastmath=True)
-def rank_products(rank_a: Array, mean_a: float, rank_b: Array, mean_b: float) -> Array:
+def rank_products(rank_a: Array, mean_a: float, rank_b: Array, mean_b: float) -> tuple[float, float, float]:
     """The sums of u^2, v^2 and uv, for doubled ranks less their mean."""
+    use_wide_vectors()
     uu = vv = uv = 0.0
     for p in range(len(rank_a)):
         u, v = rank_a[p] - mean_a, rank_b[p] - mean_b
         uu += u * u
         vv += v * v
         uv += u * v
-    return np.array([uu, vv, uv])
+    return uu, vv, uv

@@ -1,85 +1,80 @@
 """The compiled loops of the survey and the sweep. They start from products of the rows of `Points`.
 
 A key is a distance in whole steps. Keys fall into cells, 2^17 to each doubling, and `edges` cut crowded cells
-into bins; `before[cell]` counts the edges in lower cells. All the keys in a bin get their average rank.
+into bins. All the keys in a bin get their average rank.
 """
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from align_eval.core import Array
 from align_eval.metrics._pairs.rdm import STEPS
+from align_eval.metrics._pairs.wide import use_wide_vectors
 
 CELLS = 12 << 17
-_INDEX_BITS = 24
-_NEVER = np.iinfo(np.int64).max
+_ROUNDING = np.float32(2**-22)
 
 _compiled = njit(nogil=True, cache=True, error_model="numpy")
 
 
-@_compiled
-def _key(distance: float, steps: float) -> np.int64:
-    return np.int64(np.rint(max(distance, 0.0) * steps))
+class Bins(NamedTuple):
+    steps: float
+    blur: float
+    """How far off a distance may be, if products are taken in float32. Otherwise 0."""
+    edges: Array
+    before: Array
+    """For each cell, how many edges the lower ones have."""
 
 
-@_compiled
-def _cell(key: int) -> np.uint32:
+@register_jitable
+def cell(key: Any) -> Any:
     """A float32's exponent and leading digits are a logarithm that costs nothing. The least keys get even cells."""
-    return np.uint32((np.float32(key + 2**27).view(np.int32) >> 6) - (127 + 27 << 17))
+    return (np.float32(key + 2**27).view(np.int32) >> 6) - (127 + 27 << 17)
 
 
-@_compiled
-def cells(keys: Array) -> Array:
-    return np.array([_cell(key) for key in keys], np.int64)
+@register_jitable
+def _key(distance: float, steps: float) -> np.int64:
+    return np.int64(np.rint((distance if distance > 0 else 0.0) * steps))
 
 
-@_compiled
-def _fill_bins(keys: Array, before: Array, edges: Array, bins: Array) -> None:
-    for p in range(len(keys)):
-        bins[p] = _cell(keys[p])
-    for p in range(len(keys) if len(edges) else 0):
-        low, high = before[bins[p]], before[bins[p] + 1]
+@register_jitable
+def _fill_bins(products: Array, mine: float, theirs: Array, bins: Bins, out: Array) -> None:
+    use_wide_vectors()
+    steps, blur, edges, before = bins
+    for p in range(len(products)):
+        distance = mine - (products[p] - theirs[p])
+        out[p] = cell(_key(distance if distance > blur else 0.0, steps))  # equal vectors stay tied
+    for p in range(len(products) if len(edges) else 0):
+        key, low, high = _key(mine - (products[p] - theirs[p]), steps), before[out[p]], before[out[p] + 1]
         while low < high:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if edges[middle] <= keys[p] else (low, middle)
-        bins[p] += low
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if edges[middle] <= key else (low, middle)
+        out[p] += low
 
 
 @_compiled
 def count(
-    products: Array,
-    start: int,
-    own: Array,
-    other: Array,
-    steps: float,
-    square: bool,
-    before: Array,
-    edges: Array,
-    counts: Array,
+    products: Array, start: int, own: Array, other: Array, square: bool, bins: Bins, counts: Array
 ) -> None:
     """Add to `counts` a strip's distances right of the diagonal, or if `square` on both sides of it."""
-    keys, bins = np.empty(len(other), np.int64), np.empty(len(other), np.uint32)
+    found = np.empty(len(other), np.uint32)
     for row in range(len(products)):
         i = start + row
         for first, last in ((0, i * square), (i + 1, len(other))):
-            source, theirs = products[row, first:last], other[first:last]
+            _fill_bins(products[row, first:last], own[i], other[first:last], bins, found)
             for p in range(last - first):
-                keys[p] = _key(own[i] - (source[p] - theirs[p]), steps)
-            _fill_bins(keys[: last - first], before, edges, bins)
-            for p in range(last - first):
-                counts[bins[p]] += 1
+                counts[found[p]] += 1
 
 
 @_compiled
-def order_keys(products: Array, start: int, own: Array, steps: float) -> Array:
-    """Overwrite a strip with numbers that order each row's neighbours: by distance, and then by index."""
-    keys = products.view(np.int64)
-    for row in range(len(products)):
-        line, mine = keys[row], own[start + row]
-        for j in range(len(own)):
-            line[j] = _key(mine - (np.int64(line[j]).view(np.float64) - own[j]), steps) << _INDEX_BITS | j
-        line[start + row] = _NEVER
-    return keys
+def fill_ranks(counts: Array, ranks: Array) -> None:
+    below = 0
+    for at in range(len(counts)):
+        ranks[at] = 2 * below + counts[at] - 1
+        below += counts[at]
 
 
 @_compiled
@@ -88,34 +83,40 @@ def fill_tile(
     corner: tuple[int, int],
     own: Array,
     other: Array,
-    steps: float,
-    before: Array,
-    edges: Array,
+    bins: Bins,
     ranks: Array,
     ks: Array,
-    farthest: Array,
+    radii: Array,
     out: Array,
 ) -> None:
-    """Write the distance, rank and reach of a tile's pairs i < j. A reach is rounded up to one of the `ks`."""
-    top, left = corner
-    height, width = products.shape
-    keys, bins, at = np.empty(width, np.int64), np.empty(width, np.uint32), 0
+    """Write the distance, rank and reach of a tile's pairs i < j.
+
+    A reach is rounded up to one of the `ks`. It is 0 for a pair too near a neighbourhood's end to tell.
+    """
+    use_wide_vectors()
+    (top, left), (height, width), at = corner, products.shape, 0
+    found, never, blur = (
+        np.empty(width, np.uint32),
+        np.float32(len(own)),
+        np.float32(bins.blur * STEPS + STEPS / bins.steps),
+    )
     for row in range(height):
         i = top + row
-        first = max(i + 1, left)
+        first = i + 1 if i >= left else left
         size = left + width - first
         source, theirs, mine = products[row, first - left :], other[first:], own[i]
         distance, rank, reach = out[0, at:], out[1, at:], out[2, at:]
         for p in range(size):
             exact = mine - (source[p] - theirs[p])
-            keys[p], distance[p], reach[p] = _key(exact, steps), max(exact, 0.0) * STEPS, len(own)
-        _fill_bins(keys[:size], before, edges, bins)
-        for p in range(size):
-            rank[p] = ranks[bins[p]]
+            distance[p], reach[p] = exact * STEPS if exact > 0 else 0.0, never
         for level in range(len(ks)):
-            k, from_i, from_j = np.float32(ks[level]), farthest[level, i], farthest[level, first:]
+            k, from_i, from_j = np.float32(ks[level]), radii[level, i], radii[level, first:]
             for p in range(size):
-                key = keys[p] << _INDEX_BITS
-                near = (key + (first + p) <= from_i) | (key + i <= from_j[p])
-                reach[p] = k if near else reach[p]
+                radius = max(from_i, from_j[p])
+                beyond, doubt = distance[p] - radius, blur + _ROUNDING * radius
+                # Written without a branch, or it would not be vectorised.
+                reach[p] = min(reach[p], never * np.float32(beyond > doubt) + k * np.float32(beyond < -doubt))
+        _fill_bins(source, mine, theirs, bins, found)
+        for p in range(size):
+            rank[p] = ranks[found[p]]
         at += size
