@@ -1,18 +1,19 @@
-"""Time all 17 settings on all pairs of 8 models, 4,000 sentences x 768, against two peers.
+"""Time all 17 settings on all pairs of 8 models, 4,000 sentences x 768, against the release and two peers.
 
-    python benchmarks/scoring.py [--literal-pairs 28]
+    python benchmarks/scoring.py RELEASE [--literal-pairs 28]
 
 Needs the `benchmarks` extra. Every time is that of a whole command, and align-eval starts with an empty cache.
-align-eval and rsatoolbox take three turns each, and their medians are shown.
+It and the release take three turns each, and their medians are shown.
 The literal formula shares no work between pairs, so `--literal-pairs` can time a few and scale up.
 """
 
-import argparse
 import json
 import statistics
 import tempfile
+import timeit
 from pathlib import Path
 
+import numpy as np
 import timing
 
 from align_eval._records import read_folder
@@ -52,32 +53,49 @@ def largest_gap(folder: Path, peer: str) -> float:
     )
 
 
+def least_seconds() -> float:
+    """For one float32 product of each model with itself, by symmetry half of it, at the best rate here."""
+    x, y = np.ones((2, 2048, 768), np.float32)
+    rate = 2 * 2048**2 * 768 / min(timeit.repeat(lambda: x @ y.T, number=1, repeat=20))
+    print(f"\nBest matrix product: {rate / 1e9:.0f} GFLOPS")
+    return MODELS * SENTENCES**2 * 768 / rate
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = timing.parser(__doc__)
     parser.add_argument("--literal-pairs", type=int, default=PAIRS)
-    timed = parser.parse_args().literal_pairs
-    timing.compile_kernels()
+    given = parser.parse_args()
+    timing.compile_kernels(given.release)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        arguments = timing.write_corpus(folder, MODELS, SENTENCES)
-        rounds = [  # in turns, so that a slow spell of the machine hits both
-            (
-                timing.align_eval(folder, *arguments, "--resamples", "0").seconds,
-                timing.python(folder, "-c", PREAMBLE + RSATOOLBOX).seconds,
-            )
-            for _ in range(3)
+        arguments = [*timing.write_corpus(folder, MODELS, SENTENCES), *timing.POINTS]
+        # In turns, so that a slow spell of the machine hits both.
+        rounds = [
+            [timing.align_eval(folder, *arguments, code=c) for c in (None, given.release)] for _ in range(3)
         ]
-        ours, toolbox = map(statistics.median, zip(*rounds, strict=True))
-        print("Ratios to rsatoolbox in each round:", *(f"{theirs / own:.1f}" for own, theirs in rounds), "\n")
-        print("| Command | Seconds | Times align-eval's | Largest difference |\n|---|---|---|---|")
-        print(f"| align-eval, 17 settings | {ours:.1f} | 1 | |")
-        gap = largest_gap(folder, "toolbox.json")
-        print(f"| rsatoolbox, RSA alone | {toolbox:.1f} | {toolbox / ours:.1f} | {gap:.0e} |", flush=True)
-        start_up, some = (timing.python(folder, "-c", PREAMBLE + LITERAL, str(n)).seconds for n in (0, timed))
-        literal, gap = start_up + (some - start_up) * PAIRS / timed, largest_gap(folder, "literal.json")
         print(
-            f"| Literal formula, {timed} of {PAIRS} pairs timed | {literal:.0f} | {literal / ours:.0f} | {gap:.0e} |"
+            "Ratios in each round:", *(f"{theirs.seconds / own.seconds:.2f}" for own, theirs in rounds), "\n"
         )
+        ours, released = map(statistics.median_low, zip(*rounds, strict=True))
+
+        def show(command: str, cost: timing.Cost, gap: float) -> None:
+            numbers = (
+                f"{cost.seconds:.1f} | {cost.seconds / ours.seconds:.2f} | {cost.gigabytes:.2f} | {gap:.0e}"
+            )
+            print(f"| {command} | {numbers} |", flush=True)
+
+        print(
+            "| Command | Seconds | Times align-eval's | Peak GB | Largest difference |\n|---|---|---|---|---|"
+        )
+        show("align-eval, 17 settings", ours, 0)
+        show("The release", released, timing.gap_to_release(folder))
+        toolbox = timing.python(folder, "-c", PREAMBLE + RSATOOLBOX)
+        show("rsatoolbox, RSA alone", toolbox, largest_gap(folder, "toolbox.json"))
+        timed = given.literal_pairs
+        idle, some = (timing.python(folder, "-c", PREAMBLE + LITERAL, str(n)) for n in (0, timed))
+        literal = some._replace(seconds=idle.seconds + (some.seconds - idle.seconds) * PAIRS / timed)
+        show(f"Literal formula, {timed} of {PAIRS} pairs timed", literal, largest_gap(folder, "literal.json"))
+        print(f"Two passes at that rate would take {2 * least_seconds() / ours.seconds:.0%} of the command.")
 
 
 if __name__ == "__main__":

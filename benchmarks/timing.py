@@ -1,6 +1,8 @@
 """What the scoring benchmarks share: made-up models, and whole commands timed with their peak memory."""
 
+import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,11 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from align_eval._records import key, read_folder
+
+POINTS = ("--resamples", "0")
+
 
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float
-    cache_gigabytes: float
 
 
 def write_models(folder: Path, count: int, texts: Sequence[str], width: int = 768) -> list[str]:
@@ -36,10 +41,12 @@ def write_corpus(folder: Path, count: int, n: int) -> list[str]:
     return [*write_models(folder, count, texts), "--tasks", "corpus:corpus.txt", "--reference", "peers"]
 
 
-def python(folder: Path, *arguments: str) -> Cost:
-    """Run Python in `folder`, with an empty align-eval cache."""
+def python(folder: Path, *arguments: str, code: Path | None = None) -> Cost:
+    """Run Python in `folder`, with an empty align-eval cache. `code` is another checkout to import it from."""
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
-        environment = os.environ | {"ALIGN_EVAL_CACHE_DIR": cache}
+        environment = (
+            os.environ | {"ALIGN_EVAL_CACHE_DIR": cache} | ({"PYTHONPATH": str(code)} if code else {})
+        )
         start = time.perf_counter()
         process = subprocess.Popen(
             [sys.executable, *arguments], cwd=folder, env=environment, stdout=output, stderr=output
@@ -49,14 +56,45 @@ def python(folder: Path, *arguments: str) -> Cost:
         if status:
             output.seek(0)
             sys.exit(output.read())
-        kept = sum(path.stat().st_size for path in Path(cache).rglob("*"))
-    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9, kept / 1e9)
+    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
 
 
-def align_eval(folder: Path, *arguments: str) -> Cost:
-    return python(folder, "-m", "align_eval", *arguments)
+def align_eval(folder: Path, *arguments: str, code: Path | None = None) -> Cost:
+    """Its records go to the folder `results`, or for other code to `released`."""
+    output = folder / ("released" if code else "results")
+    shutil.rmtree(output, ignore_errors=True)
+    return python(
+        folder, "-m", "align_eval", *arguments, *(["--output-path", str(output)] if code else []), code=code
+    )
 
 
-def compile_kernels() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        align_eval(Path(folder), "--model", "bow:", "--reference", "random:", "--resamples", "0")
+def gap_to_release(folder: Path) -> float:
+    """The largest difference in any value, bound or chance level that both wrote."""
+    ours, theirs = ({key(r): r for r in read_folder(folder / name)} for name in ("results", "released"))
+    fields = ("value", "ci_low", "ci_high", "chance")
+    return max(abs(ours[k][f] - r[f]) for k, r in theirs.items() for f in fields if r[f] is not None)
+
+
+def export(folder: Path, model: str, n: int) -> tuple[list[str], np.ndarray]:
+    """The first n sentences of nwrsa_web and a 12-block model's penultimate vectors, through the usual cache."""
+    with tempfile.TemporaryDirectory(dir=folder) as output:
+        flags = f"--model {model} --tasks nwrsa_web --layers 11 --limit {n} --output-path".split()
+        subprocess.run(
+            [sys.executable, "-m", "align_eval", "export", *flags, output], check=True, capture_output=True
+        )
+        with np.load(next(Path(output).rglob("*.npz"))) as arrays:
+            return arrays["texts"].tolist(), arrays["vectors"].reshape(n, -1)
+
+
+def parser(doc: str) -> argparse.ArgumentParser:
+    found = argparse.ArgumentParser(description=doc, formatter_class=argparse.RawDescriptionHelpFormatter)
+    found.add_argument("release", type=lambda text: Path(text).resolve(), help="a checkout of commit 33887f5")
+    return found
+
+
+def compile_kernels(*others: Path) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        arguments = write_corpus(folder := Path(name), 2, 2600)
+        for code in (None, *others):
+            align_eval(folder, *arguments, *POINTS, code=code)
+            align_eval(folder, "--model", "bow:", "--reference", "random:", *POINTS, code=code)
