@@ -242,6 +242,14 @@ def test_the_centring_reaches_every_metric_and_the_records(centre):
     assert {r["provenance"]["settings"]["centre"] for r in records} == {centre}
 
 
+@pytest.mark.parametrize(("protocol", "built_in"), [("paper", "none"), ("fair", "standardise")])
+def test_a_protocol_chooses_the_centring_of_built_in_tasks_only(protocol, built_in):
+    how = {"reference": "random:", "protocol": protocol, "metrics": "rsa", "resamples": 0, "limit": 12}
+    records = evaluate(["bow:"], ["starter_sentences", corpus("c.csv", TEXTS)], **how).records
+    found = {r["task"] == "starter_sentences": r["provenance"]["settings"]["centre"] for r in records}
+    assert found == {True: built_in, False: "items"}
+
+
 def test_a_mistyped_centring_is_refused_while_planning():
     with pytest.raises(UsageError, match="Did you mean items"):
         evaluate(["bow:"], [corpus("c.csv", TEXTS)], reference="random:", task_args={"centre": "item"})
