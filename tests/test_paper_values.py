@@ -13,6 +13,7 @@ from align_eval.metrics import nw_rsa, rsa
 from align_eval.metrics._concepts.kmeans import kmeans
 from align_eval.registry import Registry
 
+pytestmark = pytest.mark.slow
 TASKS = ["rosch73", "rosch75", "mccloskey78"]
 
 

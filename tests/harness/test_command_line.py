@@ -127,6 +127,7 @@ def test_inspect_shows_tokens_collisions_and_unknown_words(no_weights):
         assert part in result.stdout
 
 
+@pytest.mark.slow
 def test_the_paper_protocol_warns_only_if_the_tokenizer_is_affected():
     for spec, warned in (("hf:distilgpt2", True), ("hf:all-MiniLM-L6-v2", False)):
         result = cli("--model", spec, "--tasks", "starter_concepts", "--layers", "static", "--resamples", 0)

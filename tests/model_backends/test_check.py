@@ -40,6 +40,7 @@ def failures(model):
     return failed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REAL)
 def test_real_models_pass(name):
     assert statuses(align_eval.check(f"hf:{name}")) == {"ok"}

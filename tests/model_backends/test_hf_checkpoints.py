@@ -48,6 +48,7 @@ def test_short_names(name, repo):
     assert repo_id(name) == repo
 
 
+@pytest.mark.slow
 def test_spellings_of_a_hub_model_are_one_model_online_and_offline(monkeypatch):
     identity = opened("hf:GPT2").identify()
     commit = identity.about["revision"]
