@@ -171,3 +171,13 @@ def test_running_out_of_memory_halves_the_batch(folder, monkeypatch, caplog):
 )
 def test_published_models(name):
     assert_close(embedded(f"st:{name}"), SentenceTransformer(name, device="cpu").encode(TEXTS))
+
+
+@pytest.mark.slow
+@pytest.mark.data
+def test_minilm_has_its_published_sts3k_scores_and_none_on_words_in_context():
+    records = align_eval.evaluate("st:all-MiniLM-L6-v2", "sts3k,raw_c", resamples=0).records
+    for condition, published in {"all": 0.481, "non-adversarial": 0.844, "adversarial": -0.065}.items():
+        found = one(records, task="sts3k", condition=condition, params={"vectors": "raw"})
+        assert found["value"] == pytest.approx(published, abs=0.003)
+    assert "words in context" in one(records, task="raw_c", main=True, status="not_applicable")["reason"]
