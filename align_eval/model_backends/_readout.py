@@ -1,6 +1,8 @@
 """The option `readout`, by which a backend whose reading was corrected still gives the released one."""
 
-from align_eval.core import Options, Settings, UsageError
+from typing import Any
+
+from align_eval.core import Settings, UsageError
 
 OPTION = {"readout": 2}
 
@@ -11,6 +13,6 @@ def corrected(settings: Settings) -> bool:
     return bool(version == 2)
 
 
-def version(differs: bool) -> Options:
+def version(differs: bool) -> dict[str, Any]:
     """For `Identity.readout`. Where the reading is still the released one, so is the cache key."""
     return {"version": 2} if differs else {}

@@ -11,7 +11,7 @@ from align_eval.core import Main, Norms, Readout, Task
 from align_eval.harness._evaluate import make_plan
 from align_eval.harness._export import export
 
-WORDS = ["cat", "dog", "bird", "table", "apple", "chair", "red", "saw", "was"]
+WORDS = ["cat", "dog", "bird", "table", "apple", "chair", "red", "saw"]
 
 
 @pytest.fixture(scope="module")

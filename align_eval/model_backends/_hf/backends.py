@@ -120,7 +120,7 @@ class _FromCheckpoint(Transformer):
             f"For the file's own, add --model-arg tokenizer={_AS_SAVED}."
         ]
 
-    def _readout(self) -> Options:
+    def _readout(self) -> dict[str, Any]:
         code = self.checkpoint.foreign_code()
         return _readout.version(self.reread) | ({"code": digest(code)} if code else {})
 
@@ -170,7 +170,7 @@ class Pretrained(_FromCheckpoint):
             {**about, "adapter": adapter.settings.get("peft_type"), "adapter_revision": adapter.files.commit},
         )
 
-    def _readout(self) -> Options:
+    def _readout(self) -> dict[str, Any]:
         # Release 0.1.0 ran such weights without their scales, and its vectors must not be found again.
         doubtful = self.corrected and has_scales(self.checkpoint.weight_files)
         if doubtful and (scheme := getattr(self.checkpoint.config, "quantization_config", None)):

@@ -27,7 +27,7 @@ class Transformer(ABC):
             )
         self.settings = settings
         self.corrected = _readout.corrected(settings)
-        self._verdict = verified.verdict(config)
+        self._verdict = verified.verdict(config, settings.options.get("trust_remote_code", False))
         self.reread = self.corrected and self._verdict != "right"
         """Whether release 0.1.0 read the model otherwise, or may have."""
         words = tokenizer()

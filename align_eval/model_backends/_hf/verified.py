@@ -22,10 +22,13 @@ def verdicts() -> dict[str, str]:
     return {kind: verdict for kind, verdict, *_ in rows}
 
 
-def verdict(config: Any) -> str:
+def verdict(config: Any, trust_remote_code: bool) -> str:
     """`right`; `reread` if it is right now and was not in release 0.1.0; else anything."""
-    if not type(config).__module__.startswith("transformers.") or hasattr(config, "auto_map"):
-        return "unknown"  # it may run code of its own
+    foreign = not type(config).__module__.startswith("transformers.")
+    if foreign or (trust_remote_code and hasattr(config, "auto_map")):
+        return "unknown"  # it runs code of its own
+    if config.model_type == "mamba2":  # transformers 5.19 gave its blocks' outputs, and those may be cached
+        return "reread"
     text = getattr(getattr(config, "text_config", None), "model_type", "")
     found = verdicts().get(f"{config.model_type}+{text}") or verdicts().get(config.model_type, "unknown")
     return "reread" if found == "right" and verdicts().get(text) == "reread" else found

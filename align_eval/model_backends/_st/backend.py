@@ -49,7 +49,7 @@ class _Model(Embedder):
             raise UsageError.unknown("prompt_name", name, prompts)
         if options["truncate_dim"] < 0:
             raise UsageError("truncate_dim is a width, so it cannot be negative.")
-        self.reading = {
+        self.reading: dict[str, Any] = {
             "prompt": options["prompt"] or prompts.get(name or own.get("default_prompt_name")) or "",
             "truncate_dim": options["truncate_dim"] or own.get("truncate_dim"),
         }
@@ -90,7 +90,10 @@ class _Saved(_Model):
 
     def identify(self) -> Identity:
         files, network, dtype = self._pipeline.files, self._network, {"dtype": self.settings.dtype}
-        about = {"revision": files.commit, "modules": [module.kind for module in self._pipeline.modules]}
+        about: dict[str, Any] = {
+            "revision": files.commit,
+            "modules": [module.kind for module in self._pipeline.modules],
+        }
         if network:
             about |= {"architecture": network.config.model_type, **size(network.config, network.weight_files)}
         return Identity(

@@ -113,7 +113,7 @@ def _parse(path: Path) -> tuple[list[str | None], Array]:
             "%s: %d words, such as %r, are not UTF-8 and match no text.", path, len(garbled), garbled[0]
         )
     # A row of zeros is how many exports mark a word that they lack.
-    filled = vectors.any(axis=1)
+    filled = np.asarray(vectors.any(axis=1))
     words = [unicodedata.normalize("NFC", keys[row]) if filled[row] else None for row in range(len(keys))]
     return words, vectors
 

@@ -43,8 +43,8 @@ class Encoder:
             )
         vectors: dict[Layer, Array] = {}
         if "static" in layers:
-            ids = [row.ids[position] for row in rows for position in row.target]
-            table = _embedded(embedding, torch.tensor(ids, device=input_device(self._network)))
+            own = [row.ids[position] for row in rows for position in row.target]
+            table = _embedded(embedding, torch.tensor(own, device=input_device(self._network)))
             vectors["static"] = _means(table, [len(row.target) for row in rows])
         if hidden := {layer for layer in layers if layer != "static"}:
             inputs = passes(rows, causal=self._forward.causal)
