@@ -221,7 +221,8 @@ def test_streaming_from_the_hub_then_offline(tmp_path, cache):
         assert notes == {"source": f"hf://datasets/{source.repository}@{source.revision}/{source.shard}"}
         assert len(set(texts)) == 10_000
         assert max(pages(texts)) in range(1_990, 2_000), "reading should stop after 100,000 sentences"
-    assert hub.sent["parquet"] < 0.13 * shard.stat().st_size, "a tenth of the shard holds those sentences"
+    rows_sent = hub.sent["parquet"] - pq.read_metadata(shard).serialized_size  # the footer must be read whole
+    assert rows_sent < 0.13 * shard.stat().st_size, "a tenth of the shard holds those sentences"
     assert named[0] == ["Möwe", "Säge"]
     assert any("lab/norms/resolve/v2/" in url for url in hub.requests)
     assert absent.startswith("UsageError: Could not read the data set lab/absent")
