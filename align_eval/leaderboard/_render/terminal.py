@@ -55,7 +55,7 @@ def _of_a_model(records: Sequence[Record]) -> list[Record]:
         for record in records
         if is_head(record)
         or key(record, SCORE) in swept
-        or ("beside" in record and record["better"] and key(record, ("reference", "layer")) in places)
+        or ("beside" in record and between_models(record) and key(record, ("reference", "layer")) in places)
     ]
 
 
@@ -108,6 +108,7 @@ def _cells(record: Record, row: Row | None) -> list[str]:
         and details.get("ceiling_share") is not None
         and f"{details['ceiling_share']:z.0%} of it",
         details.get("above_ceiling") and "above the ceiling",
+        *(f"{title} {cell.text}" for title, cell in row.variants.items()) if row else (),
         "drop" in details and f"drop {number(details['drop'])}",
         "word_overlap" in details and f"word overlap {details['word_overlap']:.2f}",
         record["status"] == "ok" and scores.coverage(record) < 1 and f"coverage {details['coverage']:.1%}",

@@ -20,7 +20,10 @@ def fill(rows: Sequence[Row], places: Sequence[Sequence[Record]], adjust: bool) 
     for row, found in zip(rows, places, strict=True):
         (head,) = row.records
         others = [r for r in found if r is not head and r["value"] is not None and not is_disputed(r)]
-        row.beside = dict(_of_the_score(head, adjust)) | dict(_of_others(others, flagged))
+        row.beside = dict(_of_the_score(head, adjust)) | dict(_of_others(head, others, flagged))
+        same = key(head, ("metric", "condition"))
+        alike = [r for r in others if "beside" in r and key(r, ("metric", "condition")) == same]
+        row.variants = {record["beside"]: number_cell(record["value"]) for record in alike}
         dropped = [record for record in others if "drop" in record["details"] and not scores.doubt(record)]
         # A main score that is not itself perturbed says nothing of the perturbation, so the drop leads.
         if dropped and "drop" not in head["details"]:
@@ -46,10 +49,12 @@ def _of_the_score(head: Record, adjust: bool) -> Iterator[tuple[str, Cell]]:
         yield DROP, number_cell(details["drop"])
 
 
-def _of_others(others: Sequence[Record], flagged: set[str]) -> Iterator[tuple[str, Cell]]:
-    """The scores that ask to stand beside the main one, and any that is flagged for one of the models."""
+def _of_others(head: Record, others: Sequence[Record], flagged: set[str]) -> Iterator[tuple[str, Cell]]:
+    """The scores that ask to stand beside the main one, its own in their conditions, and any that is flagged."""
+    conditions = {record["condition"] for record in others if "beside" in record}
+    wanted = flagged | {key({**head, "condition": condition}, SCORE) for condition in conditions}
     for record in sorted(others, key=score_name):
-        if "stands_for" not in record and ("beside" in record or key(record, SCORE) in flagged):
+        if "stands_for" not in record and ("beside" in record or key(record, SCORE) in wanted):
             condition = f" ({record['condition']})" * bool(record["condition"])
             title = record["beside"] + condition if "beside" in record else score_name(record)
             yield title, number_cell(record["value"], FLAGGED * ("flag" in record["details"]))

@@ -121,19 +121,17 @@ class Edition:
         ((row.value, margin),), row.chance = estimates([standing]), 0.0
         if margin is not None:
             row.ci_low, row.ci_high = row.value - margin, row.value + margin
-        gaps = [
+        if gaps := [
             ceiling - total([term])
-            for record, term in zip(records, terms, strict=True)
-            if term and (ceiling := scores.adjusted(record, scores.ceiling(record))) is not None
-        ]
-        # A mean over fewer ceilings than the other rows have would not be comparable with theirs.
-        if gaps and len(gaps) == len(self._capped):
+            for ceiling, term in zip(self._ceilings, terms, strict=True)
+            if term and ceiling is not None
+        ]:
             row.beside[BELOW_CEILING] = number_cell(fmean(gaps))
         return row, None if obstacle else standing
 
     @cached_property
-    def _capped(self) -> list[Table]:
-        return [c for c in self.columns if any(scores.ceiling(record) is not None for record in c.records)]
+    def _ceilings(self) -> list[float | None]:
+        return [scores.table_ceiling(column.records, adjust=True) for column in self.columns]
 
     def _lacking(self, model: str) -> list[str]:
         absent = [
@@ -186,7 +184,9 @@ class Edition:
             task_label(record) for record in records if record["provenance"].get("authorship")
         )
         biased = dict.fromkeys(record["metric"] for record in records if scores.is_best_layer(record))
-        capped = dict.fromkeys(column.task for column in self._capped)
+        capped = dict.fromkeys(
+            c.task for c, top in zip(self.columns, self._ceilings, strict=True) if top is not None
+        )
         return sentences(
             self.suite["description"],
             "The score is the mean of the tasks' main scores, where 0 is chance and 1 is perfect"

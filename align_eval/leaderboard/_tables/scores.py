@@ -55,7 +55,9 @@ def ceiling(record: Record) -> float | None:
 
 def table_ceiling(records: Sequence[Record], *, adjust: bool) -> float | None:
     """That of the fullest row, since a ceiling is taken on the items that were scored."""
-    if not (known := [record for record in records if ceiling(record) is not None]):
+    if not (
+        known := [record for record in records if ceiling(record) is not None and record["value"] is not None]
+    ):
         return None
     fullest = max(known, key=coverage)
     return adjusted(fullest, ceiling(fullest)) if adjust else ceiling(fullest)

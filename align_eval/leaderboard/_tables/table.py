@@ -47,6 +47,8 @@ class Row:
     """Further numbers by column title, which stand before the rank."""
     beside: dict[str, Cell] = field(default_factory=dict)
     """Those that stand after the score."""
+    variants: dict[str, Cell] = field(default_factory=dict)
+    """Of those, the ones that are the same metric in the same condition, with other params."""
     notes: Sequence[str] = ()
 
     @property
