@@ -74,7 +74,19 @@ def test_it_opens_with_what_is_measured_and_who_leads_then_one_table(visit, site
     assert "2 domains: words, brain" in page.inner_text("#measured")
     assert page.inner_text("#leaders").startswith("hf:zeta leads on mine")
     table = page.locator("table:visible").first
-    titles = ["Rank", "Model", "Overall", "95% interval", "Words", "Brain", "x", "y", "z", "Notes"]
+    titles = [
+        "Rank",
+        "Model",
+        "Overall",
+        "95% interval",
+        "Words",
+        "Brain",
+        "x",
+        "y",
+        "z",
+        "Below ceiling",
+        "Notes",
+    ]
     assert table.locator("thead th").all_text_contents() == titles
     assert names(page) == list(VALUES)
     assert table.locator("tbody tr").first.locator("td").all_text_contents()[:2] == ["1-2", "0.500"]

@@ -41,14 +41,11 @@ def _measured(grid: Grid | None) -> str:
     if grid is None:
         return "No score in these results can be ranked."
     tasks = list(dict.fromkeys(column.task for column in grid.columns))
-    references = dict.fromkeys(
-        record["reference"] for column in grid.columns for record in column.records[:1]
-    )
-    against = "other models" if grid.between_models else f"reference data ({', '.join(references)})"
+    against = "those of other models" if grid.between_models else "reference data"
     domains = [name.lower() for name in list(grid.means)[1:]]
     return sentences(
         grid.description,
-        f"A model's vectors are compared with {against}, on "
+        f"The vectors that a model gives to words and sentences are compared with {against}, on "
         + (f"{len(tasks)} tasks" if len(tasks) > 3 else ", ".join(tasks))
         + (f" in {len(domains)} domains: {', '.join(domains)}" if domains else ""),
     )

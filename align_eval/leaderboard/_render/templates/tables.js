@@ -87,8 +87,9 @@ function gridTable(section, grid) {
   const own = overall && tableRows(overall);
   const means = grid.measures.length - grid.tables.length;
   const titles = grid.measures.map(([title], at) => title + (grid.lower[at - means] ? " (lower is better)" : ""));
+  const last = ["Below ceiling", "Notes"].filter((title) => overall && overall.columns.includes(title));
   const arranged = (name, [first, ...rest], cell) =>
-    overall ? [cell("Rank"), name, first, cell("95% interval"), ...rest, cell("Notes")] : [name, first, ...rest];
+    overall ? [cell("Rank"), name, first, cell("95% interval"), ...rest, ...last.map(cell)] : [name, first, ...rest];
   const rows = grid.models.map((model, at) => ({
     model,
     cells: arranged(null, grid.cells[at], (title) => own[at].cells[overall.columns.indexOf(title)] ?? ""),
