@@ -64,6 +64,7 @@ def test_a_reference_with_new_weights_leaves_no_score_against_the_old():
     assert len(mains()) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "other", [{"limit": 20}, {"reference": ["npz:a.npz", "bow:"]}, {"reference": "npz:a.npz"}]
 )

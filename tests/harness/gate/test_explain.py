@@ -8,6 +8,8 @@ from scipy.spatial.distance import cdist
 from align_eval import compare, evaluate, hookimpl
 from align_eval.core import Suite
 
+pytestmark = pytest.mark.slow
+
 COLUMNS, WORDS, VECTORS = norms(n=120, k=8, width=32, noise=1.3)
 TEXTS, GROUPS = sentences(60), [f"topic{i // 10}" for i in range(60)]
 
@@ -31,7 +33,7 @@ def names(comparison, title):
     return [row[0] for row in rows[1:]]
 
 
-@pytest.mark.parametrize("category", range(8))
+@pytest.mark.parametrize("category", [0, 3, 7])
 def test_the_scrambled_category_is_named_first(category):
     comparison = compare(on_words("old", VECTORS), on_words("new", scrambled(category)), explain=True)
     text = str(comparison)

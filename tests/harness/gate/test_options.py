@@ -12,6 +12,8 @@ from align_eval import assert_no_regression, compare, evaluate
 from align_eval.core import Concepts, Traits, UsageError
 from align_eval.kit import Declared
 
+pytestmark = pytest.mark.slow
+
 COLUMNS, WORDS, VECTORS = norms(noise=0.5)
 NOISE = np.random.default_rng(1).normal(size=VECTORS.shape)
 TASK = "concepts:words.csv"

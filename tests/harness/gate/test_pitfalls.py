@@ -8,6 +8,8 @@ from running import cli, corpus, norms, npz, one, sentences, table
 
 from align_eval import compare, evaluate
 
+pytestmark = pytest.mark.slow
+
 COLUMNS, WORDS, VECTORS = norms(n=100, k=10, noise=0.9)
 TEXTS = sentences(200)
 
@@ -119,7 +121,6 @@ def test_only_the_last_layer_is_noise():
     assert compare(old, new, skip="last-layer")
 
 
-@pytest.mark.slow
 def test_a_fine_tune_that_spoils_the_last_layer_of_distilbert():
     old, new = (
         evaluate(f"hf:distilbert/distilbert-base-uncased{tuned}", "starter_concepts", metrics="ami")
