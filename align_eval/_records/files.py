@@ -32,10 +32,14 @@ def strict_json(value: Mapping[str, Any]) -> str:
     return json.dumps(value, allow_nan=False, separators=(",", ":"))
 
 
-def read_file(path: Path) -> Iterator[Record]:
+def read_file(path: Path) -> list[Record]:
     try:
         with opened(path) as file:
-            yield from map(checked, jsonlines.Reader(file).iter(type=dict, skip_empty=True))
+            if not (records := list(map(checked, jsonlines.Reader(file).iter(type=dict, skip_empty=True)))):
+                raise ValueError(
+                    "it is empty, as after a failed copy, so there is nothing to compare or rank"
+                )
+            return records
     except UNREADABLE as error:
         raise UsageError(f"Cannot read {path} as result records: {error}") from error
 

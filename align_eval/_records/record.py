@@ -123,7 +123,7 @@ _OF_A_MAIN_SCORE = ("data_hash", "task_version", "task_options", "seed", "limit"
 def checked(line: Mapping[str, Any]) -> Record:
     """A record of any release, in today's form. Raises `UsageError` for anything else."""
     if line.get("schema") != SCHEMA:
-        raise UsageError(f"its schema is {line.get('schema')}, and this version reads {SCHEMA}")
+        raise UsageError(f"its schema is {line.get('schema')!r}, and this version reads {SCHEMA}")
     if lacking := [field for field in _TYPES if field not in line]:
         raise UsageError(f"a line has no {', '.join(lacking)}")
     if fault := _fault(line):

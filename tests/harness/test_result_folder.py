@@ -139,11 +139,12 @@ def test_links_are_followed_once_and_a_broken_one_is_refused():
         read_folder("out")
 
 
-def test_a_truncated_result_file_is_refused_before_any_encoding(cache):
+@pytest.mark.parametrize("end", [-50, 0])
+def test_a_truncated_result_file_is_refused_before_any_encoding(cache, end):
     options = {"tasks": corpus("c.csv", TEXTS), "reference": "bow:", "resamples": 0, "output_path": "out"}
     evaluate("spy:a", plugins=[Plugin(backends=[Spy()])], **options)
     (path,) = Path("out").iterdir()
-    path.write_text(path.read_text()[:-50])
+    path.write_text(path.read_text()[:end])
     shutil.rmtree(cache)
     with pytest.raises(UsageError, match=path.name):
         evaluate("spy:a", plugins=[Plugin(backends=[spy := Spy()])], **options)
