@@ -205,7 +205,7 @@ def test_models_of_different_depth_that_are_each_others_reference():
         assert not results.failures
         return [record["value"] for record in results]
 
-    assert values([a, b], "peers") == pytest.approx(values(a, b) + values(b, a))
+    assert values([a, b], [a, b]) == pytest.approx(values(a, b) + values(b, a))
 
 
 def test_three_distinct_vectors_for_six_clusters_are_flagged():

@@ -136,7 +136,8 @@ def _task(matches: Sequence[Match], layers: Sequence[_Move], old: Run, new: Run)
     pairs = defaultdict(list)
     earlier = defaultdict(list)
     for record in before:
-        earlier[key(record, SETTING), place_of(record)].append(record)
+        if record["layer"] != "peak":  # which repeats a layer's results, and may be another layer in NEW
+            earlier[key(record, SETTING), place_of(record)].append(record)
     for record in now:
         for other in earlier[place := (key(record, SETTING), place_of(record))]:
             if record["better"] and not differ(reference_marks(other), reference_marks(record)):
