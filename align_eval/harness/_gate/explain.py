@@ -102,7 +102,8 @@ def _domains(
 
 def _layers(scores: Match, old: Run, new: Run) -> Iterator[_Move]:
     before, now, setting = Curves(old, scores.old), Curves(new, scores.new), key(scores.record, SETTING)
-    for wanted in now.layers(setting) or [None]:
+    layers: Sequence[int | str | None] = now.layers(setting)
+    for wanted in layers or [None]:
         has = now.at(setting, wanted)
         own = has[0]["layer"] == scores.new[0]["layer"]
         was = before.at(setting, None if own else "last" if place_of(has[0]) == "last" else wanted)

@@ -15,7 +15,7 @@ _UNSET = ("", "null", "~")
 class _Loader(yaml.BaseLoader):
     """Reads every value as text, so that the names `no`, `1.10` and `007` stay what they are."""
 
-    flatten_mapping = yaml.SafeLoader.flatten_mapping  # what `<<` does
+    flatten_mapping: Any = yaml.SafeLoader.flatten_mapping  # what `<<` does
 
     def compose_mapping_node(self, anchor: Any) -> Any:
         node = super().compose_mapping_node(anchor)
