@@ -16,6 +16,7 @@ nav:
       - docs/running.md
       - docs/models.md
       - docs/your-data.md
+      - docs/ratings-to-figure.md
       - docs/leaderboard.md
       - docs/regression-tests.md
       - docs/plugins.md
@@ -23,6 +24,7 @@ nav:
       - docs/scale.md
   - Reference:
       - docs/glossary.md
+      - docs/human.md
       - docs/tasks.md
       - docs/stimuli.md
       - docs/languages.md

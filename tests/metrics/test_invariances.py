@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from oracles import related
 from scipy.stats import ortho_group
 
-from align_eval.core import Concepts, Pair, Representation
+from align_eval.core import Concepts, Design, Pair, Recording, Representation, Responses, Similarities
 from align_eval.metrics import align_eval_metrics
 
 CASES = [(metric, invariance) for metric in align_eval_metrics() for invariance in sorted(metric.invariances)]
@@ -64,11 +64,24 @@ def concepts(metric, invariance, rng, n, width):
     return sample, replace(sample, items=Representation(change(x)), **moved)
 
 
+def judged(metric, invariance, rng, n, width):
+    x, rows, change = rng.normal(size=(n, width)), np.arange(n), transformation(invariance, rng, n, width)
+    if metric.takes is Responses:
+        fields = {"design": Recording(rows, x[:, :2] + rng.normal(size=(n, 2)), rows), "fitted": rows}
+    elif metric.takes is Similarities:
+        fields = {"design": Design((rows[:, None] + [0, 1]) % n), "ratings": rng.normal(size=n)}
+    else:
+        fields = {"design": Design((rows[:, None] + [0, 1, 2]) % n), "choices": rng.integers(4, size=(n, 3))}
+    sample = metric.takes(items=Representation(x), rows=rows, **fields)
+    moved = {"design": Design(np.argsort(change(rows))[sample.design.shown])} if invariance == "order" else {}
+    return sample, replace(sample, items=Representation(change(x)), **moved)
+
+
 @pytest.mark.parametrize(("metric", "invariance"), CASES, ids=[f"{m.name}-{name}" for m, name in CASES])
 @settings(max_examples=6)
 @given(seed=st.integers(0, 2**32), n=st.integers(20, 60), width=st.integers(5, 70))
 def test_a_declared_invariance_holds(metric, invariance, seed, n, width):
-    make = pairs if metric.takes is Pair else concepts
+    make = {Pair: pairs, Concepts: concepts}.get(metric.takes, judged)
     before, after = (
         values(metric, each) for each in make(metric, invariance, np.random.default_rng(seed), n, width)
     )

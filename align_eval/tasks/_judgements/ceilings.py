@@ -41,9 +41,12 @@ def of_responses(responses: Array) -> Ceiling | None:
 
 def mean_of(participants: list[Array]) -> Array:
     """Over those who have a value, with no copy of them all."""
-    total = sum(np.where(np.isnan(each), 0, each) for each in participants)
+    total, count = np.zeros((2, *participants[0].shape), participants[0].dtype)
+    for each in participants:
+        total += np.where(known := ~np.isnan(each), each, 0)
+        count += known
     with np.errstate(invalid="ignore"):
-        return total / sum(~np.isnan(each) for each in participants).astype(total.dtype)
+        return total / count
 
 
 def _agreement(responses: Array, half: set[int]) -> Array:
@@ -57,7 +60,7 @@ def _agreement(responses: Array, half: set[int]) -> Array:
             np.where(both, side - side.sum(axis=0, where=both, dtype=float) / both.sum(axis=0), 0)
             for side in sides
         )
-        return np.vecdot(a, b, axis=0) / np.sqrt(np.vecdot(a, a, axis=0) * np.vecdot(b, b, axis=0))
+        return np.vecdot(a.T, b.T) / np.sqrt(np.vecdot(a.T, a.T) * np.vecdot(b.T, b.T))
 
 
 def _split_half(value: float) -> Ceiling | None:

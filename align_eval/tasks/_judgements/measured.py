@@ -82,7 +82,7 @@ def warn_of_neighbours(responses: Array, path: str) -> None:
     """Folds by row put a row's neighbours among the fitting rows, which leaks whatever they share."""
     with np.errstate(all="ignore"):
         centred = responses - responses.mean(axis=0)
-        each = np.vecdot(centred[1:], centred[:-1], axis=0) / np.vecdot(centred, centred, axis=0)
+        each = np.vecdot(centred[1:].T, centred[:-1].T) / np.vecdot(centred.T, centred.T)
     each = each[np.isfinite(each)]
     if len(each) and (r := each.mean()) > max(0.1, 3 / np.sqrt(len(responses) * min(len(each), 9))):
         logging.getLogger("align_eval").warning(
@@ -134,7 +134,7 @@ class Measured(Itemised, Part):
     def digest(self) -> str:
         design = self.design
         # Adding 0 turns -0.0, which a spreadsheet drops, into 0.0.
-        values = hashlib.sha256(np.add(design.responses, 0, dtype=np.float32, order="C")).hexdigest()
+        values = hashlib.sha256(np.add(design.responses, 0, dtype=np.float32, order="C").data).hexdigest()
         return digest([self._described(), design.shown.tolist(), design.blocks.tolist(), values])
 
     def footprint(self, metrics: Sequence[Metric], width: int) -> Footprint:

@@ -80,7 +80,8 @@ def _multisimlex(language: str, request: Request) -> Ratings:
 
 
 def _leuven(request: Request) -> Ratings:
-    rows, categories = [], []
+    rows: list[tuple[str, str, float]] = []
+    categories: list[str] = []
     for category, source in sources.LEUVEN.items():
         matrix = frame(source, index_col=0).to_dict()
         rows += [(a, b, matrix[a][b]) for a, b in itertools.permutations(matrix, 2)]

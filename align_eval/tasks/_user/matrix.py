@@ -72,6 +72,7 @@ def _cells(rows: list[Row], path: str) -> Iterator[Row]:
         header, *body = (row._replace(cells=row.cells[::-1]) for row in rows)
         start = 0
     labels = [row.cells[start] if start < len(row.cells) else "" for row in body]
+    header, *body = _without_remarks([header, *body], labels, start)
     titles = list(header.cells)
     while not tidy(titles[-1]):
         titles.pop()
@@ -80,7 +81,7 @@ def _cells(rows: list[Row], path: str) -> Iterator[Row]:
     titles = titles if no_corner else titles[start + 1 :]
     order = _joined(labels, titles, header, body, path)
 
-    values = {}
+    values: dict[tuple[int, int], str] = {}
     for i, row in enumerate(body):
         if "".join(row.cells[start + 1 + len(titles) :]).strip():
             raise UsageError(f"{path}, {row.origin}: more cells than there are labels above them.")
@@ -91,6 +92,18 @@ def _cells(rows: list[Row], path: str) -> Iterator[Row]:
     for (i, j), cell in values.items():
         if fold(cell) not in MISSING or (i < j and fold(values[j, i]) in MISSING):
             yield Row(f"{body[i].origin}, column {excerpt(tidy(labels[j]))}", [labels[i], labels[j], cell])
+
+
+def _without_remarks(rows: list[Row], labels: list[str], start: int) -> list[Row]:
+    """Less the named columns after the labels that have neither a row nor a number."""
+    known = {"", *map(_as_in_r, labels)}
+    remarks = {
+        at
+        for at, name in enumerate(rows[0].cells)
+        if at > start and _as_in_r(name) not in known
+        if not any(NUMBER.fullmatch(tidy(cell)) for row in rows[1:] for cell in row.cells[at : at + 1])
+    }
+    return [row._replace(cells=[c for at, c in enumerate(row.cells) if at not in remarks]) for row in rows]
 
 
 def _label_column(header: Row, body: Sequence[Row]) -> int:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -153,10 +153,10 @@ def _by_participant(read: _Read) -> _Read:
 
 
 def _taken(read: _Read, rows: Sequence[int]) -> _Read:
-    columns: dict[str, Any] = {name: getattr(read, name) for name in ("texts", "blocks", "origins")}
-    return read._replace(
-        **{name: [column[row] for row in rows] for name, column in columns.items() if column}
+    texts, blocks, origins = (
+        [column[row] for row in rows] if column else [] for column in (read.texts, read.blocks, read.origins)
     )
+    return read._replace(texts=texts, blocks=blocks, origins=origins)
 
 
 def _load(request: Request) -> Measurements:
@@ -170,7 +170,7 @@ def _load(request: Request) -> Measurements:
         )
     answered = ~np.isnan(read.values).all(axis=-1).reshape(-1, len(read.texts)).all(axis=0)
     if not answered.all():
-        places = [read.origins[row] for row in np.flatnonzero(~answered)]
+        places = [read.origins[row] for row in np.flatnonzero(~answered).tolist()]
         log.warning(f"{path}, {listed(places, 5)}: left out, since every channel is missing.")
         read = _taken(read, np.flatnonzero(answered).tolist())._replace(values=read.values[..., answered, :])
     means = ceilings.mean_of(list(read.values)) if read.values.ndim == 3 else read.values
@@ -178,7 +178,7 @@ def _load(request: Request) -> Measurements:
     if not usable.any():
         raise UsageError(f"{path}: in every channel the values are all equal, or some are missing.")
     if not usable.all():
-        names = [excerpt(read.channels[channel]) for channel in np.flatnonzero(~usable)]
+        names = [excerpt(read.channels[channel]) for channel in np.flatnonzero(~usable).tolist()]
         log.warning(f"{path}: channels that are constant or lack a value are left out: {listed(names, 5)}.")
     if not read.blocks:
         warn_of_neighbours(means, path)

@@ -1,6 +1,8 @@
 """Whole runs on a lab's data, with vectors whose scores are known."""
 
 import itertools
+import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from running import npz, one, table
 from scipy.stats import spearmanr
 
 from align_eval import evaluate
+from align_eval._records import read_folder
 from align_eval.metrics import encoding_r, odd_one_out, similarity_rho
 
 RAW = {"vectors": "raw"}
@@ -180,3 +183,19 @@ def test_a_word_in_context_is_beyond_word_vectors():
         ("not_applicable", "the model gives a word the same vector in every context"),
         ("not_applicable", "only 0% of the items have vectors; the task needs vectors for words in context"),
     }
+
+
+@pytest.mark.parametrize(("size", "limit", "pairs"), [(6, 10, 10), (12, 9, 36)])
+def test_a_limit_samples_the_units_and_per_item_results_average_to_the_score(size, limit, pairs):
+    rng = np.random.default_rng(8)
+    first, second = zip(*itertools.combinations(names(size), 2), strict=True)
+    path = table("t.csv", word1=first, word2=second, rating=rng.random(len(first)), category=first)
+    model = npz("m.npz", names(size), rng.normal(size=(size, 4)))
+    evaluate([model], [f"similarity:{path}"], limit=limit, resamples=0, log_samples=True, output_path="out")
+    (file,) = Path("out/samples").iterdir()
+    samples = json.loads(file.read_text())
+    assert len(samples) == pairs
+    assert all(each["category"] == each["item"] < each["other"] for each in samples)
+    assert np.mean([each["value"] for each in samples]) == pytest.approx(
+        one(read_folder(Path("out")), main=True)["value"]
+    )

@@ -95,6 +95,7 @@ def test_a_matrix_is_joined_by_label_whatever_its_corner_and_triangle():
     lower = np.tril(np.ones((5, 5), bool), -1)
     forms = [
         frame.iloc[::-1].to_csv(),
+        frame.assign(remarks="checked").to_csv(),
         frame.to_csv(index_label=False, sep="\t"),
         frame.where(lower).to_csv(na_rep="NA"),
         frame.where(lower.T).to_csv(),
