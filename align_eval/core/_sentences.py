@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -172,6 +173,10 @@ class SentenceSet(Judgements):
         return digest([self.texts, [[np.asarray(part).tolist() for part in parts] for parts in arrays]])
 
     def stimuli(self) -> list[Stimulus]:
+        return list(self._stimuli)
+
+    @cached_property
+    def _stimuli(self) -> list[Stimulus]:
         return [Stimulus(text) for text in self.texts]
 
     def shared(self) -> int:

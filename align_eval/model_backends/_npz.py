@@ -80,8 +80,9 @@ class _Stored:
                 raise UsageError(
                     f"In {path}, rows {first} and {row} give the text {text!r} different vectors."
                 )
-        self._rows = {key.loose: row for key, row in self._exact.items()}
-        unclear = {key.loose for key, row in self._exact.items() if not alike(row, self._rows[key.loose])}
+        loose = [(key.loose if "spans" in arrays else key, row) for key, row in self._exact.items()]
+        self._rows = dict(loose)
+        unclear = {key for key, row in loose if not alike(row, self._rows[key])}
         self._rows = {key: row for key, row in self._rows.items() if key not in unclear}
 
     def caveats(self) -> list[str]:
@@ -136,7 +137,7 @@ class _Stored:
         tables = {layer: self._tables[layer] for layer in layers}
         # A row of zeros is how most tools mark a word that they do not know.
         return {
-            layer: [table[row] if row is not None and table[row].any() else None for row in rows]
+            layer: [table[row] if row is not None and np.count_nonzero(table[row]) else None for row in rows]
             for layer, table in tables.items()
         }
 
@@ -146,9 +147,9 @@ class _Stored:
             return self._exact[key]
         key = key.loose
         # A bare word stands for that word in the template. With spans, it never stands for one in a sentence.
-        in_template = stimulus == Readout().stimulus(stimulus.target)
+        in_template = stimulus.span and stimulus == Readout().stimulus(stimulus.target)
         if "spans" not in self._has or (in_template and key not in self._rows):
-            key = key._replace(before="", after="")
+            key = _Key(key.target, pooling=key.pooling)
         if key in self._rows or stimulus.span is None:
             return self._rows.get(key)
         # `fair` asks for words in lower case, which a file that follows the norms' spelling lacks.

@@ -72,9 +72,8 @@ class VectorCache:
             # A shard that holds no vector at all is one wide.
             if vectors.shape[1] > matrix.shape[1]:
                 matrix = np.full((len(keys), vectors.shape[1]), np.nan, np.float32)
-            for at, key in enumerate(keys):
-                if key in found:
-                    matrix[at] = vectors[found[key]]
+            places = [at for at, key in enumerate(keys) if key in found]
+            matrix[places] = vectors[[found[keys[at]] for at in places]]
             wanted -= found.keys()
         if wanted:
             raise AlignEvalError("Vectors left the cache during the run. Run the command again.")
@@ -87,7 +86,8 @@ class VectorCache:
                 return
             try:
                 with path.open("rb") as file, np.load(file, allow_pickle=False) as shard:
-                    found = {key: row for row, key in enumerate(map(bytes, shard["keys"])) if key in wanted}
+                    held = shard["keys"].view("V16").ravel().tolist()
+                    found = {key: row for row, key in enumerate(held) if key in wanted}
                     vectors = shard["vectors"] if found else None
             except (FileNotFoundError, PermissionError):  # another process pruned it, or another user owns it
                 continue

@@ -128,7 +128,9 @@ class Subject:
         """Free the model's memory."""
         if self._model is not None:
             getattr(self._model, "close", lambda: None)()
-            self._model = None
+            self._model, had_weights = None, not getattr(self._model, "looks_up", False)
+            if not had_weights:
+                return
             gc.collect()
             # glibc keeps the gigabytes that a model's activations passed through, and scoring needs them.
             if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):

@@ -127,6 +127,7 @@ def _survey(surveys: Sequence[Survey], piece: tuple[int, range]) -> tuple[Array,
         survey.room(SIDE, rows.n),
     )
     tiles: _Tiles = {}
+    spare = np.empty_like(scratch)
     for strip in sides(band):
         products = scratch[: len(strip)]
         for columns in sides(range(rows.n)):
@@ -139,27 +140,27 @@ def _survey(surveys: Sequence[Survey], piece: tuple[int, range]) -> tuple[Array,
                     tiles[strip, columns] = out.copy()
         kernels.count(products, strip.start, rows.own, other.own, square, survey.bins, counts)
         if len(ends):
-            ends[:, strip.start : strip.stop] = list(_ends(survey, products, strip))
+            ends[:, strip.start : strip.stop] = list(_ends(survey, products, strip, spare[: len(strip)]))
     return counts, ends[:, band.start : band.stop], tiles
 
 
-def _ends(survey: Survey, products: Array, strip: range) -> Iterator[Array]:
-    """For each k, the ends of a strip's neighbourhoods. Each is sought among what the one before has left."""
+def _ends(survey: Survey, products: Array, strip: range, spare: Array) -> Iterator[Array]:
+    """For each k, the ends of a strip's neighbourhoods."""
     items, own, (steps, blur, *_) = np.array(strip), survey.rows.own.astype(products.dtype), survey.bins
     products[items - strip.start, items] = -np.inf
-    nearer = own - products  # a distance, less a term that is the same along a row
+    nearer = np.subtract(own, products, out=spare)  # a distance, less a term that is the same along a row
     margin = 3 * blur + 4 / steps
+    nearer.partition(most := survey.ks[0], axis=1)
+    nearer[:, :most].sort(axis=1)
     for k in survey.ks:
-        nearer.partition(k, axis=1)
-        following, nearer = nearer[:, k], nearer[:, :k]
-        kth = nearer.max(axis=1)
+        kth, following = nearer[:, k - 1], nearer[:, k]
         ends = np.rint((survey.rows.own[items] + kth + margin / 2) * steps).astype(np.int64) << INDEX_BITS
         # Where the next neighbour is about as near, those around the k-th are put in their exact order.
         unsure = np.flatnonzero(following <= kth + margin)
         beyond = own - products[unsure] - kth[unsure, None]
         row, j = np.divmod(np.flatnonzero(np.abs(beyond) <= margin), len(own))
         keys = survey.exact_keys(items[unsure[row]], j, products[unsure[row], j])
-        surely = np.count_nonzero(nearer[unsure] - kth[unsure, None] < -margin, axis=1)
+        surely = np.count_nonzero(nearer[unsure, :k] - kth[unsure, None] < -margin, axis=1)
         at = np.lexsort((keys, row))[np.searchsorted(row, np.arange(len(unsure))) + k - 1 - surely]
         ends[unsure] = keys[at] << INDEX_BITS | j[at]
         yield ends
