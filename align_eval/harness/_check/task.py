@@ -82,9 +82,9 @@ def _missing_vectors(trial: Trial) -> None:
         vectors[:: max(len(vectors) // 3, 20)] = np.nan
         return vectors
 
-    if not (found := _mains(trial, trial.scores(with_gaps))):
+    if not _mains(trial, found := trial.scores(with_gaps)):
         raise Undefined("With a few vectors missing, no main score has a value.")
-    counted = any(estimate.coverage < 1 for _, estimate in found)
+    counted = any(estimate.coverage < 1 for estimate in found)  # the gaps may all lie in another part
     require(
         counted, "Missing vectors do not lower its coverage. Does `covered` name every stimulus of a unit?"
     )

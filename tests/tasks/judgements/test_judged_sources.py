@@ -77,7 +77,8 @@ def test_sizes_and_ceilings():
         "non-adversarial": 1065,
         "all": 2800,
     }
-    assert len(loaded("leuven_similarity_nl").under("fair", None).answers) == 5723
+    leuven = loaded("leuven_similarity_nl")  # both halves of each matrix; one pair is in two categories
+    assert (len(leuven.ratings), len(leuven.under("fair", None).answers)) == (2 * 5723, 5722)
     assert [round(loaded(name).ceiling.value, 2) for name in ("simverb3500", "wordsim353")] == [0.96, 0.98]
 
 
