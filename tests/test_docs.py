@@ -1,4 +1,5 @@
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -26,3 +27,14 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
+
+
+def test_the_python_reference_is_current():
+    page = runpy.run_path(ROOT / "tools" / "python_reference.py")["page"]()
+    assert (ROOT / "docs" / "python.md").read_text(encoding="utf-8") == page, "run tools/python_reference.py"
+
+
+@pytest.mark.slow
+def test_the_site_builds_with_every_page_in_its_navigation(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], cwd=ROOT, check=True)
+    assert "Replication" in (tmp_path / "index.html").read_text(encoding="utf-8")
