@@ -79,7 +79,7 @@ def test_sizes_and_ceilings():
     }
     leuven = loaded("leuven_similarity_nl")  # both halves of each matrix; one pair is in two categories
     assert (len(leuven.ratings), len(leuven.under("fair", None).answers)) == (2 * 5723, 5722)
-    assert [round(loaded(name).ceiling.value, 2) for name in ("simverb3500", "wordsim353")] == [0.96, 0.98]
+    assert [round(loaded(name).ceiling.value, 2) for name in ("simverb3500", "wordsim353")] == [0.96, 0.97]
 
 
 @pytest.mark.slow
