@@ -98,4 +98,6 @@ class AgainstData:
             serves: list[Layer | str] = [at, "static"] if len(subject.layers) == 1 else [at]
             yield from ((at, each, [*serves, "peak"] if is_own_peak(each) else serves) for each in estimates)
         swept = {layer: layers[layer] for layer in self._sweeps[subject.fingerprint]}
-        yield from ((at, e, [at]) for at, e in over_layers(swept, self._traits) if not is_own_peak(e))
+        for name, summary in over_layers(swept, self._traits):
+            if not is_own_peak(summary):
+                yield name, summary, [name]

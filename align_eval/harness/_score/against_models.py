@@ -130,6 +130,6 @@ def _add_means_over_pairs(records: Sequence[Record]) -> None:
         if record["status"] == "ok" and (record["depth"] is None or record["main"]):
             alike[key(record, ("metric", "params", "condition"))].append(record)
     for rows in alike.values():
-        summary = over_model_pairs({(row["model"], row["reference"]): row["value"] for row in rows})
+        summary = over_model_pairs({(row["model"], row["reference"]): row["value"] or 0.0 for row in rows})
         for row in rows:
             row["details"]["all_pairs"] = summary
