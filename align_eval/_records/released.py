@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _NEVER_RANKED = ("l_objective", "effective_rank", "gini", "hoyer", "polysemy", "tokens_per_item")
-_SUITES = {
+_SUITES: dict[str, dict[str, tuple[str, ...]]] = {
     "shani": {"Categories": ("rosch73", "rosch75", "mccloskey78")},
     "agreement": {
         "Sentences": (
