@@ -125,7 +125,7 @@ def _draw(chart: Chart, styles: _Styles) -> Figure:
         axes.set(title=textwrap.fill(title, (110 if numeric else 84) // columns), xlabel=panel.xlabel.iloc[0])
         axes.set_ylabel(panel.ylabel.iloc[0])
         if not numeric:
-            axes.set_yticks(range(data.x.nunique()), [textwrap.fill(x, 42) for x in data.x.unique()])
+            axes.set_yticks(range(data.x.nunique()), [textwrap.fill(x, 56) for x in data.x.unique()])
             axes.set_ylim(data.x.nunique() - 0.5, -0.5)
             axes.tick_params(axis="y", length=0, labelleft=place % columns == 0)
         # The panel below names the columns.
@@ -225,7 +225,8 @@ def _lines(axes: Axes, panel: Frame, data: Frame, styles: _Styles, joined: bool 
             axes.fill_between(
                 x, low, high, color=style["color"], alpha=shade, linewidth=0, gid=style.get("gid")
             )
-    _scale(axes.xaxis, panel.x)
+    # A curve over depth that lacks its first layer would pass for one that spans powers of ten.
+    _scale(axes.xaxis, pd.Series([0, 0.5, 1]) if panel.xlabel.iloc[0] == "Relative depth" else panel.x)
     _scale(axes.yaxis, panel.y)
     axes.grid(True)
 
