@@ -20,7 +20,7 @@ jobs:
         with:
           python-version: "3.11"
       # The board is made from records alone, so the gigabytes that run models are left out.
-      - run: pip install click jinja2 jsonlines matplotlib "mkdocs<2" pandas platformdirs pluggy scipy
+      - run: pip install click filelock jinja2 jsonlines matplotlib "mkdocs<2" pandas platformdirs pluggy regex scipy
       - run: pip install --no-deps .
       - run: align-eval leaderboard leaderboard/results --format html --output-path site
       - run: mkdocs build
