@@ -327,14 +327,9 @@ def test_the_tiles_of_one_large_sample_run_on_both_nodes(session, monkeypatch):
         time.sleep(0.5)
         return piece(*given)
 
-    def spread(*given, spread=_ray._spread):
-        from align_eval.harness._execute import ray as on_worker
-
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(on_worker, "_piece", noting)
-            yield from spread(*given)
-
-    monkeypatch.setattr(_ray, "_spread", lambda *given, run=spread: run(*given))
+    # Once replaced, `_spread` is sent to the workers by value, and takes `_piece` with it.
+    monkeypatch.setattr(_ray, "_piece", noting)
+    monkeypatch.setattr(_ray, "_spread", lambda *given, spread=_ray._spread: spread(*given))
     how = {"tasks": "corpus:many.txt", "reference": "npz:y.npz", "resamples": 0}
     there = numbers(align_eval.evaluate("npz:x.npz", executor="ray", **how))
     assert len(list(folder.iterdir())) == 2
