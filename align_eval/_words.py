@@ -1,6 +1,4 @@
-"""Words and letter case, in any script."""
-
-import unicodedata
+"""The words of a text, in any script."""
 
 import regex
 
@@ -14,8 +12,3 @@ _WORD = regex.compile(f"{_UNSPACED}{_MARKS}|{_RUN}(?:['’]{_RUN})*", regex.V1)
 
 def words(text: str) -> list[str]:
     return _WORD.findall(text)
-
-
-def lower(text: str) -> str:
-    """Python's own turns the Turkish İ into an i with a second dot, which no word has."""
-    return unicodedata.normalize("NFC", text).replace("İ", "i").lower()

@@ -37,13 +37,13 @@ def command(ctx: click.Context, /, wordnet: Path | None, **options: Any) -> None
         [
             record["metric"],
             record["model"],
-            record["task"] if record["reference"] == "human" else record["reference"],
+            record["task"] if record["against"] == "data" else record["reference"],
             "n/a" if record["value"] is None else f"{record['value']:.3f}",
             str(record["n"]),
             record.get("reason", ""),
         ]
         for record in records
-        if record["reference"] == "human" or record["model"] < record["reference"]  # overlap is symmetric
+        if record["against"] == "data" or record["model"] < record["reference"]  # overlap is symmetric
     ]
     click.echo(text_table([["metric", "model", "on", "value", "n", ""], *rows], ("value", "n")))
     if not wordnet:

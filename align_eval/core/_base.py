@@ -47,3 +47,8 @@ def digest(value: Any) -> str:
 
 def normalised(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
+
+
+def lower(text: str) -> str:
+    """Python's own turns the Turkish İ into an i with a second dot, which no word has."""
+    return unicodedata.normalize("NFC", text).replace("İ", "i").lower()

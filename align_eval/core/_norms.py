@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from align_eval.core._base import Array, Options, UsageError, digest, normalised
+from align_eval.core._base import Array, Options, UsageError, digest, lower, normalised
 from align_eval.core._data import Dataset, Footprint, Judgements, Part, Readout
 from align_eval.core._draws import Draw, Vectors
 from align_eval.core._metrics import Metric, Representation
@@ -81,9 +81,9 @@ class ConceptSet(Judgements):
 
     @classmethod
     def of(cls, norms: Norms, protocol: str, limit: int | None) -> "ConceptSet":
-        lower = protocol == "fair" and not norms.keep_case
+        folded = protocol == "fair" and not norms.keep_case
         items, groups = (
-            [normalised(text.lower() if lower else text) for text in column]
+            [normalised(lower(text) if folded else text) for text in column]
             for column in (norms.items, norms.categories)
         )
         ratings = [math.nan] * len(items) if norms.typicality is None else list(norms.typicality)

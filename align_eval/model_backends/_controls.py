@@ -9,8 +9,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from align_eval._words import lower, words
+from align_eval._words import words
 from align_eval.core import Array, Identity, Layer, Options, Settings, Stimulus, UsageError
+from align_eval.core._base import lower
 from align_eval.model_backends import _readout
 
 _WIDTH = 256

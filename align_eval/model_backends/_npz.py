@@ -11,8 +11,8 @@ from typing import ClassVar, NamedTuple, get_args
 import numpy as np
 
 from align_eval._storage import digest, file_digest
-from align_eval._words import lower
 from align_eval.core import Array, Identity, Layer, Options, Pooling, Readout, Settings, Stimulus, UsageError
+from align_eval.core._base import lower
 from align_eval.model_backends import _readout
 
 _ARRAYS = ("texts", "vectors", "static", "spans", "pooling", "layers")

@@ -173,3 +173,7 @@ def test_log_samples_gives_each_items_cluster_similarity_and_columns():
     )
     assert rated["columns"] == {"note": "n5"}
     assert one(samples, metric="ami", layer="peak", item="word005")["cluster"] in range(4)
+
+
+def test_fair_lowers_a_turkish_capital_to_a_plain_i():
+    assert Norms(["İnek", "At", "Gül"], ["a", "a", "b"]).under("fair", None).words == ["at", "gül", "inek"]

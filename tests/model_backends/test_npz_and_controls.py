@@ -7,8 +7,9 @@ from running import corpus, npz, sentences
 
 import align_eval
 from align_eval._storage import digest, file_digest
-from align_eval._words import lower, words
+from align_eval._words import words
 from align_eval.core import Stimulus, UsageError
+from align_eval.core._base import lower
 
 RIVER, MONEY = "The bank of the river.", "The bank lent money."
 

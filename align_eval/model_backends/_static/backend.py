@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from align_eval._storage import file_digest
-from align_eval._words import lower
 from align_eval.core import Array, Identity, Layer, Options, Settings, Stimulus, Tokens, UsageError
+from align_eval.core._base import lower
 from align_eval.model_backends import _readout
 from align_eval.model_backends._static import gensim_data
 from align_eval.model_backends._static.word_vectors import Table, load_table, read_layout

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from functools import partial
 
-from align_eval._words import lower
 from align_eval.core import Main, Readout, Request, Stimulus, Task, UsageError
-from align_eval.core._base import normalised
+from align_eval.core._base import lower, normalised
 from align_eval.tasks._concepts.family import readouts
 
 WORD_OPTIONS = {"template": "", "pooling": "mean"}
