@@ -58,7 +58,7 @@ class Points:
     def rows(self, at: range | Array, kind: type = np.float64) -> Array:
         from align_eval.metrics._pairs.rdm_kernels import place
 
-        found = np.empty((len(at), len(self.mean)), kind)
+        found: Array = np.empty((len(at), len(self.mean)), kind)
         terms = self.vectors, self.mean, self.scale, self.shift, self.stretch, self.origin
         place(np.arange(at.start, at.stop) if isinstance(at, range) else at, terms, found)
         return found

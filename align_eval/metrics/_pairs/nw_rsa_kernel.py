@@ -57,7 +57,7 @@ def moments(a: Rdm, b: Rdm, schemes: tuple[str, ...], scales: tuple[float, ...])
 def _ordered(schemes: tuple[str, ...], scales: tuple[float, ...]) -> tuple[Array, Array, Array]:
     """The pass is faster on a tau that follows ten times itself: 1, 0.1, 0.01, then 0.3, 0.03."""
     codes, values = np.array([_SCHEMES.index(scheme) for scheme in schemes]), np.array(scales, float)
-    order = np.lexsort((-values, [f"{scale:e}".partition("e")[0] for scale in scales], codes))
+    order = np.lexsort((-values, np.array([f"{scale:e}".partition("e")[0] for scale in scales]), codes))
     return order, codes[order], values[order]
 
 

@@ -78,6 +78,15 @@ def fill_ranks(counts: Array, ranks: Array) -> None:
 
 
 @_compiled
+def mark_around(products: Array, own: Array, rows: Array, least: Array, most: Array, marks: Array) -> None:
+    """Where `own - products` lies within each row's bounds, for some rows and without a copy of them."""
+    for at in range(len(rows)):
+        line, low, high, out = products[rows[at]], least[rows[at]], most[rows[at]], marks[at]
+        for j in range(len(own)):
+            out[j] = (own[j] - line[j] >= low) & (own[j] - line[j] <= high)
+
+
+@_compiled
 def fill_tile(
     products: Array,
     corner: tuple[int, int],

@@ -149,7 +149,7 @@ def _ends(survey: Survey, products: Array, strip: range, spare: Array) -> Iterat
     items, own, (steps, blur, *_) = np.array(strip), survey.rows.own.astype(products.dtype), survey.bins
     products[items - strip.start, items] = -np.inf
     nearer = np.subtract(own, products, out=spare)  # a distance, less a term that is the same along a row
-    margin = 3 * blur + 4 / steps
+    margin = products.dtype.type(3 * blur + 4 / steps)
     nearer.partition(most := survey.ks[0], axis=1)
     nearer[:, :most].sort(axis=1)
     for k in survey.ks:
@@ -157,10 +157,11 @@ def _ends(survey: Survey, products: Array, strip: range, spare: Array) -> Iterat
         ends = np.rint((survey.rows.own[items] + kth + margin / 2) * steps).astype(np.int64) << INDEX_BITS
         # Where the next neighbour is about as near, those around the k-th are put in their exact order.
         unsure = np.flatnonzero(following <= kth + margin)
-        beyond = own - products[unsure] - kth[unsure, None]
-        row, j = np.divmod(np.flatnonzero(np.abs(beyond) <= margin), len(own))
+        least, around = kth - margin, np.empty((len(unsure), len(own)), bool)
+        kernels.mark_around(products, own, unsure, least, kth + margin, around)
+        row, j = np.divmod(np.flatnonzero(around), len(own))
         keys = survey.exact_keys(items[unsure[row]], j, products[unsure[row], j])
-        surely = np.count_nonzero(nearer[unsure, :k] - kth[unsure, None] < -margin, axis=1)
+        surely = np.count_nonzero(nearer[unsure, :k] < least[unsure, None], axis=1)
         at = np.lexsort((keys, row))[np.searchsorted(row, np.arange(len(unsure))) + k - 1 - surely]
         ends[unsure] = keys[at] << INDEX_BITS | j[at]
         yield ends
