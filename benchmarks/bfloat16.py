@@ -18,6 +18,7 @@ FLAGS = "--model hf:bert-base-uncased --reference npz:gpt2.npz --tasks nwrsa_web
 
 
 def main() -> None:
+    timing.compile_kernels()
     seconds, scores = {}, {}
     with tempfile.TemporaryDirectory() as name:
         texts, vectors = timing.export(folder := Path(name), "hf:gpt2", int(sys.argv[1]))
