@@ -130,7 +130,17 @@ def test_inspect_shows_tokens_collisions_and_unknown_words(no_weights):
 @pytest.mark.slow
 def test_the_paper_protocol_warns_only_if_the_tokenizer_is_affected():
     for spec, warned in (("hf:distilgpt2", True), ("hf:all-MiniLM-L6-v2", False)):
-        result = cli("--model", spec, "--tasks", "starter_concepts", "--layers", "static", "--resamples", 0)
+        options = [
+            "--tasks",
+            "starter_concepts",
+            "--protocol",
+            "paper",
+            "--layers",
+            "static",
+            "--resamples",
+            0,
+        ]
+        result = cli("--model", spec, *options)
         assert (result.exit_code, result.stderr.count("--protocol fair")) == (0, warned)
 
 

@@ -82,6 +82,6 @@ def test_each_metric_takes_its_centring_from_the_sample(centre):
     a, b, perturbed = lopsided(50, 30, n=40)
     metrics = {metric.name: metric for metric in align_eval_metrics()}
     pair = Pair(Representation(a), Representation(b), options={"centre": centre})
-    assert metrics["mutual_knn"].score(pair) == mutual_knn(a, b, centre=centre)
+    assert metrics["mutual_knn"].score(pair)[0].value == mutual_knn(a, b, centre=centre)
     (found,) = metrics["cf_rsa"].score(replace(pair, b=Representation(perturbed), b_intact=pair.b))
     assert found.value == pytest.approx(oracles.cf_rsa(a, b, perturbed, centre))
