@@ -67,7 +67,7 @@ def test_markers_are_stripped_before_vocabularies_are_compared():
 def test_an_item_without_tokens_is_not_a_count_of_zero():
     known, unknown = Tokens(pieces="<ab>", pooled=[1, 2]), Tokens(pieces="?", pooled=[], unknown=[0])
     score = lexical.tokens_per_item([known, unknown])
-    assert (score.value, score.n, score.details["with_unknown"]) == (2, 1, 1)
+    assert (score.value, score.n, score.coverage, score.details["with_unknown"]) == (2, 1, 0.5, 1)
     assert lexical.tokens_per_item([unknown]).value is None
 
 
@@ -78,6 +78,7 @@ def test_polysemy_is_recorded_for_each_task_and_for_their_distinct_words(wordnet
     both = records["concepts:a.csv+concepts:b.csv",]
     assert (both["model"], both["main"], both["n"], both["value"]) == ("wordnet", False, 5, 14 / 5)
     assert both["details"] == {
+        "coverage": 5 / 6,
         "median": 3,
         "histogram": {"1": 2, "3": 2, "6": 1},
         "not_in_wordnet": 1,

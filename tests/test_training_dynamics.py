@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 import tiny
 import torch
 import transformers
@@ -31,6 +32,7 @@ def train(folder):
         optimiser.step()
 
 
+@pytest.mark.slow
 def test_categories_emerge_over_checkpoints(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     train(Path("run"))

@@ -182,6 +182,7 @@ SWEEP = ["--model", "bow:", "--model", "random:", "--reference", "peers", "--res
 SWEEP += ["--tasks", "starter", "--metrics", "typicality_rho,rsa", "--layers", "static"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("written", [1, 4, 9])
 def test_a_full_disk_is_reported_and_the_same_command_resumes(monkeypatch, written):
     assert cli(*SWEEP, "--output-path", "unbroken").exit_code == 0
@@ -216,6 +217,7 @@ main(sys.argv[3:])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("write", "signal"),
     [(2, "SIGKILL"), (6, "SIGKILL"), (7, "SIGKILL"), (10, "SIGKILL"), (13, "SIGKILL"), (8, "SIGINT")],

@@ -17,6 +17,7 @@ WORLDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WORLDS)
 def test_intervals_cover_the_mean_score_and_are_no_wider_than_they_must_be(kind):
     world, names = WORLDS[kind]

@@ -51,6 +51,7 @@ def no_weights(monkeypatch):
         ("--task-arg poolng=last", "pooling"),
         ("--task-arg pooling=lst", "last"),
         ("--task-arg template=nothing", "{word}"),
+        ("--task-arg kmeans_seeds=0", "at least 1"),
         ("--limit 0", "at least 1"),
         ("--resamples many", "whole number"),
         ("--limt 3", "--limit"),
@@ -223,6 +224,7 @@ def test_a_model_option_reaches_the_backends_that_know_it_and_not_the_reference(
     )
 
 
+@pytest.mark.slow
 def test_after_fetch_a_run_works_offline(monkeypatch):
     arguments = ["--model", "hf:all-MiniLM-L6-v2", "--tasks", "starter_sentences", "--limit", "20"]
     fetched = cli("fetch", *arguments)

@@ -78,7 +78,6 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub cache"))
         monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
         monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)  # it keeps an address
-        monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -262,7 +261,7 @@ def test_an_adapter_on_the_hub_finds_its_base_model(hub, with_config):
     assert_close(opened("hf:lab/lora").encode([Stimulus("The cat saw it.")], [3])[3], expected)
 
 
-def test_code_in_another_repository_is_in_the_cache_key(hub):
+def test_code_in_another_repository_is_in_the_cache_key(hub, own_code):
     (code := hub.root / "lab/code").mkdir(parents=True)
     (code / "own.py").write_text(
         "from transformers import GPT2Config, GPT2Model\nfrom .helper import SCALE\n"

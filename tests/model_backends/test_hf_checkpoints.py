@@ -241,8 +241,7 @@ def test_a_folder_without_a_tokenizer_needs_one_named(tmp_path, kind):
         last(tmp_path / "model", tokenizer="gpt2")
 
 
-def test_a_checkpoints_own_code_runs_only_when_trusted(tmp_path, monkeypatch):
-    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+def test_a_checkpoints_own_code_runs_only_when_trusted(tmp_path, own_code):
     folder = tiny.save(tmp_path / "model")
     code = folder / "own.py"
     code.write_text(

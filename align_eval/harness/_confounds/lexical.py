@@ -16,7 +16,7 @@ def tokens_per_item(tokenized: Sequence[Tokens]) -> Score:
     counts = [len(tokens.pooled) for tokens in tokenized if tokens.pooled]
     if not counts:
         return Score(None, reason="The model has tokens for none of the items.")
-    return _mean(counts, {"with_unknown": sum(bool(tokens.unknown) for tokens in tokenized)})
+    return _mean(counts, len(tokenized), {"with_unknown": sum(bool(tokens.unknown) for tokens in tokenized)})
 
 
 def polysemy(senses: Mapping[str, int]) -> Score:
@@ -30,7 +30,7 @@ def polysemy(senses: Mapping[str, int]) -> Score:
         # The paper's 3.47 comes out when phrases are not found, and what is not found counts as 0.
         "paper_mean": fmean(0 if " " in word else count for word, count in senses.items()),
     }
-    return _mean(found.values(), details)
+    return _mean(found.values(), len(senses), details)
 
 
 def cleaned(vocabulary: Iterable[str]) -> set[str]:
@@ -45,8 +45,7 @@ def overlap(vocabulary: set[str], reference: set[str]) -> Score:
     return Score(shared / union, n=union, details=sizes)
 
 
-def _mean(counts: Collection[int], details: Options) -> Score:
+def _mean(counts: Collection[int], asked: int, details: Options) -> Score:
     histogram = {str(count): items for count, items in sorted(Counter(counts).items())}
-    return Score(
-        fmean(counts), n=len(counts), details={"median": median(counts), "histogram": histogram, **details}
-    )
+    details = {"median": median(counts), "histogram": histogram, **details}
+    return Score(fmean(counts), n=len(counts), coverage=len(counts) / asked, details=details)

@@ -38,7 +38,6 @@ def test_a_condition_is_named_for_its_pooling_and_template():
         ({"template": "No slot"}, "exactly once"),
         ({"template": "{word} or {word}"}, "exactly once"),
         ({"pooling": "meen"}, "Did you mean mean"),
-        ({"kmeans_seeds": 0}, "at least 1"),
     ],
 )
 def test_bad_options_are_refused(options, message):
