@@ -110,7 +110,7 @@ def complete(surveys: Sequence[Survey], crew: Crew, share: float) -> None:
     ]
     counts = np.zeros(0, np.int64)
     for (at, band), (some, ends, kept) in zip(bands, crew(_survey, surveys, bands, share), strict=True):
-        survey, counts = surveys[at], counts + some if band.start else some.astype(np.int64)
+        survey, counts = surveys[at], np.add(counts, some, dtype=np.int64) if band.start else some
         survey.ends[:, band.start : band.stop] = ends
         survey.kept.update(kept)
         if band.stop == survey.rows.n:
