@@ -9,7 +9,7 @@ from align_eval.core import Request, UsageError
 from align_eval.tasks._judgements.compared import Ratings, Trials, Unit
 from align_eval.tasks._judgements.family import similarity_task, triplets_task
 from align_eval.tasks._judgements.sentences import spans_of
-from align_eval.tasks._user.grid import fold
+from align_eval.tasks._user.grid import excerpt, fold, usual_spellings
 from align_eval.tasks._user.header import NoHeader
 from align_eval.tasks._user.matrix import Matrix, NoMatrix
 from align_eval.tasks._user.table import MISSING, Table
@@ -33,10 +33,13 @@ def _are_texts(table: Table, roles: Sequence[str], path: str) -> bool:
 
 def _common(request: Request, table: Table, as_texts: bool, columns: Sequence[list[str]]) -> dict[str, Any]:
     """Raises the table's problems, if it has any."""
-    participants = table.codes("participant")
+    participants, items = table.codes("participant"), [item for column in columns for item in column]
+    for at, (item, usual) in enumerate(zip(items, usual_spellings(items), strict=True)):
+        if item.lower() != usual.lower():  # kept apart, since "in." is not "in"
+            table.warn(at % len(columns[0]), f"read as another item than {excerpt(usual)}", item)
     return table.finish() | {
         "participants": table.kept(participants),
-        "wording": wording_of(request, as_texts, [item for column in columns for item in column]),
+        "wording": wording_of(request, as_texts, items),
         "unit": chosen(request, "resample", get_args(Unit)),
     }
 

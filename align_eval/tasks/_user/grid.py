@@ -1,7 +1,8 @@
 """Rows of cells, the limits on them, and their text. All cells are text, so `NA` and `007` stay words."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from align_eval.core import UsageError
@@ -57,6 +58,14 @@ def tidy(cell: str) -> str:
 
 def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", tidy(name)).lower()
+
+
+def usual_spellings(words: Sequence[str]) -> list[str]:
+    """For each word, the commonest of those that differ from it only in case, width or a final full stop."""
+    counts, by_stem, usual = Counter(words), dict[str, str](), {}
+    for word in sorted(counts, key=lambda word: (-counts[word], len(word), not word.islower(), word)):
+        usual[word] = by_stem.setdefault(fold(word).rstrip("."), word)
+    return [usual[word] for word in words]
 
 
 def excerpt(text: str) -> str:

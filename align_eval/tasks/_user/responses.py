@@ -22,6 +22,7 @@ from align_eval.tasks._user.wording import WORDING_OPTIONS, stimulus, wording_of
 
 _TEXT = "text|word|item"
 _BOOKKEEPING = re.compile(r"unnamed: \d+|(.*[ _.])?id|index|row|item|trial|order|run|session|subj(ect)?")
+_SUMMARY = re.compile(r"((grand )?total|sum|mean|average)s?:?")
 
 log = logging.getLogger("align_eval")
 
@@ -55,6 +56,15 @@ def _is_channel(name: str, cells: list[str], texts: int) -> bool:
     return 2 * len(numbers) >= len(given) and not counts and not _BOOKKEEPING.fullmatch(fold(name))
 
 
+def _ends_in_a_summary(last_text: str, values: Array) -> bool:
+    """Whether the last row holds the sums or means of the others. In few channels, its name must say so too."""
+    values = values[:, np.ptp(values, axis=0) > 0]
+    if len(values) < 5 or values.shape[1] < (1 if _SUMMARY.fullmatch(fold(last_text)) else 3):
+        return False
+    rest, last = values[:-1], values[-1]
+    return any((abs(last - each) <= rest.std(axis=0) / 20).all() for each in (rest.sum(0), rest.mean(0)))
+
+
 def _from_table(request: Request) -> _Read:
     table = Table(request, [_TEXT], ["participant", "block"])
     texts, participants, blocks = table.words("text"), table.codes("participant"), table.codes("block")
@@ -70,6 +80,9 @@ def _from_table(request: Request) -> _Read:
     channels.sort()  # so that the order of the columns changes nothing
     columns = [table.numbers(name, blank_ok=True) for name in channels]
     values = np.array(columns).T.reshape(len(texts), len(channels))
+    if texts and _ends_in_a_summary(texts[-1], values):
+        cause = "this row holds the others' totals or means. Delete it, or if it is a stimulus, move it up"
+        table.refuse(len(texts) - 1, cause, texts[-1])
     table.drop_repeats(texts, [row.tobytes() for row in values], *filter(None, (participants, blocks)))
     origins = table.finish()["origins"]
     if not channels:

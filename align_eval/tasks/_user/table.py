@@ -3,13 +3,23 @@
 import logging
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 from align_eval.core import Request, UsageError
 from align_eval.tasks._user.formats import FORMAT_OPTIONS, grids
-from align_eval.tasks._user.grid import MAX_COLUMNS, Converted, Grid, excerpt, fold, limited, listed, tidy
+from align_eval.tasks._user.grid import (
+    MAX_COLUMNS,
+    Converted,
+    Grid,
+    excerpt,
+    fold,
+    limited,
+    listed,
+    tidy,
+    usual_spellings,
+)
 from align_eval.tasks._user.header import Columns, title
 
 MAX_CHARACTERS = 10_000
@@ -137,11 +147,7 @@ class Table:
     def labels(self, role: str) -> list[str]:
         """A column of names that repeat. `Animal`, `animal` and `animal.` all take the commonest spelling."""
         words = self.words(role)
-        counts = Counter(words)
-        spelling: dict[str, str] = {}
-        for word in sorted(counts, key=lambda word: (-counts[word], len(word), not word.islower(), word)):
-            spelling.setdefault(fold(word).rstrip("."), word)
-        labels = [spelling[fold(word).rstrip(".")] for word in words]
+        labels = usual_spellings(words)
         for row, (word, label) in enumerate(zip(words, labels, strict=True)):
             if word != label:
                 self.warn(row, f"{role} is read as '{label}'", word)

@@ -221,6 +221,26 @@ def test_columns_that_count_or_label_are_no_channels(caplog):
     assert load("responses", content, channels="x, *_b").channels == ["X", "roi_b"]
 
 
+@pytest.mark.parametrize(("label", "summary", "channels"), [("Total", np.sum, 1), ("Mittel", np.mean, 3)])
+def test_a_last_row_of_totals_or_means_is_refused_but_not_a_stimulus_of_that_name(label, summary, channels):
+    values = np.random.default_rng(0).normal(size=(6, channels))
+    rows = [
+        ["word", *"abc"[:channels]],
+        *([word, *row] for word, row in zip(WORDS, values.tolist(), strict=False)),
+    ]
+    with pytest.raises(UsageError, match=rf"row 7 \('{label}'\): this row holds the others' totals"):
+        load("responses", as_csv([*rows, [label, *summary(values[:5], axis=0).round(2).tolist()]]))
+    assert len(load("responses", as_csv([*rows, [label, *values[5].tolist()]])).design.responses) == 6
+
+
+@pytest.mark.parametrize("slip", ["dog.", "ｄｏｇ"])
+@pytest.mark.parametrize("shape", ["similarity", "rdm"])
+def test_an_item_that_is_nearly_another_is_named(shape, slip, caplog):
+    load(shape, as_csv([*TABLES[shape], ["4x4", slip, 2], ["4x4", "Café", 4]]))
+    (line,) = caplog.messages
+    assert line.endswith(f"row 5 ('{slip}'): read as another item than 'dog'.")
+
+
 def test_an_npz_of_participants_reads_as_their_table():
     values = np.random.default_rng(0).normal(size=(3, 5, 2))
     rows = [[text, f"p{p}", *values[p, i].tolist()] for p in range(3) for i, text in enumerate(FIVE)]
