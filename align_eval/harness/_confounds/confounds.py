@@ -92,7 +92,7 @@ class _Study:
     ) -> Record:
         planned = replace(about.tasks[0] if about.tasks else self._plan.tasks[0], name=about.name)
         details = {**score.details, "tasks": sorted(task.name for task in about.tasks)}
-        estimate = Estimate(**vars(score) | {"details": details}, metric=metric)
+        estimate = Estimate(**vars(replace(score, details=details)), metric=metric)
         provenance = {**self._recorder.provenance(planned, subject), **_origin(about), "resamples": 0}
         return self._recorder.record(
             planned, subject, estimate, layer="static", provenance=provenance, reference=reference
