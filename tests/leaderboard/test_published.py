@@ -2,6 +2,7 @@
 
 import runpy
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -36,7 +37,8 @@ def test_the_board_and_the_readmes_table_and_figure_are_current(published):
     stale = [
         path for path, text in TOOL["texts"](published).items() if path.read_text(encoding="utf-8") != text
     ]
-    figure = (ROOT / "docs" / "headline.svg").read_text(encoding="utf-8")
+    lines = ElementTree.parse(ROOT / "docs" / "headline.svg").getroot().itertext()
+    figure = "".join(line.strip() for line in lines)  # a long name is wrapped
     stale += [row.model for row in published.tables[0].rows if row.rank and row.model not in figure]
     assert not stale, "Run: python tools/publish_board.py"
 
