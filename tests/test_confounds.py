@@ -5,6 +5,7 @@ import pytest
 import tiny
 from click.testing import CliRunner
 
+from align_eval import evaluate
 from align_eval._cli import main
 from align_eval._records import read_folder
 from align_eval.core import Tokens
@@ -120,6 +121,18 @@ def test_tokens_follow_the_protocol_and_need_no_weights(protocol, space):
         ("hf:./gpt2", "hf:./bert"): 1,
         ("hf:./bert", "hf:./gpt2"): 1,
     }
+
+
+def test_confounds_and_scores_of_one_task_share_a_folder():
+    def score():
+        evaluate("bow:", "concepts:a.csv", metrics="ami", resamples=0, output_path="results")
+
+    score()
+    confounds("--model bow: --tasks concepts:a.csv")
+    assert written("ami")
+    score()
+    assert written("tokens_per_item")
+    assert not Path("results/replaced").exists()
 
 
 @pytest.mark.parametrize(

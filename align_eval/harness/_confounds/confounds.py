@@ -100,12 +100,12 @@ class _Study:
 
 
 def _origin(about: _Words) -> Options:
-    """The provenance that comes from the words and their tasks, of which there may be several or none."""
+    """The provenance of words from several tasks, or none. One task's stays, as it is beside its scores."""
+    if len(about.tasks) == 1:
+        return {}
     credits = {
         name: " ".join(dict.fromkeys(getattr(planned.task, name) for planned in about.tasks)).strip()
         for name in ("citation", "licence", "authorship")
     }
-    origin = {"data_hash": digest(about.words), **credits}
-    if len(about.tasks) == 1:
-        return origin
-    return {**origin, "task_version": 1, "task_group": None, "task_options": {}}
+    no_task = {"task_version": 1, "task_group": None, "task_options": {}}
+    return {"data_hash": digest(about.words), **credits, **no_task}
