@@ -78,6 +78,11 @@ def test_the_board_and_correlate_read_released_records():
     assert holds(new, old)
 
 
+def test_released_confounds_are_drawn_beside_their_tasks_scores():
+    cli("leaderboard", "results/concepts", "confounds", "--format", "figures", "--output-path", "figures")
+    assert {"tokens_per_item", "ami_by_layer_paper"} <= {path.stem for path in Path("figures").iterdir()}
+
+
 def test_released_stimulus_files_are_scored():
     tasks = "pairs:derived/pairs/scrambled.csv,corpus:derived/corpus/scrambled.csv"
     results = evaluate("bow:", tasks, reference="bow:1", metrics="rsa", resamples=0)

@@ -45,6 +45,7 @@ if __name__ == "__main__":
         run(name, output_path=f"results/{name}")
     for command in (
         "correlate results/plugin --against widths.csv --output-path correlation",
+        "confounds --model hf:gpt2 --tasks starter_concepts --limit 24 --output-path confounds",
         "stimuli derive few.txt --conditions scrambled --output-path derived",
     ):
         subprocess.run([sys.executable, "-m", "align_eval", *command.split()], check=True)

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from align_eval._records import Record, between_models
 from align_eval.leaderboard._figures.charts import Chart, Frame
 from align_eval.leaderboard._figures.colours import colours
 from align_eval.leaderboard._figures.concepts import concept_charts
+from align_eval.leaderboard._figures.confounds import CONFOUNDS, confound_charts
 from align_eval.leaderboard._figures.figure_3 import figure_3
-from align_eval.leaderboard._figures.frame import checkpoints, detail, frame_of
+from align_eval.leaderboard._figures.frame import checkpoints, frame_of
 from align_eval.leaderboard._figures.scores import layer_grid, score_charts, suite_chart
 from align_eval.leaderboard._figures.sentences import sentence_charts
 from align_eval.leaderboard._select.merge import is_control, log
@@ -26,16 +26,16 @@ def charts(board: Board) -> list[Chart]:
     models = board.models
     hidden = _too_many(models)
     # Of a hidden model, only what is drawn by step or averaged is needed.
-    frame = frame_of(
-        [
-            r
-            for r in board.records
-            if r["model"] not in hidden or between_models(r) or r["main"] or r["layer"] == "peak"
-        ]
-    )
-    if frame.empty:
-        return []
-    every = [*(chart for grid in board.grids for chart in suite_chart(grid)), *_of_tasks(frame, list(models))]
+    records = [
+        r
+        for r in board.records
+        if r["model"] not in hidden or between_models(r) or r["main"] or r["layer"] == "peak"
+    ]
+    every = [
+        *(chart for grid in board.grids for chart in suite_chart(grid)),
+        *_of_tasks(frame_of([r for r in records if r["metric"] not in CONFOUNDS]), list(models)),
+        *confound_charts(frame_of([r for r in records if r["metric"] in CONFOUNDS])),
+    ]
     palette = colours(models)
     named = (replace(chart, name=re.sub(r"[^\w.-]+", "_", chart.name), colours=palette) for chart in every)
     return [chart for chart in (_without(hidden, chart) for chart in named) if not chart.data.empty]
@@ -72,6 +72,8 @@ def _without(hidden: set[str], chart: Chart) -> Chart:
 
 
 def _of_tasks(frame: Frame, order: Sequence[str]) -> Iterator[Chart]:
+    if frame.empty:
+        return
     places = frame.model.map({model: at for at, model in enumerate(order)})
     frame = frame.assign(place=places).sort_values(["task", "place"], kind="stable")
     for protocol, rows in frame[frame.against == "data"].groupby("protocol"):
@@ -79,7 +81,7 @@ def _of_tasks(frame: Frame, order: Sequence[str]) -> Iterator[Chart]:
             yield replace(
                 chart, name=f"{chart.name}_{protocol}", title=f"{chart.title} ({protocol} protocol)"
             )
-    pairs = frame[(frame.against == "model") & (frame.metric != "vocabulary_overlap")]
+    pairs = frame[frame.against == "model"]
     for setting, rows in pairs.groupby("setting"):
         suffix = "".join(f"_{value}" for value in re.findall("=([^,]*)", setting)) * (
             pairs.setting.nunique() > 1
@@ -89,34 +91,3 @@ def _of_tasks(frame: Frame, order: Sequence[str]) -> Iterator[Chart]:
                 chart, name=chart.name + suffix, title=chart.title + f" ({setting})" * bool(setting)
             )
     yield from figure_3(pairs[~pairs.in_grid])
-    yield from _confound_charts(frame)
-
-
-def _confound_charts(frame: Frame) -> Iterator[Chart]:
-    for metric, title, unit in (
-        ("tokens_per_item", "Tokens per item", "Tokens"),
-        ("polysemy", "Polysemy of the items", "WordNet senses"),
-    ):
-        if (rows := frame[frame.metric == metric]).empty:
-            continue
-        # The record over several tasks stands for them.
-        breadth = detail(rows, "tasks").map(len)
-        data = pd.DataFrame(
-            {"panel": f"{row.label} ({row.protocol} protocol)", "series": f"{row.model}, mean {row.y:.2f}"}
-            | {
-                "model": row.model,
-                "x": int(count),
-                "y": items / sum(histogram.values()),
-                "xlabel": unit,
-                "ylabel": "Share of items",
-            }
-            for row in rows[breadth == breadth.max()].itertuples()
-            for histogram in [row.details["histogram"]]
-            for count, items in histogram.items()
-        )
-        yield Chart(metric, title, "The distribution over the task's items.", "lines", data)
-    rows = frame[frame.metric == "vocabulary_overlap"].sort_values(["model", "reference"])
-    data = rows.assign(x=rows.model, series=rows.reference, control=False)
-    yield Chart(
-        "vocabulary_overlap", "Vocabulary overlap", "The Jaccard index of two tokenizers.", "heat", data
-    )
