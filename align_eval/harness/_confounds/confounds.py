@@ -107,5 +107,5 @@ def _origin(about: _Words) -> Options:
         name: " ".join(dict.fromkeys(getattr(planned.task, name) for planned in about.tasks)).strip()
         for name in ("citation", "licence", "authorship")
     }
-    no_task = {"task_version": 1, "task_group": None, "task_options": {}}
+    no_task: Options = {"task_version": 1, "task_group": None, "task_options": {}}
     return {"data_hash": digest(about.words), **credits, **no_task}
