@@ -61,3 +61,13 @@ def test_adding_results_replaces_scores_and_weights_and_drops_the_typed_command(
     assert "/home/me" not in repr(read_folder(tmp_path))
     with pytest.raises(SystemExit, match="c on rosch75"):
         after(record("c", None, status="error", reason="no memory"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("table", "count"), [("scale", 6), ("controls", 24)])
+def test_the_alignment_papers_page_has_the_stored_scores(table, count):
+    rows = runpy.run_path(ROOT / "tools" / "alignment_tables.py")["rows"](table)
+    cells = [row.split(" | ", 1)[1] for row in rows if "anchors" not in row]
+    page = (ROOT / "docs" / "alignment-paper.md").read_text(encoding="utf-8")
+    assert len(cells) == count
+    assert [each for each in cells if each not in page] == []
