@@ -42,7 +42,7 @@ COLUMNS = {
         Column("rsa", centre, models)
         for centre, models in product(_CENTRES, (MEMBERS, ["bow:"], ["untrained:all-MiniLM-L6-v2"]))
     ],
-    "depth": [Column("rsa", centre, layer=layer) for centre, layer in product(_CENTRES, (0, 4, 8, 12))],
+    "depth": [Column("rsa", centre, layer=layer) for centre, layer in product(_CENTRES, (0, 4, 8))],
     "maps": [Column("procrustes", "none"), Column("linear_predictivity", "none")],
 }
 
