@@ -19,13 +19,15 @@ from align_eval._intervals import margin_of_error
 from align_eval._records import Record
 from align_eval.core import Array
 from align_eval.harness._plan.models import PANEL
+from align_eval.harness._score.summaries import over_model_pairs
+from align_eval.leaderboard._figures.figure_3 import PAPER_BY_K_PROP, PAPER_GLOBAL
 from align_eval.leaderboard._select.merge import grouped, merge
 
 ROOT = Path(__file__).parent.parent
 STORED = {"scale": [ROOT / "docs" / "figure-3"], "controls": [ROOT / "leaderboard" / "results"]}
 MEMBERS = [entry.spec for entry in PANEL]
-PRINTED = {0.005: 0.10, 0.2: 0.31, None: 0.53}
-"""The paper's binary NW-RSA by `k_prop`, and its global RSA."""
+PRINTED = {**PAPER_BY_K_PROP, None: PAPER_GLOBAL}
+"""By `k_prop`, which global RSA lacks."""
 
 
 class Column(NamedTuple):
@@ -53,17 +55,14 @@ def scale_rows(records: Sequence[Record]) -> Iterator[str]:
     values = {(_centre(r), r["params"].get("k_prop"), r["model"], r["reference"]): r["value"] for r in pairs}
     every = sorted({record["model"] for record in pairs})
     encoders = [model for model in every if "gpt2" not in model]
-
-    def mean(centre: str, k_prop: float | None, models: Sequence[str]) -> float:
-        return float(np.mean([values[centre, k_prop, *pair] for pair in permutations(models, 2)]))
-
     for models, centre in product((encoders, every), ("none", "items", "standardise")):
         cells, gaps = [], []
         for k_prop, printed in PRINTED.items():
-            without = [mean(centre, k_prop, [m for m in models if m != left]) for left in models]
-            value, jackknife = mean(centre, k_prop, models), np.sqrt((len(models) - 1) * np.var(without))
-            cells.append(f"{value:z.2f} ({jackknife:.2f})")
-            gaps.append(f"{value - printed:+z.2f}")
+            found = over_model_pairs(
+                {pair: values[centre, k_prop, *pair] for pair in permutations(models, 2)}
+            )
+            cells.append(f"{found['mean']:z.2f} ({found['jackknife_se']:.2f})")
+            gaps.append(f"{found['mean'] - printed:+z.2f}")
         name = f"All {len(models)}" if models is every else f"{len(models)} encoders"
         yield f"| {name} | `{centre}` | {' | '.join(cells)} | {', '.join(gaps)} |"
 

@@ -11,9 +11,10 @@ from align_eval.leaderboard._select.selection import PANEL
 
 _PANELS = {"knn": ("Binary weights", "k_prop"), "geomean": ("Graded weights", "tau")}
 # Section 5.1, for 16 models on DCLM and FineWeb. The rest of the figure is only drawn there.
+PAPER_BY_K_PROP, PAPER_GLOBAL = {0.005: 0.10, 0.2: 0.31}, 0.53
 _PRINTED = pd.DataFrame(
-    [("knn", "printed value", 0.005, 0.10), ("knn", "printed value", 0.2, 0.31)]
-    + [(weights, "global", np.nan, 0.53) for weights in _PANELS],
+    [("knn", "printed value", k_prop, value) for k_prop, value in PAPER_BY_K_PROP.items()]
+    + [(weights, "global", np.nan, PAPER_GLOBAL) for weights in _PANELS],
     columns=["weights", "role", "x", "y"],
 ).assign(series="Wu & Khosla, 16 models", control=True, flagged=False)
 
