@@ -13,7 +13,7 @@ if TYPE_CHECKING:  # so that users' type checkers see through `__getattr__`
     from align_eval.harness._gate.compare import assert_no_regression, compare
     from align_eval.harness._results import Results
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Results",
     "assert_no_regression",

@@ -74,8 +74,8 @@ references = _repeatable(
 stimuli = _together(
     click.option(
         "--protocol",
-        metavar="paper|fair",
-        help="How words are looked up and sentences centred. Default: the task's.",
+        metavar="fair|paper",
+        help="Default: fair. paper replicates the two papers, and handicaps decoders.",
     ),
     click.option("--limit", metavar="N", help="Use only N items of each task."),
 )

@@ -41,7 +41,7 @@ def _margins(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
     metavar="A,B",
     multiple=True,
     callback=joined,
-    help="Turn off: chance, coverage, health, inconclusive, last-layer, no-main, or all.",
+    help="Turn off: coverage, health, inconclusive, last-layer or no-main.",
 )
 @click.option("--config", metavar="PATH", help="The options above as YAML, for all tasks or for each.")
 @click.option("--explain", is_flag=True, help="Say which domains, layers, categories and items moved.")

@@ -18,16 +18,23 @@ class Footing(NamedTuple):
     settings: str
     data_hash: str
     limit: int
+    superseded: str
+    """How the metric was computed, if it is no longer computed that way."""
+
+    def of_any_metric(self) -> "Footing":
+        """The part that all the scores of one run share."""
+        return self._replace(superseded="")
 
 
 def footing(record: Record) -> Footing:
     provenance = record["provenance"]
     return Footing(
         ANY_PROTOCOL if between_models(record) else record["protocol"],
-        provenance.get("task_version", 1),
+        provenance["task_version"],
         json.dumps(provenance.get("settings", {}), sort_keys=True),
         provenance.get("data_hash") or "",
         provenance.get("limit") or 0,
+        provenance.get("superseded", ""),
     )
 
 
@@ -44,6 +51,12 @@ def differences(one: Record, other: Record) -> Iterator[tuple[str, str, str]]:
             yield name, str(first.get(name, "unset")), str(second.get(name, "unset"))
     if (mine.data_hash, mine.limit) != (theirs.data_hash, theirs.limit):
         yield "the data's hash", _data(mine), _data(theirs)
+    if mine.superseded != theirs.superseded:
+        yield "the metric's definition", _definition(mine), _definition(theirs)
+
+
+def _definition(found: Footing) -> str:
+    return f"an earlier one ({found.superseded})" if found.superseded else "the current one"
 
 
 def _data(found: Footing) -> str:

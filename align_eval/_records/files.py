@@ -17,6 +17,8 @@ UNREADABLE = (ValueError, OSError, EOFError, zlib.error)
 _SUFFIXES = (".jsonl", ".jsonl.gz")
 # What macOS and Jupyter put beside a file: its attributes, and an earlier copy.
 _BY_PRODUCTS = ("._", ".ipynb_checkpoints")
+_LONGEST_LINE = 2**24
+"""In characters. A record has a few thousand."""
 
 
 def opened(path: Path) -> IO[str]:
@@ -35,13 +37,25 @@ def strict_json(value: Mapping[str, Any]) -> str:
 def read_file(path: Path) -> list[Record]:
     try:
         with opened(path) as file:
-            if not (records := list(map(checked, jsonlines.Reader(file).iter(type=dict, skip_empty=True)))):
+            if not (
+                records := list(map(checked, jsonlines.Reader(_lines(file)).iter(type=dict, skip_empty=True)))
+            ):
                 raise ValueError(
                     "it is empty, as after a failed copy, so there is nothing to compare or rank"
                 )
             return records
     except UNREADABLE as error:
         raise UsageError(f"Cannot read {path} as result records: {error}") from error
+
+
+def _lines(file: IO[str]) -> Iterator[str]:
+    try:
+        while line := file.readline(_LONGEST_LINE):
+            if len(line) == _LONGEST_LINE:
+                raise ValueError(f"a line has {_LONGEST_LINE:,} characters or more, which no record has")
+            yield line
+    except EOFError as error:  # jsonlines would take it for the end of the file
+        raise ValueError("it is cut short, as after a failed copy. Copy it again") from error
 
 
 def result_files(folder: str | Path) -> list[Path]:

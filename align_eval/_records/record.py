@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
-from align_eval._records.released import upgraded
+from align_eval._records.migration import upgraded
 from align_eval.core import UsageError
 
 SCHEMA = 1
@@ -32,6 +32,8 @@ class Provenance(TypedDict, total=False):
     task_options: dict[str, Any]
     settings: dict[str, Any]
     """The options in force, set or not, under whose other values the scores mean something else."""
+    superseded: str
+    """Set as an old record is read, if its metric has since been redefined: how it was computed then."""
     main_scores: int
     """How many the task has."""
     suites: list[SuiteEntry]
@@ -112,7 +114,7 @@ _TYPES: dict[str, Any] = {
 _HARNESS_DETAILS = frozenset(
     (
         *("coverage", "covered", "lacking", "truncated", "degenerate"),
-        *("halves", "flag", "failed_draw", "chance_adjusted"),
+        *("halves", "flag", "failed_draw", "chance_adjusted", "below_chance"),
         *("layer", "cross_fitted", "held_out", "selection_bias", "ceiling_share", "above_ceiling"),
         *("drop", "drop_ci", "references", "partial_panel", "all_pairs"),
     )

@@ -1,4 +1,4 @@
-"""Writes records into a result folder, which then holds each model as it is now and loses no score unsaid.
+"""Writes records into a result folder. No earlier score leaves it until its successor is written.
 
 A model, task and protocol have one file. A run that measured something else under the same keys gets the next.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from align_eval._records import samples
-from align_eval._records.comparable import differences
+from align_eval._records.comparable import differences, footing
 from align_eval._records.files import strict_json, write_text
 from align_eval._records.identity import differ, model_marks, reference_marks
 from align_eval._records.record import Record, between_models, key
@@ -42,35 +42,38 @@ def require_readable(folder: Path, models: Sequence[str]) -> None:
         raise UsageError(f"{error}. Remove that file, or choose another --output-path.") from error
 
 
-def retire(folder: Path, model: str, marks: set[str]) -> None:
-    """Set aside the records, on any task, that other weights got under this name."""
-
-    def replaced(record: Record) -> bool:
-        return record["model"] == model and differ(model_marks(record), marks)
-
-    with _lock(folder):
-        tasks = {old["task"] for file in _files(folder, _slug(model)) for old in file.set_aside(replaced)}
-    if tasks:
-        _say_set_aside(folder, model, ", ".join(sorted(tasks)), "its weights or their settings have changed")
-
-
 def write(folder: Path, records: Sequence[Record]) -> None:
-    """Merge the records of one model and task into their file."""
+    """Merge the records of one model and task into their file, and set aside those that they replace."""
     model, task = records[0]["model"], records[0]["task"]
     stem = file_stem(model, task, records[0]["protocol"])
     with _lock(folder):
         files = _files(folder, stem)
-        for file in files:
-            for why, stale in _outdated(file.read(), records).items():
-                if file.set_aside(stale):
-                    _say_set_aside(folder, model, task, why)
-        clashes = {file: _clash(file.read(), records) for file in files}
+        kept = {file: _set_aside(file, records) for file in files}
+        clashes = {file: _clash(kept[file], records) for file in files}
         if not (home := next((file for file in files if not clashes[file]), None)):
             stems = itertools.chain([stem], (f"{stem}__{n}" for n in itertools.count(2)))
             home = _File(folder, next(each for each in stems if all(each != file.stem for file in files)))
             for why in list(clashes.values())[:1]:
                 log.warning("Kept an earlier run of %s on %s beside this one: %s.", model, task, why)
-        home.write(_merged(home.read(), records))
+        home.write(_merged(kept.pop(home, []), records))
+        for file, rest in kept.items():
+            if len(rest) < len(file.read()):
+                file.write(rest)
+
+
+def warn_of_other_weights(folder: Path, records: Sequence[Record]) -> None:
+    """Say on which other tasks the folder has scores that other weights got under these models' names."""
+    marks = {record["model"]: model_marks(record) for record in records if record["status"] != "error"}
+    for model, own in marks.items():
+        earlier = [old for file in _files(folder, _slug(model)) for old in file.read()]
+        if tasks := {
+            old["task"] for old in earlier if old["model"] == model and differ(model_marks(old), own)
+        }:
+            log.warning(
+                "%s also holds scores that %s got with other weights or settings, on %s. "
+                "Run those tasks again, or the gate will refuse the folder.",
+                *(folder, model, ", ".join(sorted(tasks))),
+            )
 
 
 class _File:
@@ -96,13 +99,11 @@ class _File:
         samples.write(self._plain, records)
         self._records = list(records)
 
-    def set_aside(self, stale: Callable[[Record], bool]) -> list[Record]:
-        """Move these records to where neither the gate nor the board reads them."""
-        if gone := list(filter(stale, self.read())):
-            path = self._plain.parent / "replaced" / f"{self.stem}.old"
-            write_text(path, (path.read_text("utf-8") if path.exists() else "") + _lines(gone))
-            self.write([record for record in self.read() if not stale(record)])
-        return gone
+    def archive(self, records: Sequence[Record]) -> Path:
+        """Copy records to a folder that neither the gate nor the board reads, and return that folder."""
+        path = self._plain.parent / "replaced" / f"{self.stem}.old"
+        write_text(path, (path.read_text("utf-8") if path.exists() else "") + _lines(records))
+        return path.parent
 
 
 def file_stem(*parts: str) -> str:
@@ -131,10 +132,22 @@ def _lines(records: Sequence[Record]) -> str:
     return "".join(f"{strict_json(score)}\n" for score in scores)
 
 
-def _say_set_aside(folder: Path, model: str, tasks: str, why: str) -> None:
-    log.warning(
-        "Replaced the scores of %s on %s: %s. They are now in %s.", model, tasks, why, folder / "replaced"
-    )
+def _set_aside(file: _File, new: Sequence[Record]) -> list[Record]:
+    """Archive the records that the new ones outdate, and return the rest. A run that failed outdates none."""
+    # An earlier failure has no true layer or reference to be replaced by, so it goes when its metric reruns.
+    rerun = {record["metric"] for record in new}
+    kept = [old for old in file.read() if old["status"] != "error" or old["metric"] not in rerun]
+    failures = [record for record in new if record["status"] == "error"]
+    if len(failures) == len(new) or any("stands_for" in record for record in failures):
+        return kept
+    for why, is_stale in _outdated(kept, new).items():
+        stale, kept = list(filter(is_stale, kept)), list(itertools.filterfalse(is_stale, kept))
+        if scores := [old for old in stale if old["status"] != "error"]:
+            log.warning(
+                "Replaced the scores of %s on %s: %s. They are now in %s.",
+                *(new[0]["model"], new[0]["task"], why, file.archive(scores)),
+            )
+    return kept
 
 
 def _outdated(earlier: Sequence[Record], new: Sequence[Record]) -> Mapping[str, Callable[[Record], bool]]:
@@ -153,10 +166,15 @@ def _outdated(earlier: Sequence[Record], new: Sequence[Record]) -> Mapping[str, 
         alike = all(was.get(each) == has.get(each) for each in ("task_options", "task_version", "limit"))
         return alike and differ({was.get("data_hash") or ""} - {""}, {has.get("data_hash") or ""} - {""})
 
+    def redefined(old: Record) -> bool:
+        rerun = any(record["metric"] == old["metric"] and record["status"] != "error" for record in new)
+        return rerun and bool(footing(old).superseded) and footing(old).of_any_metric() == footing(now)
+
     return {
         "its weights or their settings have changed": lambda old: differ(model_marks(old), model_marks(now)),
         "a reference has changed": lambda old: not changed.isdisjoint([old["reference"], *_mean_of(old)]),
         "they came from other data": edited,
+        "the metric's definition has changed": redefined,
     }
 
 
@@ -168,12 +186,19 @@ def _clash(earlier: Sequence[Record], new: Sequence[Record]) -> str:
     """Why these records cannot share a file, if they cannot."""
     scores = {key(old): old for old in earlier if old["status"] != "error"}
     first, now = next(iter(scores.values()), None), new[0]
-    if first and now["provenance"].get("data_hash"):
-        for what, was, has in differences(first, now):
-            return f"{what} was {was}, and is {has}"
+    failed = any(record["status"] == "error" for record in new)
+    if failed and first and model_marks(first) and model_marks(first).isdisjoint(model_marks(now)):
+        return "this run failed, and did not have the same weights and settings"
+    if first and now["provenance"].get("data_hash") and footing(first).of_any_metric() != footing(now):
+        what, was, has = next(differences(first, now))
+        return f"{what} was {was}, and is {has}"
     for record in new:
         old = scores.get(key(record)) if record["status"] != "error" else None
-        if old and between_models(old) and _role(old) != _role(record):
+        if (
+            old
+            and between_models(old)
+            and (_role(old) != _role(record) or differ(reference_marks(old), reference_marks(record)))
+        ):
             return "it had other references"
     return ""
 
@@ -184,9 +209,7 @@ def _role(record: Record) -> tuple[list[str], bool]:
 
 
 def _merged(earlier: Sequence[Record], new: Sequence[Record]) -> list[Record]:
-    # An earlier failure has no true layer or reference to be replaced by, so it goes when its metric reruns.
-    rerun = {record["metric"] for record in new}
-    lines = {key(old): old for old in earlier if old["status"] != "error" or old["metric"] not in rerun}
+    lines = {key(old): old for old in earlier}
     overwritten: dict[str, None] = {}
     for record in new:
         old = lines.get(key(record))

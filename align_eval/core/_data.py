@@ -45,9 +45,8 @@ class Dataset:
     columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """Further values of each row, which are carried to the per-item output."""
     notes: Options = field(default_factory=dict)
-    """Facts about the set, such as a noise ceiling, which are added to the main scores' `details`."""
+    """Facts about the set, such as where it was read from, which are added to the main scores' `details`."""
     version: int | None = None
-    """The task's version, where an option has selected another than the current one."""
 
     def under(self, protocol: str, limit: int | None) -> "Judgements":
         """The data as it is scored under that protocol, cut to `--limit`."""

@@ -1,7 +1,7 @@
 """Metrics: a sample in, scores out."""
 
 import threading
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
@@ -64,8 +64,6 @@ class Score:
     """Why the value cannot be relied on. A flagged score is never ranked or gated."""
     baseline: str | None = None
     """The metric whose intact score a perturbed one drops from, if not this metric."""
-    own_peak: bool = False
-    """Whether `peak` is at this score's own best layer, whatever the metric's `Traits.peak` says."""
     adjust: bool = False
     """Whether chance moves with the model, so that the score is ranked and gated adjusted for it."""
     coverage: float = 1.0
@@ -98,18 +96,20 @@ class Traits:
     """The best value there is. Unless set, 1 where higher is better, and 0 where lower is."""
     chance: float | None = None
     """The score of an unrelated model, if it is known exactly. Otherwise permutations estimate it."""
-    peak: str | None = None
+    peak: str = "own"
     """How the layer behind `peak` is chosen: `own` for the score's best, `cross_fitted` for the best on other
-    units than it is scored on, or another metric's name for that metric's best. Unless set, it follows the
-    task's metric that `leads`, and is `own` if none does.
+    units than it is scored on, or another metric's name for that metric's best.
     """
-    leads: bool = False
     options: Options = field(default_factory=dict)
     """What `--task-arg` may set, with defaults. They reach the metric through its sample."""
+    by_protocol: Mapping[str, Options] = field(default_factory=dict)
+    """The defaults that differ under a protocol."""
     settings: Collection[str] = ()
     """Those of the options under whose other values the scores cannot be compared."""
     check: Callable[[Options], object] | None = None
     """Raises `UsageError` for a bad value of an option, while the run is planned."""
+    if_below_chance: str = ""
+    """What the table asks when the whole interval of a score on a user's file lies below chance."""
     holds: int = 80
     """Bytes that it keeps for each entry of a model's vectors, by which memory is planned."""
     squares: bool = True

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from align_eval.core._base import Array, Options, UsageError, digest, lower, normalised
-from align_eval.core._data import Dataset, Footprint, Judgements, Part, Readout
+from align_eval.core._data import Ceiling, Dataset, Footprint, Judgements, Part, Readout
 from align_eval.core._draws import Draw, Vectors
 from align_eval.core._metrics import Metric, Representation
 from align_eval.core._models import Stimulus
@@ -31,6 +31,8 @@ class Norms(Dataset):
     """The language capitalises nouns, so `fair` leaves the spelling alone."""
     keep_last: bool = False
     """Under `paper`, an item that is listed twice keeps only its last row."""
+    ceilings: Mapping[str, Ceiling] = field(default_factory=dict)
+    """The noise ceilings of the whole set, by the name of the metric."""
 
     def under(self, protocol: str, limit: int | None) -> "ConceptSet":
         return ConceptSet.of(self, protocol, limit)
@@ -53,7 +55,7 @@ class Concepts:
     k: int
     """How many categories the whole sample has."""
     unit_length: bool = False
-    """Whether the protocol clusters unit vectors."""
+    """Whether the protocol standardises each dimension over the words, and then compares unit vectors."""
     seed: int = 0
     options: Options = field(default_factory=dict)
     """The options of the task and its metrics."""
@@ -76,6 +78,7 @@ class ConceptSet(Judgements):
     protocol: str
     rows: Mapping[tuple[int, int], int]
     """The task's row behind each (word, category)."""
+    ceilings: Mapping[str, Ceiling]
 
     takes = Concepts
 
@@ -118,6 +121,7 @@ class ConceptSet(Judgements):
             readouts=norms.readouts,
             protocol=protocol,
             rows={cell: row for row, cell in cells.items()},
+            ceilings=norms.ceilings if len(words) == len(home) else {},
             **{each.name: getattr(norms, each.name) for each in fields(Dataset)},
         )
 
@@ -140,7 +144,10 @@ class ConceptSet(Judgements):
         """Static vectors do not depend on the readout, so only the main condition has them."""
         conditions = [name for name in self.readouts if name is None or not static]
         each = len(self.words) + len(self.categories)
-        return [_Reading(data=self, start=i * each, condition=name) for i, name in enumerate(conditions)]
+        return [
+            _Reading(data=self, start=i * each, condition=name, ceilings=self.ceilings)
+            for i, name in enumerate(conditions)
+        ]
 
     def footprint(self, metrics: Sequence[Metric], width: int) -> Footprint:
         n = len(self.words)
@@ -174,6 +181,7 @@ class _Reading(Part):
     data: ConceptSet
     start: int
     condition: str | None
+    ceilings: Mapping[str, Ceiling] = field(default_factory=dict)
 
     def units(self) -> int:
         return len(self.data.words)

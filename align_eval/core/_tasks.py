@@ -48,10 +48,6 @@ class Task:
     licence: str = ""
     authorship: str = ""
     """Empty for people's data. Otherwise a mark such as `model-labelled`, shown beside every score."""
-    protocol: str = "paper"
-    """What it runs under, unless `--protocol` or its suite says otherwise."""
-    by_protocol: Mapping[str, Options] = field(default_factory=dict)
-    """Defaults of options, its metrics' included, that differ under a protocol."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +63,6 @@ class Suite:
     weights: Mapping[str, float] = field(default_factory=dict)
     """Of the domains. One that is left out weighs 1."""
     version: int = 1
-    protocol: str | None = None
-    """What its tasks run under unless `--protocol` is given. `None` leaves it to each of them."""
     description: str = ""
 
     @property

@@ -7,8 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
-from align_eval._records.identity import marks
-from align_eval._records.writing import require_readable, require_writable, retire
+from align_eval._records.writing import require_readable, require_writable, warn_of_other_weights
 from align_eval._storage import cache_dir
 from align_eval.core import Options
 from align_eval.harness._encode.encoding import encoding
@@ -94,13 +93,12 @@ def execute(plan: Plan, arguments: Sequence[str] | None = None) -> Results:
     with _executor(plan) as carry_out:  # a missing cluster is refused before any weights are fetched
         plan.prepare()
         recorder = Recorder(plan, arguments)
-        if folder:
-            for subject in plan.models:
-                retire(folder, subject.name, marks(recorder.provenance(plan.tasks[0], subject)["model"]))
         with progress() as bars, tempfile.TemporaryDirectory() as scratch:
             run = Run(plan, Path(scratch), bars)
             carry_out(encoding(run))
             carry_out(_scoring(run, recorder))
+    if folder:
+        warn_of_other_weights(folder, run.records)
     return Results(run.records)
 
 

@@ -1,5 +1,7 @@
 """What scores, tasks and references are called, wherever they are shown."""
 
+from collections.abc import Iterable
+
 from align_eval._records import Record, between_models
 
 
@@ -19,6 +21,11 @@ def reference_name(record: Record) -> str:
     return "labels" if by_a_model else record["reference"]
 
 
+def panel_members(records: Iterable[Record]) -> list[str]:
+    """The references behind any of these means."""
+    return sorted({name for record in records for name in record["details"].get("references", ())})
+
+
 def task_label(record: Record) -> str:
     """The task's name, marked if a model made its data or only part of it was scored."""
     authorship, limit = record["provenance"].get("authorship"), record["provenance"].get("limit")
@@ -27,8 +34,10 @@ def task_label(record: Record) -> str:
 
 
 def setting_names(record: Record) -> list[str]:
-    """Such as `centre=none`."""
-    return [f"{name}={value}" for name, value in sorted(record["provenance"].get("settings", {}).items())]
+    """Such as `centre=none`, and a mark on a score whose metric has since been redefined."""
+    provenance = record["provenance"]
+    names = [f"{name}={value}" for name, value in sorted(provenance.get("settings", {}).items())]
+    return [*names, "definition=superseded"] if "superseded" in provenance else names
 
 
 def number(value: float | None) -> str:

@@ -78,6 +78,15 @@ def centred(vectors: Array) -> Array:
     return deviations
 
 
+def standardiser(vectors: Array) -> tuple[Array, Array]:
+    """Each dimension's mean and 1 / SD. A dimension that varies by rounding alone gets 0, which drops it."""
+    mean, spread = vectors.mean(axis=0, dtype=np.float64), vectors.std(axis=0, dtype=np.float64)
+    varies = spread > NOISE * np.maximum(np.abs(mean), np.median(np.abs(mean)))
+    if not varies.any():
+        raise Undefined("all the vectors are the same, up to rounding")
+    return mean, np.divide(1, spread, out=np.zeros_like(spread), where=varies)
+
+
 def unit_length(vectors: Array) -> Array:
     vectors = vectors.astype(np.float64, copy=False)
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]

@@ -53,15 +53,3 @@ def leave_one_out(basis: Array, eigenvalues: Array, targets: Array, blocks: Arra
             unfitted = np.eye(len(rows)) - 1 / n - (basis[rows] * kept) @ basis[rows].T
             errors[i, rows] = (np.linalg.solve(unfitted, residuals[i, rows]) ** 2).sum(axis=1)
     return float(penalties[np.argmin(errors.sum(axis=1))])
-
-
-def generalised(basis: Array, eigenvalues: Array, targets: Array) -> float:
-    """The penalty by generalised cross-validation, which gives every row the mean leverage.
-
-    With more dimensions than rows, two nearly equal rows can make it choose the least penalty.
-    """
-    penalties, left = _candidates(eigenvalues)
-    explained = ((basis.T @ targets) ** 2).sum(axis=1)
-    residual = max(np.vdot(targets, targets) - explained.sum(), 0) + left**2 @ explained
-    freedom = len(basis) - 1 - len(eigenvalues) + left.sum(axis=1)
-    return float(penalties[np.argmin(residual / freedom**2)])

@@ -1,7 +1,6 @@
 """The built-in tasks: what a model is shown, and which metrics score it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from align_eval import hookimpl
 from align_eval.core import Suite, Task
@@ -18,7 +17,6 @@ from align_eval.tasks._sentences import (
     web,
 )
 from align_eval.tasks._sentences.equivalence import classes
-from align_eval.tasks._sentences.families import BY_PROTOCOL
 from align_eval.tasks._user import comparisons, responses, shapes
 
 __all__: list[str] = []
@@ -27,11 +25,8 @@ __all__: list[str] = []
 @hookimpl
 def align_eval_tasks() -> Iterator[Task]:
     yield from (*shani.TASKS, *shani_translated.TASKS, *native.TASKS, _starter.CONCEPTS)
-    sentence_tasks = (
-        *(web.TASK, *classes.TASKS, swjn.TASK, *counterfactual.TASKS, perturbation.TASK),
-        *(*streamed.TASKS, *tuckute.TASKS, jabberwocky.TASK, _starter.SENTENCES),
-    )
-    yield from (replace(task, by_protocol=BY_PROTOCOL) for task in sentence_tasks)
+    yield from (web.TASK, *classes.TASKS, swjn.TASK, *counterfactual.TASKS, perturbation.TASK)
+    yield from (*streamed.TASKS, *tuckute.TASKS, jabberwocky.TASK, _starter.SENTENCES)
     yield from (*words.TASKS, *objects.TASKS, *sentences.TASKS)
     yield from (*shapes.TASKS, *comparisons.TASKS, responses.TASK)
 

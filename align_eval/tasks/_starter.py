@@ -31,7 +31,6 @@ CONCEPTS = concept_task(
     description="240 words in 12 categories, with typicality",
     load=_load_concepts,
     group="starter",
-    protocol="fair",
     licence="MIT",
     authorship="model-labelled",
 )
@@ -40,7 +39,6 @@ SENTENCES = corpus_task(
     description="300 sentences on 20 topics",
     load=_load_sentences,
     group="starter",
-    protocol="fair",
     licence="MIT",
     authorship="model-written",
 )

@@ -15,7 +15,6 @@ SUITES = (
             "Meaning in context": {"raw_c": 1, "sts3k": 1},
             "Brain": {"tuckute_fmri": 1},
         },
-        protocol="fair",
     ),
     Suite(
         name="shani",
@@ -48,6 +47,5 @@ SUITES = (
         name="starter",
         description="A first run on model-written stimuli that ship with the package",
         domains={"Concepts": {"starter_concepts": 1}, "Sentences": {"starter_sentences": 1}},
-        protocol="fair",
     ),
 )

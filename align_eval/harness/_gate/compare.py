@@ -13,6 +13,7 @@ from align_eval.harness._gate.explain import explanation
 from align_eval.harness._gate.further import further
 from align_eval.harness._gate.judging import Change, judge
 from align_eval.harness._gate.matching import Match, match
+from align_eval.harness._gate.refusal import require_comparable
 from align_eval.harness._gate.report import Comparison
 from align_eval.harness._gate.rules import Rules
 from align_eval.harness._gate.runs import JOB, Run, Source, runs
@@ -99,7 +100,9 @@ def _further(anchors: Sequence[Match], old: Run, new: Run, rules: Rules) -> list
                 raise UsageError(
                     f"Neither run has a score to gate for the {kind} {name}. Run both with --{kind}s."
                 )
-    return list(found.values())[known:]
+    added = list(found.values())[known:]
+    require_comparable([(each.old[0], each.new[0]) for each in [*anchors, *added] if each.old and each.new])
+    return added
 
 
 def _identity(scores: Match) -> tuple[object, ...]:

@@ -107,7 +107,7 @@ def judge(scores: Match, rule: Rule, level: float) -> Change:
         verdict = "missing" if scores.old else "new" if scores.new else lone
         return Change(record, verdict, raw[0], raw[1], note=scores.note)
 
-    adjust = rule.holds("chance") and is_adjusted([*scores.old, *scores.new])
+    adjust = is_adjusted([*scores.old, *scores.new])
     old, new = _Side(scores.old, adjust), _Side(scores.new, adjust)
     (noise, how), rise = _noise(old, new, level), _sign(record, adjust) * (new.value - old.value)
     verdict, doubt = "ok", ""

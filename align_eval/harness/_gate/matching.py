@@ -43,7 +43,7 @@ def match(old: Run, new: Run, stand_ins: Sequence[Record]) -> tuple[list[Match],
         except Incomparable as problem:
             problems.append((now["task"], problem))
     if problems:
-        raise refusal(problems)
+        raise refusal(problems, pairs + other_pairs)
 
     def missing(score: Record) -> Match:
         cause = _cause(score, new)

@@ -9,8 +9,8 @@ from typing import Any
 from align_eval.core import Options, UsageError
 from align_eval.harness._plan.config import read_yaml
 
-CHECKS = ("chance", "coverage", "health", "inconclusive", "last-layer", "no-main")
-"""What `skip` can turn off. Without any of them, main scores are gated on their raw values and nothing else is."""
+CHECKS = ("coverage", "health", "inconclusive", "last-layer", "no-main")
+"""What `skip` can turn off."""
 _OF_A_TASK = ("margin", "layers", "metrics", "skip")
 
 
@@ -22,7 +22,7 @@ class Rule:
     skip: Sequence[str] = ()
 
     def holds(self, check: str) -> bool:
-        return check not in self.skip and "all" not in self.skip
+        return check not in self.skip
 
 
 class Rules:
@@ -83,6 +83,6 @@ def _layer(name: str) -> int | str:
 
 
 def _check(name: str) -> str:
-    if name not in (*CHECKS, "all"):
-        raise UsageError.unknown("check", name, (*CHECKS, "all"))
+    if name not in CHECKS:
+        raise UsageError.unknown("check", name, CHECKS)
     return name

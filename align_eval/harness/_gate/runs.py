@@ -25,16 +25,27 @@ class Run:
         self.mains = self._once(
             record for record in records if record["main"] and record["status"] != "error"
         )
+        self._require_one_set_of_weights()
+
+    def _require_one_set_of_weights(self) -> None:
+        """Scores that are left over from earlier weights would pass for the model's own."""
+        firsts: dict[str, Record] = {}
+        for record in self.records:
+            if record["status"] != "error" and model_marks(record):
+                first = firsts.setdefault(record["model"], record)
+                if differ(model_marks(first), model_marks(record)):
+                    raise UsageError(
+                        f"{self.name} mixes several runs: {record['model']} had other weights or settings on "
+                        f"{first['task']} than on {record['task']}. Give each run an empty folder."
+                    )
 
     def _once(self, records: Iterable[Record]) -> list[Record]:
         """Those with a value. A copy of a file counts once, but two runs of one score leave no way to choose."""
         found: dict[object, Record] = {}
-        weights: dict[str, set[str]] = {}
         for record in records:
             place = score_key(record), key(record, ("protocol", "reference")), footing(record)
             first = found.setdefault((*place, record["provenance"].get("reference")), record)
-            marks = model_marks(record)
-            if first["value"] != record["value"] or differ(weights.setdefault(place[0], marks), marks):
+            if first["value"] != record["value"]:
                 raise UsageError(
                     f"{self.name} holds the {record['metric']} of {record['model']} on {record['task']} twice, "
                     "so it mixes several runs. Give each run an empty folder."
@@ -43,9 +54,12 @@ class Run:
 
     def with_it(self, score: Record) -> list[Record]:
         """The records of the same model, task and data, against any reference."""
-        on, marks = footing(score), model_marks(score)
-        job = self.jobs[key(score, JOB)]
-        return [record for record in job if not differ(model_marks(record), marks) and footing(record) == on]
+        on, marks = footing(score).of_any_metric(), model_marks(score)
+        return [
+            record
+            for record in self.jobs[key(score, JOB)]
+            if not differ(model_marks(record), marks) and footing(record).of_any_metric() == on
+        ]
 
     def siblings(self, score: Record) -> list[Record]:
         """The other layers and metrics against the same reference."""

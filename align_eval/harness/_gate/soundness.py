@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from align_eval._records import Record
+from align_eval._records.migration import counts_unscored_groups
 from align_eval._records.record import Health
 from align_eval.harness._gate.judging import Change, coverage_of
 from align_eval.harness._gate.matching import Match
@@ -37,9 +38,8 @@ def _loss(before: Record, now: Record) -> str:
         return (
             f"{before['n'] - now['n']} of the {before['n']} items or groups that OLD scored have dropped out"
         )
-    # Release 0.1.0 did not count groups without a score in its coverage, but it left them out of n.
     health = now.get("health")
-    recounted = "health" not in before and health and health["vectors"] == health["stimuli"]
+    recounted = not counts_unscored_groups(before) and health and health["vectors"] == health["stimuli"]
     if has < was - 1e-9 and not recounted:
         return "items that OLD scored have dropped out"
     digests = {record["details"].get("covered") for record in (before, now)}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
 from align_eval.core import Layer, Options, UsageError
+from align_eval.core._base import DEFAULT_PROTOCOL
 
 Wanted: TypeAlias = Layer | Literal["last"]
 
@@ -39,8 +40,7 @@ class RunOptions:
     reference: Sequence[Entry] = ()
     metrics: Sequence[str] = ()
     layers: str | Sequence[Wanted] | None = None
-    protocol: str | None = None
-    """Unless it is given, each task or its suite chooses."""
+    protocol: str = DEFAULT_PROTOCOL
     resamples: int | None = None
     model_args: Options = field(default_factory=dict)
     task_args: Options = field(default_factory=dict)

@@ -180,10 +180,9 @@ def _distinct(kind: str, parts: Sequence[_Named]) -> list[_Named]:
             return part.task.name, part.path, part.options
         return part.entry.spec, part.options, part.entry.live and id(part.entry.live[0])
 
-    by_name: dict[object, _Named] = {}
+    by_name: dict[str, _Named] = {}
     for part in parts:
-        name = part.name, isinstance(part, PlannedTask) and part.protocol  # two suites may share a task
-        if meaning(by_name.setdefault(name, part)) != meaning(part) or part.name in ("human", "panel"):
+        if meaning(by_name.setdefault(part.name, part)) != meaning(part) or part.name in ("human", "panel"):
             raise UsageError(
                 f"The name '{part.name}' stands for two different things. Give each {kind} its own name."
             )

@@ -12,6 +12,7 @@ from align_eval.core import (
     Main,
     Metric,
     Options,
+    Pair,
     Request,
     Stimulus,
     Task,
@@ -41,8 +42,10 @@ class PlannedTask:
 
     @property
     def defaults(self) -> Options:
-        of_metrics = {name: value for traits in self.offered for name, value in traits.options.items()}
-        return {**of_metrics, **self.task.options, **self.task.by_protocol.get(self.protocol, {})}
+        defaults: dict[str, object] = {}
+        for traits in self.offered:
+            defaults |= {**traits.options, **traits.by_protocol.get(self.protocol, {})}
+        return {**defaults, **self.task.options}
 
     @property
     def all_options(self) -> Options:
@@ -54,13 +57,12 @@ class PlannedTask:
         return {name: self.all_options[name] for traits in self.offered for name in traits.settings}
 
     @property
-    def version(self) -> int:
-        return (self.data and self.data.version) or self.task.version
-
-    @property
     def between_models(self) -> bool:
-        """If the data did not load, the main scores tell: only those of two models name no layer."""
-        return self.data.reference is None if self.data else not any(main.layer for main in self.task.main)
+        """If the data did not load, the metrics and the main scores tell."""
+        if self.data:
+            return self.data.reference is None
+        names_a_layer = any(main.layer for main in self.task.main)
+        return not names_a_layer and any(metric.takes is Pair for metric in self.metrics)
 
     @property
     def mains(self) -> Sequence[Main]:
@@ -106,12 +108,9 @@ class PlannedTask:
 
 def named_tasks(run: RunOptions, registry: Registry) -> Iterator[PlannedTask]:
     for entry in run.tasks:
-        suite = registry.suites.get(entry.spec)
         for name, task, path in registry.find_tasks(entry.spec):
-            of_suite = suite.protocol if suite and task.name in suite.tasks else None
             metrics = [registry.find_metric(metric) for metric in run.metrics or task.metrics]
-            protocol = run.protocol or of_suite or task.protocol
-            planned = PlannedTask(name, task, path, protocol, metrics, _offered(task, metrics, registry))
+            planned = PlannedTask(name, task, path, run.protocol, metrics, _offered(task, metrics, registry))
             planned.options = settle(planned.defaults, run.task_args, entry.options, name)
             if entry.name != entry.spec:
                 planned.name = entry.name if name == entry.spec else f"{entry.name}/{name}"

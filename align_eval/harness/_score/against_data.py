@@ -23,11 +23,9 @@ class AgainstData:
     def __init__(self, run: Run, recorder: Recorder, planned: PlannedTask, data: Judgements) -> None:
         self._run, self._recorder, self._planned, self._data = run, recorder, planned, data
         registry = run.plan.registry
-        known = [*planned.metrics, *filter(None, map(registry.metrics.get, planned.task.metrics))]
-        leader = next((m.name for m in known if Traits.of(m).leads and m.takes is data.takes), "own")
-        self._traits = {m.name: replace(t := Traits.of(m), peak=t.peak or leader) for m in planned.metrics}
+        self._traits = {metric.name: Traits.of(metric) for metric in planned.metrics}
         unasked = {traits.peak for traits in self._traits.values()} - {"own", "cross_fitted", *self._traits}
-        self._guides = [registry.find_metric(name) for name in sorted(map(str, unasked))]
+        self._guides = [registry.find_metric(name) for name in sorted(unasked)]
         self._traits |= {guide.name: replace(Traits.of(guide), peak="own") for guide in self._guides}
         self._sweeps = {s.fingerprint: self._swept(s) for s in run.plan.models if not s.failure}
 

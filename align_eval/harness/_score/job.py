@@ -117,23 +117,29 @@ class _Scorer:
         job = self._job
         for p, part in enumerate(self._parts[link.b]):
             for m, (metric, traits) in enumerate(zip(job.metrics, self._traits, strict=True)):
-                estimates_chance = traits.chance is None and turn.number < part.permutations(job.resamples)
-                if (
-                    metric.name not in part.skip
-                    and (turn.kind != "permuted" or estimates_chance)
-                    and (turn.inner is None or traits.peak == "cross_fitted")
-                ):
-                    yield _Unit(self._oriented(link, part, metric, turn), p, m)
+                if metric.name in part.skip or (turn.inner is not None and traits.peak != "cross_fitted"):
+                    continue
+                directions = self._directions(link, part, metric, turn)
+                # Each direction counts as one of the part's permutations.
+                wanted = turn.number * len(directions) < part.permutations(job.resamples)
+                if turn.kind != "permuted" or (traits.chance is None and wanted):
+                    yield from (_Unit(direction, p, m) for direction in directions)
 
     def _explains(self, turn: Turn) -> bool:
         return self._job.explain and turn == Turn("whole")
 
-    def _oriented(self, link: Link, part: Part, metric: Metric, turn: Turn) -> Link:
-        """One direction serves for both if it can: always the same one, whatever else is in the run."""
+    def _directions(self, link: Link, part: Part, metric: Metric, turn: Turn) -> list[Link]:
+        """For a symmetric score one direction serves for both, and always the same one.
+
+        It does matter which model's items are permuted, so a permutation is scored in both directions.
+        """
         explained = self._explains(turn) and not part.averaged
-        if link.a and part.symmetric and "symmetry" in metric.invariances and not explained:
-            return Link(*sorted(link.sides, key=str))
-        return link
+        if not (link.a and part.symmetric and "symmetry" in metric.invariances) or explained:
+            return [link]
+        first, second = sorted(link.sides, key=str)
+        return (
+            [Link(first, second), Link(second, first)] if turn.kind == "permuted" else [Link(first, second)]
+        )
 
     def _calls(self, units: set[_Unit], turn: Turn) -> list[Callable[[], dict[_Unit, list[Estimate]]]]:
         by_link = defaultdict(list)

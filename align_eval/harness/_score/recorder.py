@@ -4,20 +4,18 @@ import math
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from align_eval import __version__
 from align_eval._records import SCHEMA, Record
 from align_eval._records.record import SuiteEntry, own_details
 from align_eval._storage import digest
 from align_eval.core import Ceiling, Layer, Main, Options, Suite, Traits
+from align_eval.core._base import DEFAULT_PROTOCOL
+from align_eval.harness._cache.code import versions
 from align_eval.harness._failure import Failure
 from align_eval.harness._plan.models import Subject
 from align_eval.harness._plan.plan import Plan
@@ -31,14 +29,6 @@ class Recorder:
     def __init__(self, plan: Plan, arguments: Sequence[str] | None = None) -> None:
         self._plan = plan
         self._command = arguments and shlex.join(["align-eval", *map(_without_secret, arguments)])
-
-    @cached_property
-    def _versions(self) -> Options:
-        versions = {"align-eval": __version__}
-        for package in ("numpy", "scikit-learn", "torch", "transformers"):
-            with suppress(PackageNotFoundError):
-                versions[package] = version(package)
-        return versions
 
     def provenance(
         self, planned: PlannedTask, subject: Subject, references: Sequence[Subject] = ()
@@ -59,7 +49,7 @@ class Recorder:
             {
                 "data_hash": planned.data_hash,
                 "task_spec": task.name + planned.path,
-                "task_version": planned.version,
+                "task_version": task.version,
                 "task_group": task.group,
                 "task_options": _public(planned.options),
                 "settings": planned.settings,
@@ -72,7 +62,7 @@ class Recorder:
                 "seed": options.seed,
                 "resamples": self._plan.resamples(planned),
                 "limit": options.limit,
-                "versions": self._versions,
+                "versions": versions(),
                 "command": self._command,
             }
         )
@@ -183,7 +173,12 @@ def _details(planned: PlannedTask, estimate: Estimate, traits: Traits) -> Iterat
     value, chance = estimate.value, estimate.chance
     if estimate.adjust and value is not None and chance is not None and chance != traits.best:
         yield "chance_adjusted", (value - chance) / (traits.best - chance)
-    for part in planned.data.parts() if planned.data else ():
+    high = estimate.interval[1]
+    if planned.path and traits.if_below_chance and high is not None and chance is not None and high < chance:
+        yield "below_chance", traits.if_below_chance
+    # A ceiling is that of a metric's plain or main form, and of those that are shown beside it.
+    shown = not estimate.params or estimate.beside or any(_names(main, estimate) for main in planned.mains)
+    for part in planned.data.parts() if planned.data and shown else ():
         if part.condition == estimate.condition and (ceiling := part.ceilings.get(estimate.metric)):
             yield from _against_ceiling(value, chance or 0.0, ceiling, traits)
 
@@ -204,7 +199,7 @@ def _entry(suite: Suite) -> SuiteEntry:
         name=suite.name,
         version=suite.version,
         description=suite.description,
-        protocol=suite.protocol,
+        protocol=DEFAULT_PROTOCOL,
         domains={domain: dict(tasks) for domain, tasks in suite.domains.items()},
         weights={domain: suite.weights.get(domain, 1.0) for domain in suite.domains},
     )

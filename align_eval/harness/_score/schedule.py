@@ -1,8 +1,10 @@
 """The draws that a job goes through, and how their values come together in estimates."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -56,15 +58,18 @@ def resample(
 ) -> dict[_Place, list[Estimate]]:
     """Run `score` at every turn, and attach the other turns' values to those of the first, the whole."""
     whole = score(schedule[0])
-    values: dict[tuple[Any, ...], dict[Turn, float]] = {}
-    failures: dict[tuple[Any, ...], str] = {}
+    values: dict[tuple[Any, ...], dict[Turn, float]] = defaultdict(dict)
+    failures: dict[tuple[Any, ...], dict[str, str]] = defaultdict(dict)
     for turn in schedule[1:]:
+        directions = defaultdict(list)
         for place, estimates in score(turn).items():
             for each in estimates:
                 if each.failed:
-                    failures[place, each.metric, each.condition] = each.reason
+                    failures[place, each.metric, each.condition][turn.kind] = each.reason
                 elif each.value is not None:
-                    values.setdefault((place, each.key), {})[turn] = each.value
+                    directions[place, each.key].append(each.value)
+        for key, found in directions.items():
+            values[key][turn] = fmean(found)
     outer = [turn for turn in schedule if turn.inner is None]
     halves = sorted({turn.inner for turn in schedule if turn.inner is not None})
 
@@ -77,14 +82,16 @@ def resample(
         return inner
 
     def completed(place: _Place, estimate: Estimate) -> Estimate:
-        own = values.get((place, estimate.key), {})
+        # The draws on which a metric did not fail are no random sample, so none of that kind is used.
+        failed = failures[place, estimate.metric, estimate.condition]
+        own = {turn: value for turn, value in values[place, estimate.key].items() if turn.kind not in failed}
         return replace(
             estimate,
             halves=[own.get(turn, math.nan) for turn in outer if turn.kind == "half"],
             permuted=[own.get(turn, math.nan) for turn in outer if turn.kind == "permuted"],
             inner=within(own, False),
             choosing=within(own, True),
-            failed_draw=failures.get((place, estimate.metric, estimate.condition), ""),
+            failed_draw=next(iter(failed.values()), ""),
         )
 
     return {place: [completed(place, each) for each in estimates] for place, estimates in whole.items()}

@@ -7,7 +7,7 @@ from typing import Any
 
 from align_eval._storage import digest, recall, remember
 from align_eval.core import Array, Footprint, Judgements
-from align_eval.harness._cache.code import code_digest
+from align_eval.harness._cache.code import code_digest, versions
 from align_eval.harness._cache.vectors import keys_of
 from align_eval.harness._failure import Failure, log
 from align_eval.harness._plan import memory
@@ -72,9 +72,8 @@ class TaskScoring:
         parts = [(part.condition, sorted(part.skip)) for part in self.data.parts()]
         how = [plan.options.seed, plan.resamples(planned), plan.options.log_samples]
         protocol = None if planned.between_models else planned.protocol
-        return digest(
-            [code_digest(), planned.data_hash, shown, parts, repr(planned.all_options), protocol, how]
-        )
+        code = [code_digest(), versions()]
+        return digest([code, planned.data_hash, shown, parts, repr(planned.all_options), protocol, how])
 
     def _place(self, link: Link) -> list[Any]:
         return [self._key, [metric.name for metric in self.rows.metrics(link)], self.rows.splits(link), link]
@@ -85,7 +84,7 @@ class TaskScoring:
                 remember("scores", self._place(link), [vars(estimate) for estimate in estimates])
         troubles = ((e.metric, e.failed_draw) for found in results.values() for e in found if not e.failed)
         for metric, reason in dict.fromkeys(trouble for trouble in troubles if trouble[1]):
-            lost = "so its interval or chance level is missing or rests on fewer draws"
+            lost = "so it has no interval or no chance level"
             log.warning("%s failed on a resample of %s, %s: %s", metric, self.planned.name, lost, reason)
         self.finish(dict(results))
 

@@ -19,7 +19,7 @@ _Curve: TypeAlias = dict[Layer, Estimate]
 def over_layers(
     layers: Mapping[Layer, Sequence[Estimate]], traits: Mapping[str, Traits]
 ) -> Iterator[tuple[str, Estimate]]:
-    """Each score's `peak` and `mean`, over the layers at which it has a value. `traits` has each peak set."""
+    """Each score's `peak` and `mean`, over the layers at which it has a value."""
     curves: dict[tuple[str, str | None, str], _Curve] = defaultdict(dict)
     for layer, estimates in layers.items():
         for estimate in estimates:
@@ -30,7 +30,7 @@ def over_layers(
         return next((curve for key, curve in scored.items() if curve and key[:2] == (metric, condition)), {})
 
     for (metric, condition, params), curve in scored.items():
-        every, rule = list(curves[metric, condition, params].values()), traits[metric].peak or "own"
+        every, rule = list(curves[metric, condition, params].values()), traits[metric].peak
         if not curve or any(estimate.failed for estimate in every):
             # A layer at which a whole metric is undefined leaves a key that its other layers may not have.
             if not (curve or any(estimate.failed for estimate in every)) and first_curve(metric, condition):
@@ -40,7 +40,7 @@ def over_layers(
             mean = combine(list(curve.values()), np.mean)
             if rule == "cross_fitted":
                 peak = _cross_fitted_peak(curve, _sign(traits[metric]))
-            elif rule == "own" or mean.own_peak:
+            elif rule == "own":
                 peak = _own_peak(curve, _sign(traits[metric]))
             else:
                 peak = _peak_of(curve, rule, first_curve(rule, condition), _sign(traits[rule]))

@@ -8,7 +8,7 @@ from align_eval.leaderboard._figures.charts import Chart, Frame
 from align_eval.leaderboard._figures.frame import detail
 
 CONFOUNDS = ("tokens_per_item", "polysemy", "vocabulary_overlap")
-"""Selected apart from a task's scores, because release 0.1.0 gave the two different data hashes."""
+"""They describe words and tokenizers, so they are selected apart from a task's scores."""
 
 
 def confound_charts(frame: Frame) -> Iterator[Chart]:

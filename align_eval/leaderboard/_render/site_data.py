@@ -31,7 +31,7 @@ _FREEDOMS = 400
 def page_data(board: Board, figures: Sequence[tuple[Chart, bytes]], with_files: bool) -> _Json:
     from scipy.special import stdtrit
 
-    models, newest = board.models, board.newest
+    models = board.models
     places = {model: at for at, model in enumerate(models)}
     layers = grouped(
         (
@@ -46,7 +46,7 @@ def page_data(board: Board, figures: Sequence[tuple[Chart, bytes]], with_files: 
             {"name": model, "colour": colour, "control": is_control(models[model])}
             for model, colour in colours(models).items()
         ],
-        "tables": [_table(table, places, layers, newest) for table in board.tables],
+        "tables": [_table(table, places, layers) for table in board.tables],
         "grids": [_grid(grid, places) for grid in board.grids],
         "unscored": [grid.overall.id for grid in board.suites if grid.overall and grid not in board.grids],
         "figures": [
@@ -63,7 +63,7 @@ def page_data(board: Board, figures: Sequence[tuple[Chart, bytes]], with_files: 
     }
 
 
-def _table(table: Table, places: Mapping[str, int], layers: _Layers, newest: Mapping[str, int]) -> _Json:
+def _table(table: Table, places: Mapping[str, int], layers: _Layers) -> _Json:
     columns = table.columns
     texts = zip(*([cell.text for cell in cells] for title, cells in columns if title != "Model"), strict=True)
     is_a_task = table.task != OVERALL
@@ -82,7 +82,7 @@ def _table(table: Table, places: Mapping[str, int], layers: _Layers, newest: Map
             {
                 "csv": comma_separated([table]),
                 "tex": latex.document([latex.ranked_table(table)]),
-                "commands": [reproducing(row.records, newest) for row in table.rows],
+                "commands": [reproducing(row.records) for row in table.rows],
                 "provenance": [_provenance(row, is_a_task) for row in table.rows],
             }
         ),

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from align_eval._records import Record, between_models, key
 from align_eval._text import printable, text_table
-from align_eval.leaderboard._names import number, reference_name, score_name, setting_names
+from align_eval.leaderboard._names import number, panel_members, reference_name, score_name, setting_names
 from align_eval.leaderboard._select.merge import grouped, is_control
 from align_eval.leaderboard._select.selection import PANEL, in_grid, is_head
 from align_eval.leaderboard._tables import scores
@@ -14,7 +14,9 @@ from align_eval.leaderboard._tables.beside import SCORE
 from align_eval.leaderboard._tables.board import Board
 from align_eval.leaderboard._tables.table import TEXT_COLUMNS, Row, said
 
-_HEADER = ("Model", "Against", "Score", "Layer", "Value", "95% interval", "Chance", "Adjusted", "n", "Notes")
+_RAW_FIRST = ("Value", "95% interval", "Chance", "Adjusted")
+_ADJUSTED_FIRST = ("Adjusted", "95% interval", "Value", "Chance")
+"""Between two models chance can be far below 0, so that good agreement has a negative value."""
 _RIGHT_ALIGNED = ("Value", "Chance", "Adjusted", "n")
 _LAYERS = {
     "static": "the model's vectors for words without context",
@@ -44,9 +46,7 @@ def _of_a_model(records: Sequence[Record]) -> list[Record]:
     if has_peak := any(record["layer"] == "peak" for record in records):
         records = [record for record in records if record["layer"] in ("static", "peak") or is_head(record)]
     heads = [record for record in records if is_head(record)]
-    if len(heads) < records[0]["provenance"].get("main_scores", 1) or all(
-        r["status"] == "error" for r in heads
-    ):
+    if len(heads) < records[0]["provenance"]["main_scores"] or all(r["status"] == "error" for r in heads):
         return list(records)
     places = {key(record, ("reference", "layer")) for record in heads}
     swept = set() if has_peak else {key(record, SCORE) for record in heads}
@@ -62,16 +62,29 @@ def _of_a_model(records: Sequence[Record]) -> list[Record]:
 def _task_table(records: Sequence[Record], rows: Mapping[int, tuple[int, Row]]) -> str:
     first, provenance = records[0], records[0]["provenance"]
     marks = said(
-        not between_models(first) and f"protocol {first['protocol']}",
+        f"protocol {first['protocol']}",
         provenance.get("authorship"),
         provenance.get("limit") and f"--limit {provenance['limit']}",
     )
     title = f"{first['task']} ({', '.join(marks)})" if marks else first["task"]
-    lines, footer = [], []
+    adjust = between_models(first) and any(scores.span(record) for record in records)
+    header = [
+        "Model",
+        "Against",
+        "Score",
+        "Layer",
+        *(_ADJUSTED_FIRST if adjust else _RAW_FIRST),
+        "n",
+        "Notes",
+    ]
+    members = panel_members(records)
+    lines, footer = [], [printable(f"{PANEL}: {', '.join(members)}")] if members else []
     for name, alike in sorted(
         grouped(records, score_name).items(), key=lambda each: not any(map(is_head, each[1]))
     ):
-        lines += [_cells(record, rows.get(id(record), (0, None))[1]) for record in _in_order(alike, rows)]
+        for record in _in_order(alike, rows):
+            cells = _cells(record, rows.get(id(record), (0, None))[1], adjust)
+            lines.append([cells[title] for title in header])
         pairs = next((r["details"]["all_pairs"] for r in alike if "all_pairs" in r["details"]), None)
         if pairs and pairs["jackknife_se"] is not None:
             footer.append(
@@ -79,7 +92,7 @@ def _task_table(records: Sequence[Record], rows: Mapping[int, tuple[int, Row]]) 
                 f"jackknife SE over {pairs['models']} models {number(pairs['jackknife_se'])}"
             )
     heading = printable(", ".join([title, *setting_names(first)]))
-    return "\n".join([heading, text_table([_HEADER, *lines], _RIGHT_ALIGNED), *footer])
+    return "\n".join([heading, text_table([header, *lines], _RIGHT_ALIGNED), *footer])
 
 
 def _in_order(alike: Sequence[Record], rows: Mapping[int, tuple[int, Row]]) -> list[Record]:
@@ -95,12 +108,14 @@ def _in_order(alike: Sequence[Record], rows: Mapping[int, tuple[int, Row]]) -> l
     return [record for run in runs for record in sorted(run, key=depth)]
 
 
-def _cells(record: Record, row: Row | None) -> list[str]:
+def _cells(record: Record, row: Row | None, adjust: bool) -> dict[str, str]:
+    """By the title of the column. With `adjust`, the interval is that of the adjusted score."""
     details, ceiling = record["details"], scores.ceiling(record)
     withheld = [note for note in row.notes if note.startswith(("not ranked", "ranked as"))] if row else []
     notes = said(
         record["status"] != "ok" and scores.absence(record),
         is_control(record) and "control",
+        "below_chance" in details and f"below chance: {details['below_chance']}",
         details.get("partial_panel") and f"mean of the other {len(details['references'])}",
         "selection_bias" in details and f"best layer, so about {number(details['selection_bias'])} too good",
         ceiling is not None and f"noise ceiling {number(ceiling)}",
@@ -116,18 +131,20 @@ def _cells(record: Record, row: Row | None) -> list[str]:
         *(withheld or [scores.doubt(record)]),
     )
     chosen = record["layer"] == "peak" and "layer" in details
-    return [
-        record["model"],
-        reference_name(record),
-        score_name(record),
-        f"peak ({details['layer']})" if chosen else str(record["layer"]),
-        number(record["value"]),
-        "-" if record["ci_low"] is None else f"[{number(record['ci_low'])}, {number(record['ci_high'])}]",
-        number(record["chance"]),
-        number(scores.adjusted(record, record["value"]) if record["better"] else None),
-        str(record["n"]),
-        "; ".join(notes),
-    ]
+    adjusted, *ends = scores.adjusted_estimate(record) if record["better"] else (None, None, None)
+    low, high = ends if adjust and adjusted is not None else (record["ci_low"], record["ci_high"])
+    return {
+        "Model": record["model"],
+        "Against": reference_name(record),
+        "Score": score_name(record),
+        "Layer": f"peak ({details['layer']})" if chosen else str(record["layer"]),
+        "Value": number(record["value"]),
+        "95% interval": "-" if low is None else f"[{number(low)}, {number(high)}]",
+        "Chance": number(record["chance"]),
+        "Adjusted": number(adjusted),
+        "n": str(record["n"]),
+        "Notes": "; ".join(notes),
+    }
 
 
 def _legend(shown: Sequence[Record]) -> Iterator[str]:

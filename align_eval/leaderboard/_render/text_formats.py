@@ -54,7 +54,7 @@ def _csv_line(table: Table, row: Row) -> dict[str, object]:
     flagged = [f"{title} is flagged" for title, cell in row.beside.items() if cell.text.endswith(FLAGGED)]
     line = {
         **{"task": table.task, "score": table.score, "protocol": table.protocol},
-        **{"setting": ", ".join(table.marks), "rank": row.rank and row.rank.shared},
+        **{"setting": ", ".join(table.marks), "rank": row.rank and row.rank.best},
         **{field: getattr(row, field) for field in _CSV_FIELDS},
         "notes": "; ".join([*row.notes, *flagged]),
         **{"rank_best": row.rank and row.rank.best, "rank_worst": row.rank and row.rank.worst},

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from align_eval._records import Record, between_models
 from align_eval.core import Options, UsageError
+from align_eval.core._base import DEFAULT_PROTOCOL
 from align_eval.leaderboard._names import score_name, setting_names, task_label
 from align_eval.leaderboard._select.merge import grouped, is_control
 from align_eval.leaderboard._select.selection import (
@@ -41,7 +42,7 @@ def one_score(everything: Sequence[Record], tasks: Sequence[str], wanted: Option
         records = [record for record in records if record["task"] in named]
     for name, text in (*wanted.items(), *params.items()):
         records = _having(records, name, text, partial(_spellings, name, text))
-    records = _with_defaults(under(records, wanted.get("protocol", "fair")) or records, everything)
+    records = _with_defaults(under(records, wanted.get("protocol", DEFAULT_PROTOCOL)) or records, everything)
 
     choices = sorted({_name(record, "layer" in wanted) for record in records})
     if len(choices) > 1:

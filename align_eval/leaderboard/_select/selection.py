@@ -21,7 +21,11 @@ def in_grid(record: Record) -> bool:
 
 def runs(records: Iterable[Record]) -> list[list[Record]]:
     """The records of each model on each task and footing."""
-    return list(grouped(records, lambda record: (record["task"], record["model"], footing(record))).values())
+    return list(
+        grouped(
+            records, lambda record: (record["task"], record["model"], footing(record).of_any_metric())
+        ).values()
+    )
 
 
 def at_main_layers(records: Sequence[Record]) -> list[Record]:
@@ -58,20 +62,28 @@ def under(records: Sequence[Record], protocol: str) -> list[Record]:
     ]
 
 
-def merit(alike: Sequence[Record]) -> tuple[bool, bool, int, int]:
+def merit(alike: Sequence[Record]) -> tuple[bool, bool, int, bool, int]:
     """Which of a task's footings stands for it: full size, default options, the newest, then the most run."""
     found = footing(alike[0])
     plain = any(not record["provenance"].get("task_options") for record in alike)
-    return not found.limit, plain, found.version, len({record["model"] for record in alike})
+    current = any(not footing(record).superseded for record in alike)
+    return not found.limit, plain, found.version, current, len({record["model"] for record in alike})
 
 
 def of_prevailing_data(records: Sequence[Record]) -> list[Record]:
     """The scores on one footing for each task and protocol; between models, for each task and setting."""
     scored = (record for record in records if record["value"] is not None)
-    sets = grouped(scored, lambda record: (record["task"], footing(record))).values()
+    sets = grouped(scored, lambda record: (record["task"], footing(record).of_any_metric())).values()
 
     def choice(alike: Sequence[Record]) -> tuple[str, str]:
         found = footing(alike[0])
         return alike[0]["task"], found.settings if between_models(alike[0]) else found.protocol
 
-    return [record for rivals in grouped(sets, choice).values() for record in max(rivals, key=merit)]
+    kept = []
+    for rivals in grouped(sets, choice).values():
+        chosen = max(rivals, key=merit)
+        current = {record["metric"] for record in chosen if not footing(record).superseded}
+        kept += [
+            record for record in chosen if not (footing(record).superseded and record["metric"] in current)
+        ]
+    return kept

@@ -6,7 +6,15 @@ from align_eval._records import Record, key
 from align_eval.leaderboard._names import score_name
 from align_eval.leaderboard._select.merge import is_disputed
 from align_eval.leaderboard._tables import scores
-from align_eval.leaderboard._tables.table import FLAGGED, Cell, Row, interval_cell, number_cell
+from align_eval.leaderboard._tables.table import (
+    ADJUSTED,
+    FLAGGED,
+    INTERVAL,
+    Cell,
+    Row,
+    interval_cell,
+    number_cell,
+)
 
 SCORE = ("metric", "params", "condition")
 DROP = "Drop"
@@ -40,7 +48,8 @@ def by_drop(rows: Sequence[Row]) -> list[Row]:
 def _of_the_score(head: Record, adjust: bool) -> Iterator[tuple[str, Cell]]:
     details = head["details"]
     if adjust:
-        yield "Adjusted", number_cell(scores.adjusted(head, head["value"]))
+        value, low, high = scores.adjusted_estimate(head)
+        yield from ((ADJUSTED, number_cell(value)), (INTERVAL, interval_cell(low, high)))
     if (ceiling := scores.ceiling(head)) is not None:
         yield "Ceiling", number_cell(ceiling)
         if (share := details.get("ceiling_share")) is not None:

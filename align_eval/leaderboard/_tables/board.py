@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from align_eval._records import Record, footing
-from align_eval.leaderboard._tables.edition import tasks_of
+from align_eval._records import Record
 from align_eval.leaderboard._tables.grid import Grid, other_grids
 from align_eval.leaderboard._tables.overall import is_scored, suite_grids
 from align_eval.leaderboard._tables.table import Table
@@ -48,19 +47,6 @@ class Board:
     @property
     def tables(self) -> list[Table]:
         return [table for section in self.sections for table in section.tables]
-
-    @property
-    def newest(self) -> dict[str, int]:
-        """Each task's latest version that these records know of."""
-        heads = [record for table in self.tasks for record in table.records]
-        scored = [(record["task"], footing(record).version) for record in heads]
-        named = [
-            each
-            for r in heads
-            for suite in r["provenance"].get("suites", ())
-            for each in tasks_of(suite).items()
-        ]
-        return dict(sorted({*scored, *named}))
 
     @property
     def models(self) -> dict[str, Record]:

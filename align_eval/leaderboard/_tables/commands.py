@@ -1,26 +1,27 @@
 """The commands that reproduce a row, or give a model the scores that it lacks."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from align_eval._records import Record
+from align_eval._records import Record, footing
 from align_eval.core import Options
 from align_eval.leaderboard._select.merge import grouped
 
 OWN_REFERENCES = ("custom", "peers")
 """The values of `provenance.panel` for references that the user chose."""
 _LIVE = "# This model was passed from Python, already in memory, so no command can name it."
+_SUPERSEDED = "# The metric has been redefined since this score was made, so the command gives another."
 
 
-def reproducing(records: Sequence[Record], newest: Mapping[str, int]) -> str:
-    """For one model's scores, and for no other score of their runs. Tasks that were run alike share a line.
-
-    `newest` holds the latest known version of tasks, so that an earlier one is asked for by its number.
-    """
-    return "\n".join(
-        _command(alike[0], [r["provenance"].get("task_spec", r["task"]) for r in alike], flags)
-        for flags, alike in grouped(records, lambda record: tuple(_flags(record, newest))).items()
-    )
+def reproducing(records: Sequence[Record], *more: str) -> str:
+    """The commands for one model's scores, each with the flags `more`. Tasks that were run alike share a line."""
+    lines = [
+        _command(alike[0], [record["provenance"]["task_spec"] for record in alike], [*flags, *more])
+        for flags, alike in grouped(records, lambda record: tuple(_flags(record))).items()
+    ]
+    if any(footing(record).superseded for record in records):
+        lines.insert(0, _SUPERSEDED)
+    return "\n".join(lines)
 
 
 def completing(record: Record, tasks: Sequence[str], protocol: str) -> str:
@@ -38,14 +39,10 @@ def _command(record: Record, tasks: Sequence[str], flags: Sequence[str]) -> str:
     return shlex.join([*words, "--tasks", ",".join(dict.fromkeys(tasks)), *flags])
 
 
-def _flags(record: Record, newest: Mapping[str, int]) -> Iterator[str]:
+def _flags(record: Record) -> Iterator[str]:
     provenance = record["provenance"]
     yield from ("--protocol", record["protocol"])
-    version = provenance.get("task_version", 1)
-    earlier = {"version": version} if version < newest.get(record["task"], version) else {}
-    yield from _pairs(
-        "--task-arg", earlier | provenance.get("settings", {}) | provenance.get("task_options", {})
-    )
+    yield from _pairs("--task-arg", provenance.get("settings", {}) | provenance.get("task_options", {}))
     if provenance.get("panel") in OWN_REFERENCES:
         for reference in record["details"].get("references", [record["reference"]]):
             yield from ("--reference", reference)

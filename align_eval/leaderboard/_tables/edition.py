@@ -58,9 +58,7 @@ class Edition:
             ]
             own = [some[0] for some in grouped(alike, lambda table: table.score).values()]
             self.columns += own
-            if len(own) < max(
-                (found[table][0]["provenance"].get("main_scores", 1) for table in own), default=1
-            ):
+            if len(own) < max((found[table][0]["provenance"]["main_scores"] for table in own), default=1):
                 self._unscored.append(task)
         self._rows = [rows_by_model(column) for column in self.columns]
         self.complete = {model for rows in self._rows[:1] for model in rows if not self._lacking(model)}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from align_eval._records import Record, footing
 from align_eval._records.record import SuiteEntry
+from align_eval.core._base import DEFAULT_PROTOCOL
 from align_eval.leaderboard._select.merge import grouped
 from align_eval.leaderboard._select.selection import under
 from align_eval.leaderboard._tables.commands import OWN_REFERENCES
@@ -47,21 +48,19 @@ def _may_count(record: Record) -> bool:
 def _editions(
     suite: SuiteEntry, marks: Sequence[str], entries: Sequence[Record], tables: Sequence[Table]
 ) -> Iterator[Grid]:
-    """The suite under its own protocol, and under any other in which a model has every score."""
+    """The suite under the default protocol, and under any other in which a model has every score."""
     tasks = tasks_of(suite)
     of_suite = [table for table in tables if table.task in tasks]
     eligible = [record for record in entries if footing(record).version == tasks.get(record["task"])]
-    protocols = {record["protocol"] for record in entries} | (
-        {suite["protocol"]} if suite["protocol"] else set()
-    )
+    protocols = {DEFAULT_PROTOCOL, *(record["protocol"] for record in entries)}
     editions: list[Edition] = []
-    for protocol in sorted(protocols, key=lambda protocol: (protocol != suite["protocol"], protocol)):
+    for protocol in sorted(protocols, key=lambda protocol: (protocol != DEFAULT_PROTOCOL, protocol)):
         edition = Edition(suite, protocol, of_suite, under(eligible, protocol))
         if not editions or edition.columns != editions[-1].columns:
             editions.append(edition)
     complete = {model for edition in editions for model in edition.complete}
     for edition in editions:
-        is_own = suite["protocol"] in (None, edition.protocol)
+        is_own = edition.protocol == DEFAULT_PROTOCOL
         entrants = [
             record
             for record in entries
@@ -70,7 +69,7 @@ def _editions(
                 record["protocol"] == edition.protocol
                 and (edition.complete or record["model"] not in complete)
             )
-            or (suite["protocol"] == edition.protocol and record["model"] not in complete)
+            or (is_own and record["model"] not in complete)
         ]
         if entrants and (is_own or edition.complete):
             yield edition.grid({record["model"]: record for record in entrants}, marks)

@@ -36,8 +36,6 @@ class Rank(NamedTuple):
     """The number of models, less those that it beats."""
     place: int
     """One more than the number of models with a better score, whether or not the test can tell."""
-    shared: int
-    """`best`, but never better than that of a model with a better score."""
 
     def __str__(self) -> str:
         return str(self.best) if self.best == self.worst else f"{self.best}-{self.worst}"
@@ -76,10 +74,7 @@ def ranks(standings: Sequence[Standing | None]) -> list[Rank | None]:
     lead, margin = differences(known, known)
     beats = lead > np.nan_to_num(margin)
     best, worst, place = 1 + beats.sum(axis=0), len(known) - beats.sum(axis=1), 1 + (lead > 0).sum(axis=0)
-    found = (
-        Rank(int(best[i]), int(worst[i]), int(place[i]), int(best[place <= place[i]].max()))
-        for i in range(len(known))
-    )
+    found = map(Rank, best.tolist(), worst.tolist(), place.tolist())
     return [next(found) if standing else None for standing in standings]
 
 

@@ -29,12 +29,20 @@ def adjusted(record: Record, value: float | None) -> float | None:
     return None if value is None or width is None else (value - (record["chance"] or 0)) / width
 
 
+def adjusted_estimate(record: Record) -> tuple[float | None, float | None, float | None]:
+    """The adjusted score, and the low and high ends of its interval."""
+    value, low, high = (
+        adjusted(record, each) for each in (record["value"], record["ci_low"], record["ci_high"])
+    )
+    return (value, low, high) if direction(record) > 0 else (value, high, low)
+
+
 def coverage(record: Record) -> float:
     return record["details"].get("coverage", 1.0)
 
 
 def items_of(record: Record) -> str:
-    """Equal for scores on the same items. A released record does not say which it lacks."""
+    """Equal for scores on the same items. A score that does not say which it lacks shares them with no other."""
     return record["details"].get("covered", record["model"]) if coverage(record) < 1 else ""
 
 
@@ -48,9 +56,7 @@ def forfeit(record: Record) -> float:
 
 
 def ceiling(record: Record) -> float | None:
-    details = record["details"]
-    is_its_own = details.get("noise_ceiling_of", record["metric"]) == record["metric"]
-    return value if is_its_own and isinstance(value := details.get("noise_ceiling"), int | float) else None
+    return value if isinstance(value := record["details"].get("noise_ceiling"), int | float) else None
 
 
 def table_ceiling(records: Sequence[Record], *, adjust: bool) -> float | None:

@@ -11,6 +11,8 @@ from align_eval.leaderboard._tables.ranking import Rank
 
 OVERALL = "Overall"
 """The `task` of a suite's table."""
+ADJUSTED = "Adjusted"
+INTERVAL = "95% interval"
 TEXT_COLUMNS = ("Model", "Notes")
 FLAGGED = " (flagged)"
 PANEL_RULE = (
@@ -80,7 +82,7 @@ class Table:
     about: str = ""
     """What is measured, what to know of the rank, and whose the data are."""
     adjusted: bool = False
-    """Whether the rank is by the chance-adjusted score, though the rows' values are raw."""
+    """Whether the table leads with the chance-adjusted score and ranks by it. The rows' values are raw."""
 
     @property
     def title(self) -> str:
@@ -101,18 +103,19 @@ class Table:
         beside = [title for row in self.rows for title in row.beside]
         front = ["Model", *ahead, "Rank"] if ahead else ["Rank", "Model"]
         cells = [self._cells(row) for row in self.rows]
-        titles = dict.fromkeys([*front, "Score", "95% interval", "Chance", *beside, "Coverage", "Notes"])
+        score = [ADJUSTED, INTERVAL, "Score"] if self.adjusted else ["Score", INTERVAL]
+        titles = dict.fromkeys([*front, *score, "Chance", *beside, "Coverage", "Notes"])
         columns = [(title, [row.get(title, Cell("-")) for row in cells]) for title in titles]
         return [(title, some) for title, some in columns if any(cell.text not in ("", "-") for cell in some)]
 
     def _cells(self, row: Row) -> dict[str, Cell]:
         return {
+            INTERVAL: interval_cell(row.ci_low, row.ci_high),  # An adjusted score brings its own.
             **row.ahead,
             **row.beside,
             "Rank": Cell(str(row.rank or "-")),
             "Model": Cell(row.model),
             "Score": number_cell(row.value),
-            "95% interval": interval_cell(row.ci_low, row.ci_high),
             "Chance": number_cell(None if self.task == OVERALL else row.chance),
             "Coverage": Cell("-" if row.coverage is None else f"{row.coverage:.1%}"),
             "Notes": Cell("; ".join([*["control"] * row.control, *row.notes])),

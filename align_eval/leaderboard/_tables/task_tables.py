@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from align_eval._records import Record, between_models, differences, footing, key
 from align_eval._storage import digest
-from align_eval.leaderboard._names import number, score_name, setting_names
+from align_eval.leaderboard._names import number, panel_members, score_name, setting_names
 from align_eval.leaderboard._select.merge import grouped
 from align_eval.leaderboard._select.selection import PANEL, at_main_layers, is_head, without_panel_parts
 from align_eval.leaderboard._tables import beside, scores
@@ -164,6 +164,7 @@ def _rank(rows: Sequence[Row], adjust: bool) -> None:
             row.parts and details.get("partial_panel") and "panel member",
             details.get("layer", "static") != "static" and f"layer {details['layer']}",
             details.get("above_ceiling") and "above the ceiling",
+            "below_chance" in details and f"below chance: {details['below_chance']}",
             "truncated" in details and f"{details['truncated']} truncated",
         ]
         row.notes = said(*notes)
@@ -175,9 +176,8 @@ def _marks(records: Sequence[Record], others: Sequence[Record]) -> list[str]:
     first, provenance, found = records[0], records[0]["provenance"], footing(records[0])
     against = first["reference"]
     if against == PANEL:
-        members = sorted({name for record in records for name in record["details"].get("references", ())})
         panel = provenance.get("panel")
-        against = " + ".join(members) if panel == "custom" else f"panel {panel}"
+        against = " + ".join(panel_members(records)) if panel == "custom" else f"panel {panel}"
     rivals = [footing(other) for other in others]
     other_data = any(found != rival == found._replace(data_hash=rival.data_hash) for rival in rivals)
     options = Counter(
@@ -212,8 +212,12 @@ def _about(rows: Sequence[Row], adjust: bool, remarks: Sequence[str], others: Se
     return sentences(
         provenance.get("task_description"),
         provenance.get("metric_description"),
+        first["reference"] == PANEL
+        and panel_members(records)
+        and f"The score is the mean against {', '.join(panel_members(records))}",
         first["better"] == "lower" and "Lower is better",
-        adjust and "Chance differs from model to model, so the rank is by the adjusted score",
+        adjust
+        and "Chance differs from model to model, so the rank and the interval are the adjusted score's",
         any(map(scores.is_best_layer, records))
         and "A score is the best of a model's layers, so it is biased upward, and more for a deep model",
         any(row.parts and row.records[0]["details"].get("partial_panel") for row in rows) and PANEL_RULE,

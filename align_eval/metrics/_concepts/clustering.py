@@ -10,6 +10,7 @@ from align_eval.metrics._common import Declared
 from align_eval.metrics._concepts import agreement
 from align_eval.metrics._concepts.kmeans import OVER_SEEDS, gram, kmeans, over_seeds, partitions, seeds
 from align_eval.metrics._concepts.per_item import among_its_own
+from align_eval.metrics._concepts.standardising import under_protocol
 
 
 def _require_categories(labels: Array) -> None:
@@ -22,20 +23,21 @@ def _agreement(sample: Concepts, measure: Callable[[Array], float]) -> list[floa
     return [measure(agreement.counts(sample.labels, clusters)) for clusters in partitions(sample, sample.k)]
 
 
-def _distinct(model: Representation, unit: bool) -> int:
+def _distinct(model: Representation) -> int:
     """Up to rounding."""
-    distances = model.derive(_distances, unit)
+    distances = model.derive(_distances)
     return int((~np.tril(distances <= 1e-5 * distances.max(), -1).any(axis=1)).sum())
 
 
 def _over_seeds(sample: Concepts, values: list[float], samples: list[Options] | None = None) -> Score:
-    distinct = sample.items.derive(_distinct, sample.unit_length) if sample.whole else sample.k
-    flag = f"only {distinct} distinct vectors for {sample.k} clusters" * (distinct < sample.k)
+    distinct = sample.items.derive(_distinct) if sample.whole else sample.k
+    flag = f"only {distinct} distinct vectors for {sample.k} clusters" if distinct < sample.k else ""
     return replace(over_seeds(values, samples), flag=flag)
 
 
 def _ami(sample: Concepts) -> list[Score]:
     """Adjusted mutual information between k-means clusters and people's categories."""
+    sample = under_protocol(sample)
     values = _agreement(sample, agreement.adjusted_information)
     samples: list[Options] = []
     if sample.explain:
@@ -47,44 +49,45 @@ def _ami(sample: Concepts) -> list[Score]:
 
 def _nmi(sample: Concepts) -> list[Score]:
     """Normalised mutual information between k-means clusters and people's categories."""
+    sample = under_protocol(sample)
     return [_over_seeds(sample, _agreement(sample, agreement.normalised_information))]
 
 
 def _ari(sample: Concepts) -> list[Score]:
     """Adjusted Rand index between k-means clusters and people's categories."""
+    sample = under_protocol(sample)
     return [_over_seeds(sample, _agreement(sample, agreement.adjusted_rand))]
 
 
-def _distances(model: Representation, unit: bool) -> Array:
+def _distances(model: Representation) -> Array:
     from align_eval.metrics._concepts.partition_kernels import distances
 
-    return distances(model.derive(gram, unit))
+    return distances(model.derive(gram))
 
 
-def _silhouette_of(model: Representation, unit: bool, labels: Array) -> float:
+def _silhouette_of(model: Representation, labels: Array) -> float:
     from align_eval.metrics._concepts.partition_kernels import silhouette
 
     _require_categories(labels)
-    return silhouette(model.derive(_distances, unit), labels)
+    return silhouette(model.derive(_distances), labels)
 
 
-def _kmeans_silhouette(model: Representation, unit: bool, k: int, seed: int) -> float:
-    return _silhouette_of(model, unit, model.derive(kmeans, unit, k, seed))
+def _kmeans_silhouette(model: Representation, k: int, seed: int) -> float:
+    return _silhouette_of(model, model.derive(kmeans, k, seed))
 
 
 def _silhouette(sample: Concepts) -> list[Score]:
     """Euclidean silhouette of the k-means clusters, and of people's categories."""
-    model, unit = sample.items, sample.unit_length
+    sample = under_protocol(sample)
+    model = sample.items
     return [
-        _over_seeds(
-            sample, [model.derive(_kmeans_silhouette, unit, sample.k, seed) for seed in seeds(sample)]
-        ),
-        Score(_silhouette_of(model, unit, sample.labels), params={"partition": "human"}, own_peak=True),
+        _over_seeds(sample, [model.derive(_kmeans_silhouette, sample.k, seed) for seed in seeds(sample)]),
+        Score(_silhouette_of(model, sample.labels), params={"partition": "human"}),
     ]
 
 
 # k-means draws its starts by position. The harness sorts the words, so a file's order does not matter.
 METRICS = [
-    Declared(name, Concepts, function, {"rotation", "scale"}, replace(OVER_SEEDS, leads=name == "ami"))
+    Declared(name, Concepts, function, {"scale", "translation"}, OVER_SEEDS)
     for name, function in (("ami", _ami), ("nmi", _nmi), ("ari", _ari), ("silhouette", _silhouette))
 ]

@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from align_eval.core import Array, Concepts, Options, Representation, Score, Traits, Undefined, UsageError
-from align_eval.metrics._common import centred, require_items, unit_length
+from align_eval.metrics._common import centred, require_items
 
 _STARTS = 10
 _DISTINCT = 1e-6
@@ -23,11 +23,11 @@ def _check(options: Options) -> None:
         raise UsageError("kmeans_seeds must be at least 1.")
 
 
-OVER_SEEDS = Traits(options={"kmeans_seeds": 3}, check=_check, peak="own")
+OVER_SEEDS = Traits(options={"kmeans_seeds": 3}, check=_check)
 """What every score on k-means clusters declares."""
 
 
-def gram(model: Representation, unit: bool) -> Array:
+def gram(model: Representation) -> Array:
     """The products of the centred vectors that are clustered."""
     from align_eval.metrics._concepts.partition_kernels import recentred
 
@@ -35,17 +35,17 @@ def gram(model: Representation, unit: bool) -> Array:
     if model.source:
         whole, rows = model.source
         with suppress(Undefined):
-            products = recentred(whole.derive(gram, unit), rows)
+            products = recentred(whole.derive(gram), rows)
             # A subset that is all but one point would be made of the whole's rounding errors.
-            if products.trace() > _DISTINCT * whole.derive(_size, unit):
+            if products.trace() > _DISTINCT * whole.derive(_size):
                 return products
-    x = centred(unit_length(model.vectors) if unit else model.vectors)
+    x = centred(model.vectors)
     return x @ x.T
 
 
-def _size(model: Representation, unit: bool) -> float:
+def _size(model: Representation) -> float:
     """The sum of the vectors' squared lengths."""
-    return len(model.vectors) if unit else float(np.square(model.vectors, dtype=np.float64).sum())
+    return float(np.square(model.vectors, dtype=np.float64).sum())
 
 
 @lru_cache(64)
@@ -53,21 +53,21 @@ def _draws(seed: int, each: int) -> Array:
     return np.random.RandomState(seed % 2**32).random_sample((_STARTS, each))
 
 
-def kmeans(model: Representation, unit: bool, k: int, seed: int) -> Array:
+def kmeans(model: Representation, k: int, seed: int) -> Array:
     from align_eval.metrics._concepts.kmeans_kernel import best_partition
 
     require_items(model.vectors, k + 1)
     trials = 2 + int(math.log(k))
-    return best_partition(model.derive(gram, unit), k, trials, _draws(seed, 1 + (k - 1) * trials))
+    return best_partition(model.derive(gram), k, trials, _draws(seed, 1 + (k - 1) * trials))
 
 
 def seeds(sample: Concepts) -> range:
-    return range(sample.seed, sample.seed + sample.options.get("kmeans_seeds", 3))
+    return range(sample.seed, sample.seed + sample.options["kmeans_seeds"])
 
 
 def partitions(sample: Concepts, k: int) -> list[Array]:
     """Each item's cluster, for each seed."""
-    return [sample.items.derive(kmeans, sample.unit_length, k, seed) for seed in seeds(sample)]
+    return [sample.items.derive(kmeans, k, seed) for seed in seeds(sample)]
 
 
 def spread(values: list[float]) -> Options:
@@ -76,4 +76,4 @@ def spread(values: list[float]) -> Options:
 
 
 def over_seeds(values: list[float], samples: list[Options] | None = None) -> Score:
-    return Score(float(np.mean(values)), details=spread(values), own_peak=True, samples=samples or ())
+    return Score(float(np.mean(values)), details=spread(values), samples=samples or ())

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from align_eval.core import Array, Concepts, Options, Representation, Score, UsageError
 from align_eval.metrics._common import Declared, as_matrix, unit_length
 from align_eval.metrics._concepts.kmeans import OVER_SEEDS, gram, kmeans, partitions, seeds, spread
+from align_eval.metrics._concepts.standardising import under_protocol
 
 _FRONTIER = range(2, 51)
 
@@ -34,11 +35,11 @@ def _complexity(labels: Array) -> float:
     return float(np.log2(len(labels)) - sizes @ np.log2(np.maximum(sizes, 1)) / len(labels))
 
 
-def _terms(model: Representation, unit: bool, labels: Array) -> tuple[float, float]:
+def _terms(model: Representation, labels: Array) -> tuple[float, float]:
     """Both terms, from the Gram matrix that k-means has made."""
     from align_eval.metrics._concepts.partition_kernels import distortion
 
-    return _complexity(labels), distortion(model.derive(gram, unit), labels)
+    return _complexity(labels), distortion(model.derive(gram), labels)
 
 
 def cluster_entropy(x: Array, labels: Array) -> float:
@@ -55,13 +56,14 @@ def cluster_entropy(x: Array, labels: Array) -> float:
     return float(np.mean(entropies))
 
 
-def _kmeans_terms(model: Representation, unit: bool, k: int, seed: int) -> tuple[float, float]:
-    return _terms(model, unit, model.derive(kmeans, unit, k, seed))
+def _kmeans_terms(model: Representation, k: int, seed: int) -> tuple[float, float]:
+    return _terms(model, model.derive(kmeans, k, seed))
 
 
 def _score(sample: Concepts) -> list[Score]:
     """Complexity plus distortion, for people's categories and for k-means clusters. Never ranked."""
-    model, unit = sample.items, sample.unit_length
+    sample = under_protocol(sample)
+    model = sample.items
 
     def at_each_beta(params: Options, terms: list[tuple[float, float]], labels: list[Array]) -> list[Score]:
         complexity, distortion = np.mean(terms, axis=0).tolist()
@@ -77,18 +79,18 @@ def _score(sample: Concepts) -> list[Score]:
                 beside=title * (beta == 1),
                 details={**details, **(spread([c + beta * d for c, d in terms]) if "k" in params else {})},
             )
-            for beta in sample.options.get("betas", [1.0])
+            for beta in sample.options["betas"]
         ]
 
-    human = _terms(model, unit, sample.labels)
+    human = _terms(model, sample.labels)
     scores = at_each_beta({"partition": "human"}, [human], [sample.labels])
-    sweep = _FRONTIER if sample.whole and sample.options.get("frontier") else ()
+    sweep = _FRONTIER if sample.whole and sample.options["frontier"] else ()
     for k in sorted(k for k in {sample.k, *sweep} if k < len(sample.labels)):
-        terms = [model.derive(_kmeans_terms, unit, k, seed) for seed in seeds(sample)]
+        terms = [model.derive(_kmeans_terms, k, seed) for seed in seeds(sample)]
         scores += at_each_beta({"partition": "kmeans", "k": k}, terms, partitions(sample, k))
     return scores
 
 
 _OPTIONS = {**OVER_SEEDS.options, "frontier": False, "betas": (1.0,)}
 _TRAITS = replace(OVER_SEEDS, better=None, peak="ami", options=_OPTIONS)
-METRICS = [Declared("l_objective", Concepts, _score, {"rotation"}, _TRAITS)]
+METRICS = [Declared("l_objective", Concepts, _score, {"translation"}, _TRAITS)]

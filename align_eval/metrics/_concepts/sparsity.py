@@ -8,7 +8,7 @@ from align_eval.metrics._concepts.kmeans import gram
 
 
 def _effective_rank_of(model: Representation) -> float:
-    eigenvalues = np.linalg.eigvalsh(model.derive(gram, False))
+    eigenvalues = np.linalg.eigvalsh(model.derive(gram))
     singular = np.sqrt(eigenvalues[eigenvalues > 1e-12 * eigenvalues[-1]])
     p = singular / singular.sum()
     return float(np.exp(-p @ np.log(p)))

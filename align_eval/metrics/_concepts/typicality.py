@@ -7,6 +7,7 @@ import numpy as np
 from align_eval.core import Array, Concepts, Options, Representation, Score, Traits, Undefined
 from align_eval.metrics._common import NOISE, Declared, average_ranks, pearson, require_items, unit_length
 from align_eval.metrics._concepts.per_item import rank_agreement
+from align_eval.metrics._concepts.standardising import under_protocol
 
 
 def spearman(typicality: Array, similarity: Array) -> float:
@@ -75,6 +76,7 @@ def _score(sample: Concepts) -> list[Score]:
     """Spearman's rho between typicality and the cosine of an item with its category's name."""
     if not len(sample.typicality):
         raise Undefined("the task has no typicality ratings")
+    sample = under_protocol(sample)
     to_name, to_centroid = _to_names(sample), _to_centroids(sample)
     samples: list[Options] = []
     if sample.explain:
@@ -101,4 +103,8 @@ def _score(sample: Concepts) -> list[Score]:
     ]
 
 
-METRICS = [Declared("typicality_rho", Concepts, _score, {"rotation", "scale", "order"}, Traits(peak="ami"))]
+_TRAITS = Traits(
+    peak="ami",
+    if_below_chance="is the scale reversed? If lower is more typical, set --task-arg typical=lower",
+)
+METRICS = [Declared("typicality_rho", Concepts, _score, {"scale", "order"}, _TRAITS)]

@@ -7,21 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from align_eval.core import Array, Design, Representation, Score, Undefined, UsageError
-from align_eval.metrics._common import NOISE, unit_length
+from align_eval.metrics._common import NOISE, standardiser, unit_length
 
 TIED = NOISE / 10
 """Cosines that are closer than this differ by rounding alone."""
 _GRAM_UP_TO = 40
 """A matrix product is so much faster than one pair at a time that it pays to compute this many too many."""
-
-
-def standardiser(vectors: Array) -> tuple[Array, Array]:
-    """Each dimension's mean and 1 / SD. That is 0 for one that varies by rounding alone, which drops it."""
-    mean, spread = vectors.mean(axis=0, dtype=np.float64), vectors.std(axis=0, dtype=np.float64)
-    varies = spread > NOISE * np.maximum(np.abs(mean), np.median(np.abs(mean)))
-    if not varies.any():
-        raise Undefined("all the vectors are the same, up to rounding")
-    return mean, np.divide(1, spread, out=np.zeros_like(spread), where=varies)
 
 
 def cosines(model: Representation, pairs: Array, standardise: bool) -> Array:

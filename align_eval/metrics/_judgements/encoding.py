@@ -17,8 +17,7 @@ from align_eval.core import (
     Undefined,
     UsageError,
 )
-from align_eval.metrics._common import Declared, as_matrix
-from align_eval.metrics._judgements.cosines import standardiser
+from align_eval.metrics._common import Declared, as_matrix, standardiser
 from align_eval.metrics._ridge import leave_one_out, sketched, spectrum
 
 _FOLDS = 5

@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from align_eval.core import Array, Pair, Representation, Traits, Undefined
-from align_eval.metrics._common import Declared, as_pair, centred, require_items
+from align_eval.core import Array, Pair, Representation, Undefined
+from align_eval.metrics._common import Declared, as_pair, centred, require_items, standardiser
+from align_eval.metrics._pairs.distances import CENTRED, Centre, centring
 
 
 def cka(a: ArrayLike, b: ArrayLike) -> float:
@@ -16,7 +17,7 @@ def cka(a: ArrayLike, b: ArrayLike) -> float:
 
     The plain estimator gives 0.94 for two unrelated matrices of 50 x 768.
     """
-    return _cka(as_pair(a, b))
+    return _cka(as_pair(a, b), "items")
 
 
 def _hsic(x: Array, y: Array) -> float:
@@ -27,22 +28,28 @@ def _hsic(x: Array, y: Array) -> float:
     return float(trace + k.sum() * l.sum() / ((n - 1) * (n - 2)) - n / (n - 2) * (k @ l))
 
 
-def _own_hsic(model: Representation) -> float:
+def _centred(model: Representation, centre: Centre) -> Array:
+    """CKA centres its kernels, so `none` does the same as `items`."""
     require_items(model.vectors, 4)
     x = centred(model.vectors)
+    return x * standardiser(model.vectors)[1] if centre == "standardise" else x
+
+
+def _own_hsic(model: Representation, centre: Centre) -> float:
+    x = _centred(model, centre)
     if (own := _hsic(x, x)) <= 1e-12 * np.vdot(x, x) ** 2:
         raise Undefined("all the distances of one model are the same")
     return own
 
 
-def _cka(pair: Pair) -> float:
+def _cka(pair: Pair, centre: Centre) -> float:
+    scale = math.sqrt(pair.a.derive(_own_hsic, centre) * pair.b.derive(_own_hsic, centre))
+    return _hsic(_centred(pair.a, centre), _centred(pair.b, centre)) / scale
+
+
+def _score(pair: Pair) -> float:
     """Debiased linear centred kernel alignment."""
-    scale = math.sqrt(pair.a.derive(_own_hsic) * pair.b.derive(_own_hsic))
-    return _hsic(centred(pair.a.vectors), centred(pair.b.vectors)) / scale
+    return _cka(pair, centring(pair))
 
 
-METRICS = [
-    Declared(
-        "cka", Pair, _cka, {"rotation", "scale", "translation", "order", "symmetry"}, Traits(squares=False)
-    )
-]
+METRICS = [Declared("cka", Pair, _score, {"scale", "translation", "order", "symmetry"}, CENTRED)]

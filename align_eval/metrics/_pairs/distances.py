@@ -23,12 +23,18 @@ def _check(options: Options) -> None:
         raise UsageError.unknown("centre", str(options["centre"]), get_args(Centre))
 
 
-CENTRED = Traits(options={"centre": "items"}, settings=["centre"], check=_check, squares=False)
-"""What every metric on these distances declares."""
+CENTRED = Traits(
+    options={"centre": "standardise"},
+    by_protocol={"paper": {"centre": "none"}},
+    settings=["centre"],
+    check=_check,
+    squares=False,
+)
+"""What every metric between two models declares."""
 
 
 def centring(pair: Pair) -> Centre:
-    return cast(Centre, pair.options.get("centre", "items"))
+    return cast(Centre, pair.options["centre"])
 
 
 @dataclass(frozen=True, eq=False)

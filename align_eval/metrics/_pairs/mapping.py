@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from align_eval.core import Array, Options, Pair, Representation, Traits, UsageError
-from align_eval.metrics._common import Declared, as_pair, centred, pearson, require_items
-from align_eval.metrics._ridge import NULL, generalised, leave_one_out, sketched, spectrum
+from align_eval.core import Array, Pair, Representation, UsageError
+from align_eval.metrics._common import Declared, as_pair, centred, pearson, require_items, standardiser
+from align_eval.metrics._pairs.distances import CENTRED, Centre, centring
+from align_eval.metrics._ridge import NULL, leave_one_out, sketched, spectrum
 
 _FOLDS = 5
-_RULES = ("loo", "gcv")
 
 
 def procrustes(a: ArrayLike, b: ArrayLike, b_perturbed: ArrayLike | None = None) -> float:
@@ -21,7 +21,7 @@ def procrustes(a: ArrayLike, b: ArrayLike, b_perturbed: ArrayLike | None = None)
     U V' from the thin SVD of B'A, without its null directions. The score is the Pearson correlation over
     all held-out entries, averaged over folds. `b_perturbed` goes through the map and centre fitted on `b`.
     """
-    return _held_out(as_pair(a, b, b_perturbed), _orthogonal_map)
+    return _held_out(as_pair(a, b, b_perturbed), "items", _orthogonal_map)
 
 
 def linear_predictivity(
@@ -30,44 +30,44 @@ def linear_predictivity(
     b_perturbed: ArrayLike | None = None,
     *,
     penalty: float | None = None,
-    penalty_by: str = "loo",
 ) -> float:
     """As `procrustes`, with the ridge map (B'B + penalty I)^-1 B'A.
 
     By default the penalty is chosen within each fold's fitting rows, by leaving each out in turn.
-    `penalty_by="gcv"` chooses it by generalised cross-validation, which near duplicates can mislead.
     `penalty=0` is the paper's least squares, which interpolates when there are more dimensions than items.
     """
     if penalty is not None and not penalty >= 0:
         raise UsageError("The penalty cannot be negative.")
-    return _held_out(
-        as_pair(a, b, b_perturbed),
-        _ridge_map,
-        _rule({"penalty_by": penalty_by}) if penalty is None else penalty,
-    )
+    return _held_out(as_pair(a, b, b_perturbed), "items", _ridge_map, penalty)
 
 
 class _Fold(NamedTuple):
-    """One model's fitting rows, as `mean + coordinates @ axes.T`, on their principal axes."""
+    """One model's fitting rows on their principal axes: `centred(rows) == coordinates @ axes.T`."""
 
     mean: Array
+    scale: Array | float
     coordinates: Array
     axes: Array
     eigenvalues: Array
 
+    def centred(self, rows: Array) -> Array:
+        return (rows - self.mean) * self.scale
 
-def _folds(model: Representation) -> list[_Fold]:
+
+def _folds(model: Representation, centre: Centre) -> list[_Fold]:
+    """A map needs centred vectors, so `none` does the same as `items`."""
     require_items(model.vectors, 2 * _FOLDS)
     folds = []
     for fold in range(_FOLDS):
         rows = np.delete(model.vectors, slice(fold, None, _FOLDS), axis=0)
-        x = centred(rows)
+        scale = standardiser(rows)[1] if centre == "standardise" else 1.0
+        x = centred(rows) * scale
         wide = len(x) < x.shape[1]
         # The smaller Gram matrix gives the same axes as an SVD, several times faster.
         eigenvalues, vectors = spectrum(x @ x.T if wide else x.T @ x)
         root = np.sqrt(eigenvalues)
         coordinates, axes = (vectors * root, x.T @ (vectors / root)) if wide else (x @ vectors, vectors)
-        folds.append(_Fold(rows.mean(axis=0, dtype=np.float64), coordinates, axes, eigenvalues))
+        folds.append(_Fold(rows.mean(axis=0, dtype=np.float64), scale, coordinates, axes, eigenvalues))
     return folds
 
 
@@ -77,59 +77,48 @@ def _orthogonal_map(a: _Fold, b: _Fold) -> Array:
     return u[:, kept] @ vt[kept]
 
 
-def _rule(options: Options) -> str:
-    if (rule := options.get("penalty_by", "loo")) not in _RULES:
-        raise UsageError.unknown("value of penalty_by", rule, _RULES)
-    return rule
-
-
-def _ridge_map(a: _Fold, b: _Fold, penalty: float | str) -> Array:
-    basis = b.coordinates / np.sqrt(b.eigenvalues)
-    if penalty == "gcv":
-        penalty = generalised(basis, b.eigenvalues, a.coordinates)
-    elif isinstance(penalty, str):
+def _ridge_map(a: _Fold, b: _Fold, penalty: float | None) -> Array:
+    if penalty is None:
+        basis = b.coordinates / np.sqrt(b.eigenvalues)
         # On A's own dimensions, since the signs of its principal axes differ between machines.
         penalty = leave_one_out(basis, b.eigenvalues, a.coordinates @ sketched(a.axes.T))
     return b.coordinates.T @ a.coordinates / (b.eigenvalues + penalty)[:, None]
 
 
-def _fit(a: Representation, b: Representation, solve: Callable[..., Array], *args: Hashable) -> list[Array]:
-    return [solve(*folds, *args) for folds in zip(a.derive(_folds), b.derive(_folds), strict=True)]
+def _fit(
+    a: Representation, b: Representation, centre: Centre, solve: Callable[..., Array], *args: Hashable
+) -> list[tuple[_Fold, _Fold, Array]]:
+    folds = zip(a.derive(_folds, centre), b.derive(_folds, centre), strict=True)
+    return [(of_a, of_b, solve(of_a, of_b, *args)) for of_a, of_b in folds]
 
 
-def _held_out(pair: Pair, solve: Callable[..., Array], *args: Hashable) -> float:
-    intact = pair.b_intact or pair.b
-    maps = pair.memo.once(_fit, pair.a, intact, solve, *args)
+def _held_out(pair: Pair, centre: Centre, solve: Callable[..., Array], *args: Hashable) -> float:
+    fits = pair.memo.once(_fit, pair.a, pair.b_intact or pair.b, centre, solve, *args)
     scores = []
-    for fold, (a, b, b_to_a) in enumerate(
-        zip(pair.a.derive(_folds), intact.derive(_folds), maps, strict=True)
-    ):
-        predicted = (pair.b.vectors[fold::_FOLDS] - b.mean) @ b.axes @ b_to_a @ a.axes.T
-        scores.append(pearson(pair.a.vectors[fold::_FOLDS] - a.mean, predicted))
+    for fold, (a, b, b_to_a) in enumerate(fits):
+        predicted = b.centred(pair.b.vectors[fold::_FOLDS]) @ b.axes @ b_to_a @ a.axes.T
+        scores.append(pearson(a.centred(pair.a.vectors[fold::_FOLDS]), predicted))
     return float(np.mean(scores))
 
 
 def _procrustes(pair: Pair) -> float:
     """How well a rotation of the model predicts the reference on held-out items."""
-    return _held_out(pair, _orthogonal_map)
+    return _held_out(pair, centring(pair), _orthogonal_map)
 
 
 def _ridge(pair: Pair) -> float:
     """How well a ridge regression on the model predicts the reference on held-out items."""
-    return _held_out(pair, _ridge_map, _rule(pair.options))
+    return _held_out(pair, centring(pair), _ridge_map, None)
 
 
 def _least_squares(pair: Pair) -> float:
     """Linear predictivity with penalty 0, as in the paper."""
-    return _held_out(pair, _ridge_map, 0.0)
+    return _held_out(pair, centring(pair), _ridge_map, 0.0)
 
 
-_TRAITS = Traits(squares=False)
-_RIDGE_TRAITS = Traits(squares=False, options={"penalty_by": "loo"}, check=_rule)
-# The order decides the folds. Rotating B changes nothing, but Pearson's r over all entries depends a little
-# on A's axes.
+# The order of the items decides the folds.
 METRICS = [
-    Declared("procrustes", Pair, _procrustes, {"scale", "translation"}, _TRAITS),
-    Declared("linear_predictivity", Pair, _ridge, {"scale", "translation"}, _RIDGE_TRAITS),
-    Declared("linear_predictivity_ols", Pair, _least_squares, {"scale", "translation"}, _TRAITS),
+    Declared("procrustes", Pair, _procrustes, {"scale", "translation"}, CENTRED),
+    Declared("linear_predictivity", Pair, _ridge, {"scale", "translation"}, CENTRED),
+    Declared("linear_predictivity_ols", Pair, _least_squares, {"scale", "translation"}, CENTRED),
 ]

@@ -58,7 +58,7 @@ def nw_rsa(
     return correlation(found)
 
 
-def moments(pair: Pair, settings: Sequence[Options], centre: Centre = "items") -> Tally[Array]:
+def moments(pair: Pair, settings: Sequence[Options], centre: Centre) -> Tally[Array]:
     """For each setting, sum(W) and sum(W^2), the three sums of equation 1, and what merging them takes."""
     from align_eval.metrics._pairs import nw_rsa_kernel as kernel
 

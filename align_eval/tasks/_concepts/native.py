@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from align_eval.core import Array, Norms, Request, UsageError
+from align_eval.core import Array, Ceiling, Norms, Request, UsageError
 from align_eval.tasks._concepts import native_sources as sources
 from align_eval.tasks._concepts.family import CONCEPT_OPTIONS, concept_task, readouts
 from align_eval.tasks._concepts.languages import in_language
@@ -70,8 +70,7 @@ def _leuven(request: Request) -> Norms:
         [row["exemplar"] for rows in files.values() for row in rows],
         [name for name, rows in files.items() for _ in rows],
         [float(row["mean"]) for rows in files.values() for row in rows],
-        # Notes are shown on every main score, so one says which score the ceiling is for.
-        notes={"noise_ceiling": round(ceiling, 3), "noise_ceiling_of": "typicality_rho"},
+        ceilings={"typicality_rho": Ceiling(ceiling, "split-half")},
     )
     return in_language("nl", norms, request)
 

@@ -12,7 +12,7 @@ UNSTATED = "Not stated in the copy that is downloaded"
 
 
 def _family(metric: str) -> partial[Task]:
-    return partial(Task, metrics=(metric,), main=(Main(metric, layer="peak"),), protocol="fair")
+    return partial(Task, metrics=(metric,), main=(Main(metric, layer="peak"),))
 
 
 similarity_task, triplets_task, responses_task = map(_family, ("similarity_rho", "odd_one_out", "encoding_r"))

@@ -79,7 +79,6 @@ TASKS = (
         load=_categories,
         metrics=("ami",),
         main=(Main("ami", layer="peak"),),
-        protocol="fair",
         citation="Hebart et al. (2019), THINGS: a database of 1,854 object concepts, PLoS ONE 14(10).",
         licence=UNSTATED,
     ),

@@ -9,9 +9,6 @@ from typing import Any
 
 from align_eval.core import Condition, Main, Sentences, Task
 
-BY_PROTOCOL = {"paper": {"centre": "none"}, "fair": {"centre": "standardise"}}
-"""How the built-in tasks centre vectors. Users' files and plugins' tasks keep the metrics' own default."""
-
 _ALIGNMENT = ("rsa", "procrustes", "linear_predictivity")
 
 corpus_task = partial(
