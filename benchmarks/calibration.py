@@ -48,7 +48,7 @@ def _score_pair(conditions: Sequence[Condition], a: Array, b: Array, metrics: st
     link = Link(Side("a", 0), Side("b", 0))
     (found,) = ScoreJob(
         data=Sentences(conditions).under("paper", None),
-        options={},
+        options={"centre": "items"},
         links=[link],
         vectors={link.a: a, link.b: b},
         metrics=_chosen(metrics),
@@ -91,7 +91,7 @@ def concepts(
         links=[Link(None, Side("", layer)) for layer in range(layers)],
         vectors={Side("", layer): np.vstack([x, names[np.unique(labels)]]) for layer, x in enumerate(items)},
         metrics=_chosen(metrics),
-        options={},
+        options={"kmeans_seeds": 3},
         seed=seed,
         resamples=16,
     ).run()

@@ -3,8 +3,7 @@
     python benchmarks/gate.py --trials 100
 
 The baseline is all-MiniLM-L6-v2 on the suite `starter`, with e5-small-v2 as the reference for its sentences.
-Each candidate is that model with its weights, or the vectors that it gives, changed in one way. Beside the
-gate's verdict stands that of `--skip all`, which holds the raw main scores and nothing else.
+Each candidate is that model with its weights, or the vectors that it gives, changed in one way.
 """
 
 import argparse
@@ -152,10 +151,8 @@ def report(name, must_stop, old, new):
     ]
     judged = [change.adjusted or change for change in every if change.kind == "score"]
     worst = min((each.new - each.old for each in judged if None not in (each.old, each.new)), default=0)
-    verdicts = ["passes" if each else "stopped" for each in (comparison, compare(old, new, skip="all"))]
-    print(
-        f"| {name} | {worst:+z.3f} | {' | '.join(verdicts)} | {', '.join(dict.fromkeys(why))} |", flush=True
-    )
+    verdict = "passes" if comparison else "stopped"
+    print(f"| {name} | {worst:+z.3f} | {verdict} | {', '.join(dict.fromkeys(why))} |", flush=True)
     return must_stop is None or must_stop != comparison.passed
 
 
@@ -182,7 +179,7 @@ def main():
         np.savez("reference.npz", texts=TEXTS[FIRST:], vectors=states(REFERENCE)[-2, FIRST:])
         model, tokenizer = AutoModel.from_pretrained(MODEL), AutoTokenizer.from_pretrained(MODEL)
         old, vectors = scored((model, tokenizer)), states(MODEL)
-        print("| Candidate | Worst change | The gate | `--skip all` | What failed |\n|---|--:|---|---|---|")
+        print("| Candidate | Worst change | The gate | What failed |\n|---|--:|---|---|")
         right = [
             report(name, must_stop, old, new) for name, must_stop, new in changed_weights(model, tokenizer)
         ]

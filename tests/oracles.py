@@ -17,6 +17,30 @@ def centred(x, centre, intact=None):
     return x if centre == "items" else x[:, spread > 0] / spread[spread > 0]
 
 
+def standardised_units(x, words):
+    """Each dimension standardised over `words`, then each row at unit length."""
+    x = centred(x, "standardise", words)
+    return x / np.linalg.norm(x, axis=1, keepdims=True)
+
+
+def static_typicality(name, sets_of_norms):
+    """For each set, rho of a hub model's embeddings of the words in running text: raw, then standardised."""
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    embeddings = AutoModel.from_pretrained(name).get_input_embeddings().weight.detach()
+
+    def looked_up(words):
+        ids = tokenizer([f" {word.strip().lower()}" for word in words], add_special_tokens=False).input_ids
+        return np.array([embeddings[each].double().mean(axis=0).numpy() for each in ids])
+
+    for norms in sets_of_norms:
+        words = looked_up({item.strip().lower() for item in norms.items})
+        items, names = looked_up(norms.items), looked_up(norms.categories)
+        forms = [(centred(items, how, words), centred(names, how, words)) for how in ("none", "standardise")]
+        yield [spearmanr(norms.typicality, -cdist(*form, "cosine").diagonal()).statistic for form in forms]
+
+
 def distances(x, centre="items", decimals=12):
     return pdist(centred(x, centre), "correlation").round(decimals)  # rounding keeps exact ties tied
 
@@ -60,24 +84,23 @@ def cf_rsa(a, b, b_perturbed, centre="items", decimals=12):
     return spearmanr(squareform(distances(a, centre, decimals))[off], cross[off]).statistic
 
 
-def mapped(a, b, b_perturbed, solve):
-    a, b = np.asarray(a, float), np.asarray(b, float)
-    scores = []
+def mapped(a, b, b_perturbed, solve, standardise=False):
+    centre, scores = "standardise" if standardise else "items", []
     for fold in range(5):
         test = np.arange(len(a)) % 5 == fold
-        mean_a, mean_b = a[~test].mean(axis=0), b[~test].mean(axis=0)
-        matrix = solve(a[~test] - mean_a, b[~test] - mean_b)
-        predicted = ((b if b_perturbed is None else b_perturbed)[test] - mean_b) @ matrix
-        scores.append(np.corrcoef((a[test] - mean_a).ravel(), predicted.ravel())[0, 1])
+        x, y = centred(a, centre, a[~test]), centred(b, centre, b[~test])
+        given = y if b_perturbed is None else centred(b_perturbed, centre, b[~test])
+        predicted = given[test] @ solve(x[~test], y[~test])
+        scores.append(np.corrcoef(x[test].ravel(), predicted.ravel())[0, 1])
     return np.mean(scores)
 
 
-def procrustes(a, b, b_perturbed=None):
+def procrustes(a, b, b_perturbed=None, standardise=False):
     def solve(x, y):
         u, s, vt = np.linalg.svd(y.T @ x, full_matrices=False)
         return u[:, s > 1e-10 * s[0]] @ vt[s > 1e-10 * s[0]]
 
-    return mapped(a, b, b_perturbed, solve)
+    return mapped(a, b, b_perturbed, solve, standardise)
 
 
 def related(n, width_a=24, width_b=32, noise=1.0, seed=0):

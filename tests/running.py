@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 
 from align_eval import hookimpl
@@ -58,6 +59,15 @@ def scores(folder):
     """Every number of a result folder, by key."""
     numbers = ("value", "ci_low", "ci_high", "chance", "n", "details")
     return {key(record): [record[name] for name in numbers] for record in read_folder(folder)}
+
+
+def holds(new, old):
+    """All that `old` holds is in `new`, numbers to 1e-6."""
+    if isinstance(old, dict):
+        return all(name in new and holds(new[name], value) for name, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == (pytest.approx(old, abs=1e-6) if isinstance(old, float) else old)
 
 
 class Plugin:

@@ -150,7 +150,7 @@ def test_bad_input_is_refused_before_anything_is_written(options, message):
 
 @pytest.mark.data
 def test_tokens_per_item_match_the_papers_table_1():
-    confounds("--model hf:bert-base-uncased --model hf:gpt2")
+    confounds("--model hf:bert-base-uncased --model hf:gpt2 --protocol paper")
     records = written("tokens_per_item", "model", "task")
     assert records["hf:bert-base-uncased", SHANI]["value"] == pytest.approx(1.65, abs=0.05)
     assert records["hf:gpt2", SHANI]["value"] == pytest.approx(2.30, abs=0.05)
@@ -159,7 +159,7 @@ def test_tokens_per_item_match_the_papers_table_1():
 
 @pytest.mark.data
 def test_polysemy_matches_the_papers_appendix_i():
-    confounds(f"--model random: --wordnet {WORDNET}")
+    confounds(f"--model random: --wordnet {WORDNET} --protocol paper")
     record = written("polysemy")[SHANI,]
     details = record["details"]
     assert record["n"] + details["not_in_wordnet"] == 943

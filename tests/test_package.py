@@ -32,4 +32,4 @@ def test_the_wheel_holds_one_package_with_its_data_and_runs_the_starter_suite(tm
         [sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True
     )
     assert printed.startswith(str(tmp_path / "site"))
-    assert "starter_sentences (model-written)" in printed
+    assert "starter_sentences (protocol fair, model-written)" in printed

@@ -19,28 +19,40 @@ TASKS = ["rosch73", "rosch75", "mccloskey78"]
 
 @pytest.mark.data
 @pytest.mark.parametrize(
-    ("model", "protocol", "expected", "decimals"),
+    ("model", "expected", "decimals"),
     [
-        ("bert-large-uncased", "paper", [0.378, 0.275, 0.250], 3),  # Table 3
-        ("gpt2-medium", "paper", [-0.032, 0.063, -0.017], 3),  # Table 3
-        ("bert-large-uncased", "fair", [0.378, 0.295, 0.258], 3),
-        ("gpt2-medium", "fair", [0.523, 0.374, 0.294], 3),
-        ("bert-base-uncased", "paper", [0.3640, 0.1786, 0.1801], 4),
-        ("bert-base-uncased", "fair", [0.3640, 0.1970, 0.2007], 4),
-        ("gpt2", "paper", [0.0566, 0.0853, 0.0016], 4),
-        ("gpt2", "fair", [0.3993, 0.3538, 0.2595], 4),
+        ("bert-large-uncased", [0.378, 0.275, 0.250], 3),  # Table 3
+        ("gpt2-medium", [-0.032, 0.063, -0.017], 3),  # Table 3
+        ("bert-base-uncased", [0.3640, 0.1786, 0.1801], 4),
+        ("gpt2", [0.0566, 0.0853, 0.0016], 4),
     ],
 )
-def test_static_typicality(model, protocol, expected, decimals):
-    options = {"protocol": protocol, "layers": "static", "metrics": "typicality_rho", "resamples": 0}
+def test_static_typicality_under_the_papers_protocol(model, expected, decimals):
+    options = {"protocol": "paper", "layers": "static", "metrics": "typicality_rho", "resamples": 0}
     mains = [record for record in evaluate([f"hf:{model}"], TASKS, **options) if record["main"]]
     assert [round(record["value"], decimals) for record in mains] == expected
-    assert [record["n"] for record in mains] == {"paper": [48, 552, 449], "fair": [48, 565, 492]}[protocol]
+    assert [record["n"] for record in mains] == [48, 552, 449]
+
+
+@pytest.mark.data
+@pytest.mark.parametrize(
+    ("model", "before_standardising"),
+    [("bert-base-uncased", [0.3640, 0.1970, 0.2007]), ("gpt2", [0.3993, 0.3538, 0.2595])],
+)
+def test_static_typicality_under_fair(model, before_standardising):
+    """The literal look-up gives the separate implementation's values, and once standardised, the product's."""
+    results = evaluate([f"hf:{model}"], TASKS, layers="static", metrics="typicality_rho", resamples=0)
+    mains = [record for record in results if record["main"]]
+    norms = [task.load(Request(options=task.options)) for task in map(Registry().tasks.get, TASKS)]
+    raw, standardised = zip(*oracles.static_typicality(model, norms), strict=True)
+    assert raw == pytest.approx(before_standardising, abs=1e-4)
+    assert [record["value"] for record in mains] == pytest.approx(standardised, abs=1e-5)
+    assert [record["n"] for record in mains] == [48, 565, 492]
 
 
 @pytest.mark.data
 def test_bert_larges_peak_ami_is_near_the_papers():
-    results = evaluate(["hf:bert-large-uncased"], TASKS, metrics="ami", resamples=0)
+    results = evaluate(["hf:bert-large-uncased"], TASKS, metrics="ami", resamples=0, protocol="paper")
     assert 0.55 < np.mean([record["value"] for record in results if record["main"]]) < 0.68  # the paper: 0.60
 
 
@@ -62,4 +74,4 @@ def test_kmeans_finds_scikit_learns_partitions_on_real_vectors(real_vectors):
     for vectors in real_vectors:
         for seed in range(3):
             theirs = KMeans(10, n_init=10, random_state=seed).fit_predict(vectors.astype(float))
-            assert adjusted_rand_score(kmeans(Representation(vectors), False, 10, seed), theirs) == 1
+            assert adjusted_rand_score(kmeans(Representation(vectors), 10, seed), theirs) == 1

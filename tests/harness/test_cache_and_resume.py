@@ -146,24 +146,24 @@ def test_a_rerun_replaces_its_own_lines_and_keeps_the_rest():
     run()
     first = {key(record) for record in read_folder("out")}
     run(metrics="rsa,ari", resamples=2)
-    run(protocol="fair", metrics="rsa")
+    run(protocol="paper", metrics="rsa")
     records = read_folder("out")
     assert first < {key(record) for record in records}
     assert len({key(record) for record in records}) == len(records)
-    assert one(records, metric="rsa", protocol="paper")["ci_low"] is not None
+    assert one(records, metric="rsa", protocol="fair")["ci_low"] is not None
 
 
-def test_a_failure_keeps_an_earlier_score_unless_the_model_has_changed(monkeypatch):
+def test_a_failure_is_recorded_beside_an_earlier_score_if_the_model_has_changed(monkeypatch):
     def sentence_status():
-        return one(read_folder("out"), reference="bow:", main=True)["status"]
+        return sorted(r["status"] for r in read_folder("out") if r["reference"] == "bow:" and r["main"])
 
     Runner()()
     monkeypatch.setenv("ALIGN_EVAL_CACHE_DIR", "empty cache")
     failing = Runner(Spy(lambda *_: 1 / 0))
     failing()
-    assert (sentence_status(), len(failing.results.failures)) == ("ok", 2)
+    assert (sentence_status(), len(failing.results.failures)) == (["ok"], 2)
     failing(model_args={"shift": 1})
-    assert sentence_status() == "error"
+    assert sentence_status() == ["error", "ok"]
     Runner()(model_args={"shift": 1})
     assert {record["status"] for record in read_folder("out")} == {"ok"}
 

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import oracles
 import pytest
 from running import Plugin, Spy, cli, norms, npz, one, table
 from scipy.stats import spearmanr
@@ -25,7 +26,8 @@ def layered(*noises):
 
 def test_typicality_is_one_spearman_over_all_items():
     results = evaluate([npz("m.npz", WORDS, VECTORS)], [task()], resamples=4)
-    cosines = 1 - paired_cosine_distances(VECTORS[:60], VECTORS[60 + np.arange(60) % 4])
+    x = oracles.standardised_units(VECTORS, VECTORS[:60])
+    cosines = 1 - paired_cosine_distances(x[:60], x[60 + np.arange(60) % 4])
     rho = one(results, metric="typicality_rho", main=True)
     assert (rho["layer"], rho["n"], rho["reference"]) == ("static", 60, "human")
     assert rho["value"] == pytest.approx(spearmanr(COLUMNS["typicality"], cosines).statistic)
@@ -67,7 +69,7 @@ def test_the_best_of_some_layers_is_not_called_the_peak():
 
 def test_the_best_of_many_noise_layers_is_above_zero_and_chance_and_held_out_show_it():
     noise = npz("noise.npz", WORDS, np.random.default_rng(0).normal(size=(12, 64, 16)))
-    peak = one(evaluate([noise], [task()], metrics="ami", resamples=8), layer="peak")
+    peak = one(evaluate([noise], [task()], metrics="ami", resamples=8, protocol="paper"), layer="peak")
     assert peak["value"] > 0.03
     assert peak["ci_low"] < peak["chance"] < peak["ci_high"]
     assert peak["chance"] > 0.03
@@ -113,8 +115,8 @@ def test_fair_lowers_the_case_keeps_all_ratings_and_clusters_by_the_most_typical
     assert data.static_stimuli()[0] == Stimulus(" ball", (1, 5))
 
 
-def test_fair_clusters_unit_vectors():
-    stretched = VECTORS * np.random.default_rng(0).uniform(0.1, 10, (64, 1))
+def test_under_fair_a_dimensions_scale_does_not_matter():
+    stretched = VECTORS * np.random.default_rng(0).uniform(0.1, 10, 16)
     models = [npz("a.npz", WORDS, VECTORS), npz("b.npz", WORDS, stretched)]
     for protocol, same in (("fair", True), ("paper", False)):
         results = evaluate(models, [task()], protocol=protocol, metrics="ami", resamples=0)
@@ -168,9 +170,8 @@ def test_log_samples_gives_each_items_cluster_similarity_and_columns():
     samples = json.loads(file.read_text())
     rated = one(samples, metric="typicality_rho", layer="static", item="word005")
     assert (rated["category"], rated["typicality"]) == ("kind1", COLUMNS["typicality"][5])
-    assert rated["similarity"] == pytest.approx(
-        1 - paired_cosine_distances(VECTORS[[5]], VECTORS[[61]])[0], abs=1e-6
-    )
+    x = oracles.standardised_units(VECTORS, VECTORS[2:60])
+    assert rated["similarity"] == pytest.approx(x[5] @ x[61], abs=1e-6)
     assert rated["columns"] == {"note": "n5"}
     assert one(samples, metric="ami", layer="peak", item="word005")["cluster"] in range(4)
 

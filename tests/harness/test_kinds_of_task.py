@@ -90,11 +90,11 @@ def length(sample):
 
 
 @pytest.mark.parametrize(
-    ("metrics", "peak", "layer"),
-    [(["mine"], None, 1), (["mine", "ami"], None, 0), (["mine"], "ami", 0), (["mine", "ami"], "own", 1)],
+    ("metrics", "traits", "layer"),
+    [(["mine"], Traits(), 1), (["mine", "ami"], Traits(), 1), (["mine"], Traits(peak="ami"), 0)],
 )
-def test_a_metric_peaks_at_its_own_best_layer_unless_it_follows_another(metrics, peak, layer):
-    results = concept_run(length, metrics, Traits(peak=peak))
+def test_a_metric_peaks_at_its_own_best_layer_unless_it_follows_another(metrics, traits, layer):
+    results = concept_run(length, metrics, traits)
     main = one(results, main=True)
     assert (main["details"]["layer"], main["value"]) == (
         layer,
@@ -126,17 +126,17 @@ class Suites:
     @hookimpl
     def align_eval_suites(self):
         domains = {"Words": {"starter_concepts": 1}, "Grammar": {"tenses": 1}}
-        return [Suite(name="mine", domains=domains, weights={"Grammar": 3}, protocol="fair", version=2)]
+        return [Suite(name="mine", domains=domains, weights={"Grammar": 3}, version=2)]
 
 
-def test_a_suite_chooses_the_protocol_and_no_task_can_join_it():
+def test_a_suites_tasks_follow_the_protocol_and_no_task_can_join_it():
     joiner = replace(*analogies.align_eval_tasks(), name="joiner", group="mine")
     options = {"plugins": [analogies, Suites(), Plugin(tasks=[joiner])], "resamples": 0, "limit": 12}
     mains = {r["task"]: r for r in evaluate("random:", "mine", **options) if r["main"]}
     assert {task: r["protocol"] for task, r in mains.items()} == {
         "starter_concepts": "fair",
         "tenses": "fair",
-        "joiner": "paper",
+        "joiner": "fair",
     }
     (suite,) = mains["tenses"]["provenance"]["suites"]
     assert (suite["version"], suite["weights"], suite["domains"]["Grammar"]) == (

@@ -48,7 +48,7 @@ def concepts():
 
 
 def test_new_weights_at_the_same_path_leave_no_record_of_the_old(caplog):
-    first = run(model("m", 1, [5]), [corpus("c.csv", TEXTS), corpus("d.csv", TEXTS[:20])], log_samples=True)
+    first = run(model("m", 1, [5]), log_samples=True)
     second = run(model("m", 2, [3]))
     assert read_folder("out") == second.records
     assert not samples()

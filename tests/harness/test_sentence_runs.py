@@ -1,6 +1,7 @@
 """Whole runs on two-model tasks, against the literal formulas."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from align_eval.metrics._pairs import rdm
 
 MAIN = {"weights": "knn", "k_prop": 0.05}
 TEXTS = sentences(80)
+literal_rsa = partial(oracles.rsa, centre="standardise")
 
 
 def views(count, n=80, seed=0):
@@ -39,8 +41,8 @@ def test_a_corpus_run_writes_all_17_settings_as_the_formula_gives_them():
     assert result.exit_code == 0
     records = read_folder("out")
     found = [one(records, metric="nw_rsa", params=setting)["value"] for setting in oracles.SETTINGS]
-    assert found == pytest.approx(oracles.nw_rsa(x, y), abs=1e-5)
-    assert one(records, metric="rsa")["value"] == pytest.approx(oracles.rsa(x, y), abs=1e-6)
+    assert found == pytest.approx(oracles.nw_rsa(x, y, centre="standardise"), abs=1e-5)
+    assert one(records, metric="rsa")["value"] == pytest.approx(literal_rsa(x, y), abs=1e-6)
     main = one(records, main=True)
     assert (len(records), main["params"], main["reference"], main["n"]) == (17, MAIN, a, 80)
     assert main["ci_low"] < main["value"] < main["ci_high"]
@@ -56,7 +58,7 @@ def test_peers_writes_both_directions_and_ranks_each_model_once(monkeypatch):
     found = {(r["model"], r["reference"]): r["value"] for r in records if r["metric"] == "rsa"}
     pairs = [(i, j) for i in range(4) for j in range(4) if i != j]
     assert found == pytest.approx(
-        {(specs[i], specs[j]): oracles.rsa(vectors[i], vectors[j]) for i, j in pairs}
+        {(specs[i], specs[j]): literal_rsa(vectors[i], vectors[j]) for i, j in pairs}
     )
     assert len(ranked) == 4
     assert all(r["ci_low"] is r["chance"] is None for r in records)
@@ -107,7 +109,7 @@ def test_the_panel_row_is_the_mean_and_a_members_mean_is_marked(monkeypatch):
     results = evaluate([specs[0], member], [corpus("c.csv", TEXTS)], resamples=4)
     for model, i, others in ((specs[0], 0, [1, 2, 3]), (member, 1, [2, 3])):
         mean = one(results, model=model, reference="panel", metric="rsa")
-        assert mean["value"] == pytest.approx(np.mean([oracles.rsa(vectors[i], vectors[j]) for j in others]))
+        assert mean["value"] == pytest.approx(np.mean([literal_rsa(vectors[i], vectors[j]) for j in others]))
         assert mean["details"]["references"] == [specs[j] for j in others]
         assert one(results, model=model, main=True)["details"]["partial_panel"] == (i == 1)
     assert "mean of the other" in repr(results)
@@ -137,7 +139,7 @@ def test_items_that_either_model_lacks_are_left_out_and_counted():
     row = one(evaluate([b], [corpus("c.csv", TEXTS)], reference=a), metric="rsa")
     shared = [i for i in range(5, 70) if i != 20]
     assert (row["n"], row["details"]["coverage"]) == (64, 0.8)
-    assert row["value"] == pytest.approx(oracles.rsa(x[shared], y[shared]))
+    assert row["value"] == pytest.approx(literal_rsa(x[shared], y[shared]))
 
 
 @pytest.mark.parametrize(("rows", "constant", "reason"), [(80, True, "the same"), (20, False, "25%")])
@@ -172,10 +174,12 @@ def test_pairs_give_only_the_model_under_test_the_perturbed_text():
         for metric in ("procrustes", "linear_predictivity")
         for condition in ("intact", "perturbed")
     }
-    assert found["procrustes", "perturbed"]["value"] == pytest.approx(oracles.procrustes(x, y, changed))
+    assert found["procrustes", "perturbed"]["value"] == pytest.approx(
+        oracles.procrustes(x, y, changed, standardise=True)
+    )
     cf = found["cf_rsa", "perturbed"]
-    assert cf["value"] == pytest.approx(oracles.cf_rsa(x, y, changed))
-    assert cf["details"]["drop"] == pytest.approx(oracles.rsa(x, y) - cf["value"])
+    assert cf["value"] == pytest.approx(oracles.cf_rsa(x, y, changed, "standardise"))
+    assert cf["details"]["drop"] == pytest.approx(literal_rsa(x, y) - cf["value"])
     assert 0 < cf["details"]["drop_ci"][0] < cf["details"]["drop"] < cf["details"]["drop_ci"][1]
 
 
@@ -187,14 +191,14 @@ def test_groups_average_the_score_within_groups_and_permute_within_them():
     texts, anchor = sentences(192), np.arange(192) % 16 == 0
     task = f"groups:{table('g.csv', group=group, text=texts, anchor=anchor)}"
     results = evaluate([npz("b.npz", texts, y)], [task], reference=npz("a.npz", texts, x))
-    within = [oracles.rsa(x[(group == g) & ~anchor], y[(group == g) & ~anchor]) for g in range(12)]
+    within = [literal_rsa(x[(group == g) & ~anchor], y[(group == g) & ~anchor]) for g in range(12)]
     main = one(results, main=True)
     assert (main["metric"], main["condition"], main["n"]) == ("rsa", "neighbours", 12)
     assert main["value"] == pytest.approx(np.mean(within), abs=1e-4)
     assert np.mean(main["details"]["halves"]) == pytest.approx(main["value"])
     assert abs(main["chance"]) < 0.03
     anchors = one(results, metric="rsa", condition="anchors")
-    assert anchors["value"] == pytest.approx(oracles.rsa(x[anchor], y[anchor]), abs=1e-4)
+    assert anchors["value"] == pytest.approx(literal_rsa(x[anchor], y[anchor]), abs=1e-4)
 
 
 def test_layers_meet_at_the_same_relative_depth_and_the_main_score_stays_penultimate():
@@ -237,17 +241,17 @@ def test_the_centring_reaches_every_metric_and_the_records(centre):
     specs, (b, a) = models(2)
     how = {"reference": specs[1], "resamples": 0, "task_args": {"centre": centre}}
     records = evaluate(specs[:1], [corpus("c.csv", TEXTS)], **how).records
-    expected = [oracles.rsa(a, b, centre=centre), *oracles.nw_rsa(a, b, centre=centre)]
+    expected = [literal_rsa(a, b, centre=centre), *oracles.nw_rsa(a, b, centre=centre)]
     assert sorted(r["value"] for r in records) == pytest.approx(sorted(expected), abs=1e-6)
     assert {r["provenance"]["settings"]["centre"] for r in records} == {centre}
 
 
-@pytest.mark.parametrize(("protocol", "built_in"), [("paper", "none"), ("fair", "standardise")])
-def test_a_protocol_chooses_the_centring_of_built_in_tasks_only(protocol, built_in):
+@pytest.mark.parametrize(("protocol", "centre"), [("paper", "none"), ("fair", "standardise")])
+def test_a_protocol_chooses_the_centring_of_every_task(protocol, centre):
     how = {"reference": "random:", "protocol": protocol, "metrics": "rsa", "resamples": 0, "limit": 12}
     records = evaluate(["bow:"], ["starter_sentences", corpus("c.csv", TEXTS)], **how).records
     found = {r["task"] == "starter_sentences": r["provenance"]["settings"]["centre"] for r in records}
-    assert found == {True: built_in, False: "items"}
+    assert found == {True: centre, False: centre}
 
 
 def test_a_mistyped_centring_is_refused_while_planning():

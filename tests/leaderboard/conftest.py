@@ -107,8 +107,8 @@ def cli():
 def suite():
     """A suite's entry in records, from its domains' tasks."""
 
-    def make(name="mine", weights=(), protocol="fair", **domains):
-        entry = {"name": name, "version": 1, "description": f"The suite {name}", "protocol": protocol}
+    def make(name="mine", weights=(), **domains):
+        entry = {"name": name, "version": 1, "description": f"The suite {name}", "protocol": "fair"}
         entry["domains"] = {domain: dict.fromkeys(tasks.split(), 1) for domain, tasks in domains.items()}
         return entry | {"weights": dict.fromkeys(domains, 1.0) | dict(weights)}
 
@@ -128,6 +128,7 @@ def record():
         made["details"] = {"coverage": 1.0, "halves": halves, **dict(details)}
         provenance = {"data_hash": "aaaa", "task_group": "shani", "task_version": 1, "task_options": {}}
         provenance |= {
+            "main_scores": 1,
             "seed": 0,
             "limit": None,
             "model": {"spec": model, "fingerprint": model, **dict(about)},

@@ -1,7 +1,6 @@
 import shlex
 
 from align_eval._records import read_folder
-from align_eval.leaderboard._tables.board import Board
 from align_eval.leaderboard._tables.commands import reproducing
 
 
@@ -25,12 +24,6 @@ def test_a_rows_command_reproduces_that_row_and_no_other(cli, results, tmp_path)
 
     for at, task in enumerate((f"concepts:{words}", f"corpus:{texts}")):
         own = [row for row in untyped(tmp_path / "all") if (row["model"], row["task"]) == ("random:4", task)]
-        command = reproducing([next(row for row in own if row["main"])], {})
+        command = reproducing([next(row for row in own if row["main"])])
         cli(*shlex.split(command)[1:], "--output-path", tmp_path / str(at))
         assert untyped(tmp_path / str(at)) == own
-
-
-def test_an_earlier_version_of_a_task_is_asked_for(record):
-    board = Board([record("a", 0.5), record("b", 0.5, task_version=2)])
-    new, old = (reproducing(table.records, board.newest) for table in board.tasks)
-    assert ("--task-arg version=1" in old, "version" in new) == (True, False)

@@ -64,7 +64,7 @@ def test_sizes_with_tasks_averaged(report, record, folder_of):
         ),
         (
             "--task corpus --reference second --protocol fair --metric rsa",
-            "rsa at the main layer, against second, centre=items",
+            "rsa at the main layer, against second, centre=standardise",
         ),
     ],
 )

@@ -18,7 +18,7 @@ def records(results):
 
 @pytest.fixture(scope="module")
 def drawn(records):
-    return {chart.name.removesuffix("_paper"): chart for chart in charts(Board(records))}
+    return {chart.name.removesuffix("_fair"): chart for chart in charts(Board(records))}
 
 
 @pytest.fixture
@@ -55,8 +55,8 @@ def test_a_figure_is_drawn_when_its_records_are_there(drawn, results):
     ]
     assert all(b"<svg" in render(chart, "svg")[0] for chart in drawn.values())
     assert [chart.name for chart in charts(Board(merge([results / "frontier"])))] == [
-        "frontier_paper",
-        "beta_paper",
+        "frontier_fair",
+        "beta_fair",
     ]
 
 
@@ -214,7 +214,9 @@ def test_the_heat_map_holds_every_pair_of_layers(drawn, results):
         np.load(results.parent / f"{name}.npz")["vectors"][:, 27:67] for name in ("noisy", "clear")
     )
     table = drawn["layer_by_layer"].data.pivot(index="x", columns="series", values="y")
-    assert table.to_numpy() == pytest.approx(np.array([[rsa(a, b) for a in clear] for b in noisy]), abs=1e-5)
+    assert table.to_numpy() == pytest.approx(
+        np.array([[rsa(a, b, centre="standardise") for a in clear] for b in noisy]), abs=1e-5
+    )
 
 
 def test_a_model_has_one_colour_in_every_figure(drawn):

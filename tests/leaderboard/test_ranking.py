@@ -212,12 +212,12 @@ def test_real_runs_give_one_table_for_each_main_score(cli, results):
     result = cli("leaderboard", results)
     assert [line for line in result.stdout.splitlines() if line.startswith("##")] == [
         "## Each task",
-        "### words: ami at peak (protocol paper)",
-        "### words: typicality_rho at static (protocol paper)",
+        "### words: ami at peak (protocol fair)",
+        "### words: typicality_rho at static (protocol fair)",
         "## Agreement between models",
-        "### corpus: nw_rsa knn k_prop=0.05 (against clear + second + third, centre=items)",
-        "### groups: rsa (neighbours) (against clear + second + third, centre=items)",
-        "### pairs: rsa (intact) (against clear + second + third, centre=items)",
+        "### corpus: nw_rsa knn k_prop=0.05 (against clear + second + third, centre=standardise)",
+        "### groups: rsa (neighbours) (against clear + second + third, centre=standardise)",
+        "### pairs: rsa (intact) (against clear + second + third, centre=standardise)",
     ]
     for shown in ("L human", "L k-means", "(flagged)", "Bag of words' drop", "panel member", "Adjusted"):
         assert shown in result.stdout

@@ -109,7 +109,7 @@ def test_a_whole_run_under_another_protocol_has_its_own_table(board, two):
 def test_agreement_comes_last_in_its_own_section_and_never_mixes_settings(
     cli, board, folder_of, two, suite, against_panel
 ):
-    pair = partial(against_panel, suites=[suite("agreement", protocol=None, Text="web w2 w3")])
+    pair = partial(against_panel, suites=[suite("agreement", Text="web w2 w3")])
     fair = {"protocol": "fair", "settings": {"centre": "standardise"}}
     records = [two("a", 0.5, task=task) for task in "xy"]
     for task in ("web", "w2", "w3"):

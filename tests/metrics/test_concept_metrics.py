@@ -1,12 +1,13 @@
 from dataclasses import replace
 
 import numpy as np
+import oracles
 import pytest
 from scipy.stats import entropy, spearmanr
 from sklearn import metrics as sklearn_metrics
 from sklearn.cluster import KMeans
 from sklearn.metrics.pairwise import cosine_similarity
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import normalize, scale
 from threadpoolctl import threadpool_limits
 
 from align_eval.core import Concepts, Representation, Undefined
@@ -26,6 +27,7 @@ def concepts(n=120, k=6, width=20, spread=2.0, **fields):
     vectors = names[labels] + spread * atypical[:, None] * rng.normal(size=(n, width))
     rated = np.column_stack([np.arange(n), labels])
     fields = {"items": Representation(vectors), "labels": labels, "names": names, "k": k} | fields
+    fields["options"] = METRICS["l_objective"].traits.options | fields.get("options", {})
     return Concepts(rated=rated, typicality=-atypical.round(1), **fields)
 
 
@@ -41,7 +43,7 @@ def fit(x, k, seed):
 @pytest.mark.parametrize("seed", [0, 1])
 def test_kmeans_finds_scikit_learns_partition(n, k, width, seed):
     model = concepts(n, k, width).items
-    ours, theirs = kmeans(model, False, k, seed), fit(model.vectors, k, seed)
+    ours, theirs = kmeans(model, k, seed), fit(model.vectors, k, seed)
     assert sklearn_metrics.adjusted_rand_score(ours, theirs) == 1
 
 
@@ -51,7 +53,7 @@ def test_kmeans_keeps_equal_vectors_together_when_it_has_clusters_to_spare(shape
         a, b, c = np.random.default_rng(seed).normal(size=(3, 20))
         distinct = {"corners": np.eye(3), "random": [a, b, c], "one at the mean": [a, b, (a + b) / 2]}[shape]
         truth = np.arange(30 + 3 * seed) % 3
-        found = kmeans(Representation(np.array(distinct)[truth]), False, 4 + (seed + 1) % 5, seed)
+        found = kmeans(Representation(np.array(distinct)[truth]), 4 + (seed + 1) % 5, seed)
         assert sklearn_metrics.adjusted_rand_score(truth, found) == 1, seed
 
 
@@ -66,7 +68,7 @@ def test_ami_is_the_same_on_one_and_two_threads():
 @pytest.mark.parametrize("unit", [False, True])
 def test_clustering_scores_are_means_over_three_seeds(unit):
     sample = concepts(seed=5, unit_length=unit)
-    x = normalize(sample.items.vectors) if unit else sample.items.vectors
+    x = normalize(scale(sample.items.vectors)) if unit else sample.items.vectors
     found = [fit(x, 6, seed) for seed in (5, 6, 7)]
     for name, measure in [
         ("ami", sklearn_metrics.adjusted_mutual_info_score),
@@ -173,7 +175,10 @@ def test_a_half_scores_the_same_from_the_wholes_products_as_from_its_own(name, u
     whole, rows = concepts(unit_length=unit), np.flatnonzero(np.arange(120) % 6 < 4)[5:]
     rated = np.column_stack([np.arange(len(rows)), whole.labels[rows]])
     half = replace(whole, labels=whole.labels[rows], rated=rated, typicality=whole.typicality[rows])
-    alone = values(name, replace(half, items=Representation(whole.items.vectors[rows])))
+    x, names = whole.items.vectors, whole.names
+    if unit:  # A half keeps the whole's mean and scale.
+        x, names = (oracles.standardised_units(each, x) for each in (x, names))
+    alone = values(name, replace(half, items=Representation(x[rows]), names=names, unit_length=False))
     assert values(name, replace(half, items=whole.items.subset(rows))) == pytest.approx(alone, abs=1e-10)
 
 

@@ -77,14 +77,21 @@ def judged(metric, invariance, rng, n, width):
     return sample, replace(sample, items=Representation(change(x)), **moved)
 
 
+def under(protocol, metric, sample):
+    options = {**metric.traits.options, **metric.traits.by_protocol.get(protocol, {})}
+    if metric.takes is Concepts:
+        return replace(sample, options=options, unit_length=protocol == "fair")
+    return replace(sample, options=options) if metric.takes is Pair else sample
+
+
 @pytest.mark.parametrize(("metric", "invariance"), CASES, ids=[f"{m.name}-{name}" for m, name in CASES])
 @settings(max_examples=6)
 @given(seed=st.integers(0, 2**32), n=st.integers(20, 60), width=st.integers(5, 70))
 def test_a_declared_invariance_holds(metric, invariance, seed, n, width):
     make = {Pair: pairs, Concepts: concepts}.get(metric.takes, judged)
-    before, after = (
-        values(metric, each) for each in make(metric, invariance, np.random.default_rng(seed), n, width)
-    )
-    assert before
-    assert None not in before
-    assert after == pytest.approx(before, abs=1e-5)
+    samples = make(metric, invariance, np.random.default_rng(seed), n, width)
+    for protocol in ("fair", "paper"):
+        before, after = (values(metric, under(protocol, metric, sample)) for sample in samples)
+        assert before
+        assert None not in before
+        assert after == pytest.approx(before, abs=1e-5)

@@ -5,9 +5,7 @@ import oracles
 import pytest
 from sklearn.linear_model import Ridge, RidgeCV
 
-from align_eval.core import Pair, Representation, UsageError
 from align_eval.metrics import encoding_r, linear_predictivity
-from align_eval.metrics._pairs.mapping import METRICS
 from align_eval.metrics._ridge import leave_one_out
 
 GRID = np.logspace(-4, 4, 33)
@@ -45,14 +43,4 @@ def test_a_near_copy_does_not_drop_the_penalty():
     scale = np.var(twins[1], axis=0).sum()  # about the mean eigenvalue
     expected = oracles.mapped(*twins, None, lambda a, b: RidgeCV(GRID[12:22] * scale).fit(b, a).coef_.T)
     assert linear_predictivity(*twins) == pytest.approx(expected, abs=0.005)
-    assert linear_predictivity(*twins, penalty_by="gcv") < expected - 0.03
     assert encoding_r(*twins[::-1]) == pytest.approx(encoding_r(*clean[::-1]), abs=0.02)
-
-
-def test_an_option_gives_the_released_result():
-    _, (a, b) = with_a_near_copy()
-    metric = next(each for each in METRICS if each.name == "linear_predictivity")
-    pair = Pair(Representation(a), Representation(b), options={"penalty_by": "gcv"})
-    assert metric.score(pair) == pytest.approx(0.4505478264, abs=1e-9)  # as release 0.1.0 gives it
-    with pytest.raises(UsageError, match="penalty_by"):
-        metric.traits.check({"penalty_by": "aic"})

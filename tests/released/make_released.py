@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 
-import released_plugin
+import align_eval_example
 
 import align_eval
 
@@ -36,7 +36,7 @@ def run(name, **options):
         "log_samples": name != "concepts",
         **options,
     }
-    return align_eval.evaluate(plugins=[released_plugin], **options)
+    return align_eval.evaluate(plugins=[align_eval_example], **options)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,19 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from align_eval._storage import digest
-from align_eval.core import Array, Draw, Judgements, Metric, Options, Part, Representation, Traits, Vectors
+from align_eval.core import (
+    Array,
+    Concepts,
+    Draw,
+    Judgements,
+    Metric,
+    Options,
+    Pair,
+    Part,
+    Representation,
+    Traits,
+    Vectors,
+)
 from align_eval.harness._plan.links import Link, Side, connected
 from align_eval.harness._score.pace import Pace, Spread, weight
 from align_eval.harness._score.schedule import Turn, resample, turns
@@ -201,7 +213,7 @@ class _Scorer:
             draws = {unit: replace(draw, rows=np.array([unit])) for unit in draw.rows.tolist() if anew}
         coverage *= bool(len(draw.rows))
         samples = {
-            unit: drawn(partial(part.sample, vectors, each), coverage, part.needs)
+            unit: drawn(partial(_sample, part, vectors, each), coverage, part.needs)
             for unit, each in draws.items()
         }
         return _Drawn(samples, draw.rows, known)
@@ -221,6 +233,16 @@ class _Scorer:
             else:
                 found[unit] = each[0]
         return found
+
+
+def _sample(part: Part, vectors: Vectors, draw: Draw) -> object:
+    """A sample that has room for the options gets them, so that the protocol reaches every kind of data."""
+    sample: Any = part.sample(vectors, draw)
+    return (
+        replace(sample, options=draw.options)
+        if isinstance(sample, Pair | Concepts) and not sample.options
+        else sample
+    )
 
 
 def _marked(estimate: Estimate, known: Array) -> Estimate:

@@ -198,7 +198,8 @@ def test_so_is_a_member_of_the_default_panel_in_another_dtype(monkeypatch):
     members = [model(f"r{i}", 10 + i) for i in range(3)]
     monkeypatch.setattr(plan, "PANEL", [Entry(spec, spec) for spec in members])
     old = run(members[0], reference=None)
-    main_score(old)["provenance"]["model"] = {"fingerprint": "as in bfloat16"}
+    for record in old:
+        record["provenance"]["model"] = {"fingerprint": "as in bfloat16"}
     [change] = compare(old, run(model("tuned", 10, noise=0.6), reference=None)).changes
     assert change.note.endswith("npz:r1.npz, npz:r2.npz")
 

@@ -50,7 +50,6 @@ def test_collapsed_vectors_raise_the_raw_score_and_are_worse(caplog):
     assert failures(comparison) == {("health", "worse")}
     assert "only 21 of 200 vectors are distinct" in caplog.text
     assert now["details"]["degenerate"] == "only 21 of 200 vectors are distinct"
-    assert compare(old, new, skip="all").changes[0].verdict == "better"
 
 
 def test_without_a_chance_level_a_collapse_is_still_no_gain():

@@ -127,4 +127,6 @@ def test_the_leuven_ceiling_agrees_with_the_files_own_standard_errors():
     table = pd.concat(pd.read_csv(source.fetch()) for source in native_sources.LEUVEN.values())
     reliability = 1 - (table["std"] ** 2 / table["nonmissing"]).mean() / table["mean"].var()
     # That is the Pearson form, which ranks follow closely but not exactly.
-    assert load("leuven_nl").notes["noise_ceiling"] == pytest.approx(math.sqrt(reliability), abs=0.01)
+    assert load("leuven_nl").ceilings["typicality_rho"].value == pytest.approx(
+        math.sqrt(reliability), abs=0.01
+    )

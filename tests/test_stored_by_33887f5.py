@@ -6,11 +6,10 @@ from pathlib import Path
 
 import make_released
 import pytest
-import released_plugin
-from running import cli
+from running import cli, holds, one
 
 from align_eval import compare, evaluate
-from align_eval._records import key, read_folder
+from align_eval._records import checked, key, read_folder
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -33,15 +32,6 @@ def samples(folder):
     return {file.name: json.loads(file.read_text()) for file in Path(folder).glob("samples/*.json")}
 
 
-def holds(new, old):
-    """All that `old` holds is in `new`, numbers to 1e-6."""
-    if isinstance(old, dict):
-        return all(name in new and holds(new[name], value) for name, value in old.items())
-    if isinstance(old, list):
-        return len(new) == len(old) and all(map(holds, new, old))
-    return new == (pytest.approx(old, abs=1e-6) if isinstance(old, float) else old)
-
-
 @pytest.mark.parametrize("name", make_released.RUNS)
 def test_records_open_whole(name):
     assert holds(read_folder(f"results/{name}"), as_written(f"results/{name}"))
@@ -57,18 +47,13 @@ def test_a_rerun_encodes_nothing_gives_the_same_results_and_passes_the_gate(name
     new = {key(record): record for record in results}
     for old in as_written(f"results/{name}"):
         del old["provenance"]["versions"]
+        if name == "sentences":  # It permuted only one model of the two.
+            del old["chance"]
         assert holds(new[key(old)], old), key(old)
     now = samples("new")
     for file, rows in samples(f"results/{name}").items():
         assert all(any(holds(row, old) for row in now[file]) for old in rows[::7])
     assert compare(f"results/{name}", "new").passed
-
-
-def test_a_released_plugin_runs_from_nothing(monkeypatch):
-    monkeypatch.setenv("ALIGN_EVAL_CACHE_DIR", "empty")
-    new = evaluate("trigrams:64", "suffixes", plugins=[released_plugin], resamples=2)
-    old = [r["value"] for r in as_written("results/plugin") if r["model"] == "trigrams:64"]
-    assert [record["value"] for record in new] == old
 
 
 def test_the_board_and_correlate_read_released_records():
@@ -87,3 +72,11 @@ def test_released_stimulus_files_are_scored():
     tasks = "pairs:derived/pairs/scrambled.csv,corpus:derived/corpus/scrambled.csv"
     results = evaluate("bow:", tasks, reference="bow:1", metrics="rsa", resamples=0)
     assert [(record["status"], record["n"]) for record in results] == [("ok", 4)] * 2
+
+
+def test_linear_predictivity_by_generalised_cross_validation_is_marked_as_superseded():
+    line = one(
+        as_written("results/sentences"), task="starter_sentences", reference="panel", metric="procrustes"
+    )
+    assert "superseded" not in checked(line)["provenance"]
+    assert "cross-validation" in checked(line | {"metric": "linear_predictivity"})["provenance"]["superseded"]
