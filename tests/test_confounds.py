@@ -83,7 +83,7 @@ def test_polysemy_is_recorded_for_each_task_and_for_their_distinct_words(wordnet
         "median": 3,
         "histogram": {"1": 2, "3": 2, "6": 1},
         "not_in_wordnet": 1,
-        "most_senses": {"saw": 6, "Saws": 3, "axes": 3, "geese": 1, "ice cream": 1},
+        "most_senses": {"saw": 6, "saws": 3, "axes": 3, "geese": 1, "ice cream": 1},
         "paper_mean": 13 / 6,
         "tasks": ["concepts:a.csv", "concepts:b.csv"],
     }

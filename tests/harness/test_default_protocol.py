@@ -146,11 +146,11 @@ def test_a_symmetric_scores_chance_does_not_depend_on_which_fingerprint_sorts_fi
     """A further row changes a file's fingerprint, and none of the vectors that are scored."""
     a, b = oracles.related(len(TEXTS))
     reference, task = npz(tmp_path / "a.npz", TEXTS, a), corpus(tmp_path / "texts.csv", TEXTS)
-    copies = [npz(tmp_path / f"b{i}.npz", [*TEXTS, f"unused {i}"], np.vstack([b, b[:1]])) for i in range(8)]
+    copies = [npz(tmp_path / f"b{i}.npz", [*TEXTS, f"unused {i}"], np.vstack([b, b[:1]])) for i in range(24)]
     mains = [record for record in evaluate(copies, task, reference=reference, resamples=2) if record["main"]]
     orders = {r["provenance"]["model"]["fingerprint"] < r["provenance"]["reference"] for r in mains}
     assert orders == {True, False}
-    assert [record["chance"] for record in mains] == pytest.approx([mains[0]["chance"]] * 8, abs=1e-12)
+    assert [record["chance"] for record in mains] == pytest.approx([mains[0]["chance"]] * 24, abs=1e-12)
 
 
 def test_a_two_model_table_names_its_references_and_leads_with_the_adjusted_score(two_models, tmp_path):

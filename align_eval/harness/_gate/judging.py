@@ -110,6 +110,8 @@ def judge(scores: Match, rule: Rule, level: float) -> Change:
     adjust = is_adjusted([*scores.old, *scores.new])
     old, new = _Side(scores.old, adjust), _Side(scores.new, adjust)
     (noise, how), rise = _noise(old, new, level), _sign(record, adjust) * (new.value - old.value)
+    if adjust and math.isclose(raw[0] or 0, raw[1] or 0, abs_tol=1e-6):
+        rise = 0.0  # The score is the same, so only the permutations behind its chance level differ.
     verdict, doubt = "ok", ""
     if abs(rise) - (noise or 0) > margin:
         verdict = "better" if rise > 0 else "worse"

@@ -238,11 +238,9 @@ class _Scorer:
 def _sample(part: Part, vectors: Vectors, draw: Draw) -> object:
     """A sample that has room for the options gets them, so that the protocol reaches every kind of data."""
     sample: Any = part.sample(vectors, draw)
-    return (
-        replace(sample, options=draw.options)
-        if isinstance(sample, Pair | Concepts) and not sample.options
-        else sample
-    )
+    if isinstance(sample, Pair | Concepts) and not sample.options:
+        return replace(sample, options=draw.options)
+    return sample
 
 
 def _marked(estimate: Estimate, known: Array) -> Estimate:
