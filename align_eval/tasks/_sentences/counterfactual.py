@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from statistics import fmean
@@ -11,8 +10,7 @@ from align_eval.core import Request, Sentences
 from align_eval.tasks._english.words import detokenise, is_negation, word_overlap, words
 from align_eval.tasks._sampling import shuffled
 from align_eval.tasks._sentences.families import pairs, pairs_task
-from align_eval.tasks._sentences.revised import LATEST, chosen_version
-from align_eval.tasks._sentences.sources import Row, hans, paws, rocstories, role, sick
+from align_eval.tasks._sentences.sources import Row, hans, rocstories, role, sick
 
 _SIZE = 750
 
@@ -27,13 +25,8 @@ def _hierarchy(request: Request) -> Sentences:
 
 
 def _event_roles(request: Request) -> Sentences:
-    seed, version = request.options["seed"], chosen_version(request)
-    swaps = [row for row in hans() if row.label == "ln_subject/object_swap"]
-    if version == 1:  # two sources that any model tells apart, and so agrees on
-        reorderings = [row for row in paws() if row.label == "0" and _bag(row.first) == _bag(row.second)]
-        swaps += _draw(reorderings, seed)
-    chosen = _take(map(_written, swaps))
-    return replace(_sentences(shuffled(chosen, f"{seed}:mixed")), version=version)
+    swaps = _take(_written(row) for row in hans() if row.label == "ln_subject/object_swap")
+    return _sentences(shuffled(swaps, f"{request.options['seed']}:mixed"))
 
 
 def _logical_scope(request: Request) -> Sentences:
@@ -111,11 +104,9 @@ TASKS = (
         name="cf_event_roles",
         description="300 pairs in which subject and object change places (HANS templates)",
         load=_event_roles,
-        version=LATEST,
-        options={"seed": 0, "version": LATEST},
-        citation="HANS templates: McCoy, Pavlick & Linzen (2019), as filled by Zhou & Tan (2021). "
-        "In version 1 also PAWS: Zhang, Baldridge & He (2019), NAACL.",
-        licence="HANS-template sentences: not stated. PAWS: free for any purpose",
+        version=2,
+        citation="HANS templates: McCoy, Pavlick & Linzen (2019), as filled by Zhou & Tan (2021).",
+        licence="Not stated",
     ),
     _task(
         name="cf_logical_scope",

@@ -9,13 +9,11 @@ from align_eval.core import Request, Sentences
 from align_eval.tasks._english.words import detokenise, scramble, word_list, word_overlap, words
 from align_eval.tasks._sampling import shuffled
 from align_eval.tasks._sentences.families import perturbation_task, perturbations
-from align_eval.tasks._sentences.revised import LATEST, chosen_version
 from align_eval.tasks._sentences.sources import Row, stsb
 from align_eval.tasks._sources import EMBEDDED
 
 PAIR_WORDS = range(18, 36)
 _WRITTEN = "paraphrases.tsv"
-_REPLACED = "paraphrases_v1.tsv"
 _MOST_SHARED = 0.6
 _EQUIVALENT = 4.0  # on STS-B's scale: "mostly equivalent, but some unimportant details differ"
 
@@ -49,19 +47,15 @@ def _is_clean(text: str) -> bool:
     return text == detokenise(text) and text.count('"') % 2 == 0
 
 
-def _written(version: int) -> Iterator[Row]:
-    earlier = {int(number): text for number, text in _records(_REPLACED)} if version == 1 else {}
-    for number, (domain, text, paraphrase) in enumerate(_records(_WRITTEN), 1):
-        yield Row(_WRITTEN, number, text, earlier.get(number, paraphrase), domain)
-
-
-def _records(name: str) -> list[list[str]]:
-    return list(csv.reader((EMBEDDED / name).read_text(encoding="utf-8").splitlines(), delimiter="\t"))[1:]
+def _written() -> Iterator[Row]:
+    _, *records = csv.reader((EMBEDDED / _WRITTEN).read_text(encoding="utf-8").splitlines(), delimiter="\t")
+    for number, (domain, text, paraphrase) in enumerate(records, 1):
+        yield Row(_WRITTEN, number, text, paraphrase, domain)
 
 
 def _load(request: Request) -> Sentences:
-    seed, version = request.options["seed"], chosen_version(request)
-    rows = shuffled([*_published(), *_written(version)], seed)
+    seed = request.options["seed"]
+    rows = shuffled([*_published(), *_written()], seed)
     anchors = [row.first for row in rows]
     forms = {
         "paraphrase": [row.second for row in rows],
@@ -71,7 +65,6 @@ def _load(request: Request) -> Sentences:
     return perturbations(
         anchors,
         forms,
-        version=version,
         origins=[row.origin for row in rows],
         columns={"source": ["model-written" if row.file == _WRITTEN else "STS-B" for row in rows]},
         notes={"word_overlap": round(fmean(word_overlap(row.first, row.second) for row in rows), 4)},
@@ -82,8 +75,8 @@ TASK = perturbation_task(
     name="perturbation",
     description="750 sentences, each with a paraphrase, a scrambled form and a word list",
     load=_load,
-    version=LATEST,
-    options={"seed": 0, "version": LATEST},
+    version=2,
+    options={"seed": 0},
     citation="Design: Wu & Khosla. STS-B: Cer et al. (2017), SemEval.",
     licence="STS-B: ratings CC BY-SA 4.0, texts under their sources' terms. The rest: as align-eval",
     authorship="partly model-written",

@@ -31,10 +31,10 @@ every_class = each([task.name.removeprefix("equiv_") for task in TASKS])
 
 
 @functools.cache
-def groups(kind, **options):
+def groups(kind):
     """Each anchor's neighbours, as the harness gets them."""
     (task,) = (task for task in TASKS if task.name == f"equiv_{kind}")
-    neighbours, anchors = task.load(Request(options=options)).conditions
+    neighbours, anchors = task.load(Request()).conditions
     by_name = {}
     for name, text in zip(neighbours.groups, neighbours.texts, strict=True):
         by_name.setdefault(name, []).append(text)

@@ -44,7 +44,7 @@ def test_rewording_takes_new_words_and_new_phrasing(other, expected):
 
 
 def test_every_written_pair_is_reworded_and_of_the_papers_length():
-    for row in _written(TASK.version):
+    for row in _written():
         assert rewords(row.first, row.second), row
         for text in (row.first, row.second):
             assert 18 <= len(text.split()) <= 35, text
@@ -52,7 +52,7 @@ def test_every_written_pair_is_reworded_and_of_the_papers_length():
 
 
 def test_the_written_anchors_are_varied():
-    rows = list(_written(TASK.version))
+    rows = list(_written())
     assert len({row.label for row in rows}) == 20
     assert max(Counter(tuple(words(row.first)[:2]) for row in rows).values()) <= 0.03 * len(rows)
     vocabularies = [set(content_words(row.first.lower())) for row in rows]

@@ -1,14 +1,12 @@
 """Wu and Khosla's five equivalence classes: groups of sentences that hold one property fixed."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from align_eval.core import Request, Sentences
 from align_eval.tasks._sampling import shuffled
 from align_eval.tasks._sentences import families
-from align_eval.tasks._sentences.equivalence import entity, semantic, semantic_v1, sourced, syntactic
-from align_eval.tasks._sentences.revised import LATEST, chosen_version
+from align_eval.tasks._sentences.equivalence import entity, semantic, sourced, syntactic
 
 
 def _load(build: Callable[[], list[tuple[str, list[str]]]], request: Request) -> Sentences:
@@ -21,11 +19,6 @@ def _load(build: Callable[[], list[tuple[str, list[str]]]], request: Request) ->
     )
 
 
-def _semantic(request: Request) -> Sentences:
-    version = chosen_version(request)
-    return replace(_load(semantic_v1.groups if version == 1 else semantic.groups, request), version=version)
-
-
 _DESIGN = "Design from Wu & Khosla, section 3.2."
 _task = partial(families.groups_task, group="equivalence")
 _written = partial(_task, citation=_DESIGN, licence="MIT", authorship="model-written")
@@ -34,9 +27,8 @@ TASKS = (
     _written(
         name="equiv_semantic",
         description="40 meanings, each put in 20 ways that share few words",
-        load=_semantic,
-        version=LATEST,
-        options={"version": LATEST},
+        load=partial(_load, semantic.groups),
+        version=2,
     ),
     _written(
         name="equiv_syntactic",
