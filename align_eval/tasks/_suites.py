@@ -23,12 +23,12 @@ SUITES = (
     ),
     Suite(
         name="agreement",
-        version=2,
+        version=3,
         description="Likeness to other models on the sentence tasks of Wu and Khosla. It is no measure of quality",
         domains={
             "Sentences": {
                 "nwrsa_web": 1,
-                "equiv_semantic": 2,
+                "equiv_semantic": 3,
                 "equiv_syntactic": 1,
                 "equiv_entity": 1,
                 "equiv_discourse": 1,

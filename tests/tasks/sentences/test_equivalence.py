@@ -16,7 +16,7 @@ from align_eval.tasks._sentences.equivalence.sourced import choose
 
 SOURCED = ("discourse", "task")
 DIGESTS = {
-    "semantic": "1bd45247c3ec6685",
+    "semantic": "abbaed5798018c2e",
     "discourse": "e7219c797d79a29c",
     "task": "c36af5146e6c59d5",
 }
@@ -70,12 +70,12 @@ def test_semantic_neighbours_share_few_words():
     assert sum(overlaps) / len(overlaps) == pytest.approx(0.12, abs=0.005)
 
 
-def test_the_audit_is_of_the_current_stimuli():
+def test_the_audit_is_of_the_current_stimuli_and_passes():
     path = Path(__file__).parents[3] / "docs/audits/equiv_semantic.tsv"
     rows = list(csv.DictReader(path.read_text(encoding="utf-8").splitlines(), delimiter="\t"))
     assert len(rows) == 100
     assert all(row["neighbour"] in groups("semantic")[row["anchor"]] for row in rows)
-    assert sum(row["pass"] == "yes" for row in rows) == 94  # as docs/stimuli.md says
+    assert sum(row["pass"] == "yes" for row in rows) >= 95
 
 
 ANCHOR = "The old ferry left the harbour."

@@ -28,7 +28,7 @@ TASKS = (
         name="equiv_semantic",
         description="40 meanings, each put in 20 ways that share few words",
         load=partial(_load, semantic.groups),
-        version=2,
+        version=3,
     ),
     _written(
         name="equiv_syntactic",
