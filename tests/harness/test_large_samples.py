@@ -13,6 +13,7 @@ from align_eval._records import key
 from align_eval.core import Condition, Identity, Main, Pair, Sentences, Task, Traits, UsageError, _sentences
 from align_eval.harness import _progress
 from align_eval.metrics._common import Declared
+from align_eval.metrics._pairs import tally
 from align_eval.metrics._pairs.tiled import survey
 
 TEXTS, CHANGED = sentences(300), sentences(300, "changed")
@@ -30,11 +31,40 @@ def models(count):
 @pytest.fixture
 def tiled(monkeypatch):
     monkeypatch.setattr(_sentences, "MOST_KEPT", 100)
-    monkeypatch.setattr(survey, "SIDE", 128)
+    monkeypatch.setattr(tally, "_TILE_SIDE", 128)
+
+
+def test_tiles_of_the_real_size_give_the_literal_formulas():
+    """No constant is patched. The smallest sample that is tiled has whole tiles and ragged ones."""
+    n = _sentences.MOST_KEPT + 1
+    texts, changed = sentences(n), sentences(n, "changed")
+    a, b = (x.astype(np.float32) for x in oracles.related(n))
+    perturbed = b + np.roll(b, 1, axis=0)
+    records = evaluate(
+        [npz("b.npz", texts + changed, np.vstack([b, perturbed]))],
+        [f"pairs:{table('p.csv', text=texts, perturbed=changed)}"],
+        reference=npz("a.npz", texts, a),
+        metrics="rsa,nw_rsa,cf_rsa",
+        task_args={"centre": "standardise"},
+        resamples=0,
+    ).records
+    weighted = [{"weights": "knn", "k_prop": 0.05}, {"weights": "geomean", "tau": 0.1}]
+    found = [
+        *(one(records, metric="nw_rsa", condition="intact", params=setting) for setting in weighted),
+        one(records, metric="rsa", condition="intact"),
+        one(records, metric="cf_rsa", condition="perturbed"),
+    ]
+    every_pair = {"weights": "knn", "k_prop": 1}
+    literal = [
+        *oracles.nw_rsa(a, b, [*weighted, every_pair], centre="standardise"),
+        oracles.cf_rsa(a, b, perturbed, "standardise"),
+    ]
+    assert [record["value"] for record in found] == pytest.approx(literal, abs=1e-6)
 
 
 @pytest.mark.slow
-def test_tiles_give_the_values_intervals_and_chance_of_whole_matrices(request, monkeypatch):
+@pytest.mark.parametrize("centre", ["items", "standardise"])
+def test_tiles_give_the_values_intervals_and_chance_of_whole_matrices(centre, request, monkeypatch):
     specs, vectors = models(3)
     lacking = npz("lacking.npz", (TEXTS + CHANGED)[20:], vectors[0][20:] + vectors[1][20:])
     constant = npz("constant.npz", TEXTS + CHANGED, np.ones((600, 4)))
@@ -43,17 +73,18 @@ def test_tiles_give_the_values_intervals_and_chance_of_whole_matrices(request, m
     def numbers(cache):
         monkeypatch.setenv("ALIGN_EVAL_CACHE_DIR", cache)
         how = {"reference": specs[2], "metrics": "rsa,nw_rsa,cf_rsa", "resamples": 1}
-        records = evaluate([*specs[:2], lacking, constant], [task], **how).records
+        centring = {"centre": centre}
+        records = evaluate([*specs[:2], lacking, constant], [task], task_args=centring, **how).records
         assert {"rsa", "nw_rsa", "cf_rsa"} == {r["metric"] for r in records if r["chance"] is not None}
-        # With one resample, an interval is 6 times as wide as its halves are apart.
-        found = {(key(r), "margin"): r["ci_low"] and (r["value"] - r["ci_low"]) / 10 for r in records}
-        return found | {
-            (key(r), name): r[name] for r in records for name in ("value", "chance", "n", "status")
-        }
+        values = {(key(r), name): r[name] for r in records for name in ("value", "chance", "n", "status")}
+        return values, {key(r): r["ci_low"] and r["value"] - r["ci_low"] for r in records}
 
-    whole = numbers("whole")
+    values, margins = numbers("whole")
     request.getfixturevalue("tiled")
-    assert numbers("tiled") == pytest.approx(whole, abs=1e-4)
+    tiled_values, tiled_margins = numbers("tiled")
+    assert tiled_values == pytest.approx(values, abs=1e-4)
+    # With one resample, an interval is 6 times as wide as its halves are apart, and so magnifies their errors.
+    assert tiled_margins == pytest.approx(margins, abs=2e-4)
 
 
 @pytest.mark.slow
@@ -62,8 +93,9 @@ def test_a_panel_is_surveyed_once_announced_and_reported_on(tiled, monkeypatch, 
     monkeypatch.setattr(survey, "_bins", lambda *given: surveyed.append(1) or edges(*given))
     monkeypatch.setattr(_progress, "_LONG", 0)
     specs, vectors = models(4)
+    how = {"reference": "peers", "resamples": 0, "task_args": {"centre": "items"}}
     with caplog.at_level(logging.INFO, "align_eval"):
-        records = evaluate(specs, [corpus("c.csv", TEXTS)], reference="peers", resamples=0).records
+        records = evaluate(specs, [corpus("c.csv", TEXTS)], **how).records
     assert len(surveyed) == 4
     found = one(records, metric="rsa", model=specs[3], reference=specs[1])["value"]
     assert found == pytest.approx(oracles.rsa(vectors[1][:300], vectors[3][:300]), abs=1e-6)

@@ -8,6 +8,7 @@ import pytest
 
 from align_eval.core import Pair, Representation, Undefined, _sentences
 from align_eval.metrics import align_eval_metrics, nw_rsa, rsa
+from align_eval.metrics._pairs import tally
 from align_eval.metrics._pairs.tiled import survey
 
 pytestmark = pytest.mark.slow
@@ -20,7 +21,7 @@ N = 385  # the last tile has one row
 @pytest.fixture(autouse=True)
 def _small_pieces(monkeypatch):
     monkeypatch.setattr(_sentences, "MOST_KEPT", 100)
-    monkeypatch.setattr(survey, "SIDE", 96)
+    monkeypatch.setattr(tally, "_TILE_SIDE", 96)
     monkeypatch.setattr(survey, "_BAND", 200 * N)
 
 

@@ -12,6 +12,7 @@ from align_eval.metrics._pairs.distances import CENTRED, Centre, Points, points
 from align_eval.metrics._pairs.rdm import Rdm, cross_rdm, rdm
 
 _T = TypeVar("_T")
+_TILE_SIDE = 512
 
 
 class Matrix(NamedTuple):
@@ -95,7 +96,11 @@ def _in_tiles(tallies: Sequence[Tally[_T]], crew: Crew, share: float) -> dict[Ta
         ks[tally.b].update(tally.ks)
     # A reference's survey serves its partners' permutations too.
     places = {m: (m.model.once(_kept), (m.centre, m.intact, frozenset(ks[m]))) for m in ks}
-    new = {m: Survey.blank(*m.ends(), list(ks[m])) for m, (kept, key) in places.items() if key not in kept}
+    new = {
+        m: Survey.blank(*m.ends(), list(ks[m]), _TILE_SIDE)
+        for m, (kept, key) in places.items()
+        if key not in kept
+    }
     surveying = share * len(new) / (len(new) + len(ks))
     complete(list(new.values()), crew, surveying)
     surveys = [kept.setdefault(key, new.get(m)) for m, (kept, key) in places.items()]

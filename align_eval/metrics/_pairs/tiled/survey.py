@@ -14,7 +14,6 @@ from align_eval.metrics._pairs.distances import Points
 from align_eval.metrics._pairs.rdm import STEPS
 from align_eval.metrics._pairs.tiled import kernels
 
-SIDE = 512
 INDEX_BITS = 24
 """An order key is a key followed by the neighbour's index, which breaks ties."""
 _BAND = 2**27
@@ -33,6 +32,8 @@ class Survey(NamedTuple):
     rows: Points
     columns: Points | None
     """The perturbed items, if distances are measured to them. The matrix is then not symmetric."""
+    side: int
+    """How many rows and columns a whole tile has."""
     single: Array | None
     """The rows in float32, whose products take half the time, if no distances are too alike for that."""
     bins: kernels.Bins
@@ -48,7 +49,7 @@ class Survey(NamedTuple):
     """Float32 products, for as few items as take no more room than the largest matrix that is kept whole."""
 
     @classmethod
-    def blank(cls, rows: Points, columns: Points | None, ks: Sequence[int]) -> "Survey":
+    def blank(cls, rows: Points, columns: Points | None, ks: Sequence[int], side: int) -> "Survey":
         bins = _bins(rows, columns)
         single = rows.rows(range(rows.n), np.float32) if bins.blur else None
         ranks, ends = (
@@ -56,7 +57,12 @@ class Survey(NamedTuple):
             np.empty((len(ks), rows.n), np.int64),
         )
         falling = np.array(sorted(ks, reverse=True), np.int64)
-        return cls(rows, columns, single, bins, ranks, falling, ends, np.empty(ends.shape, np.float32), {})
+        radii = np.empty(ends.shape, np.float32)
+        return cls(rows, columns, side, single, bins, ranks, falling, ends, radii, {})
+
+    def sides(self, items: range) -> list[range]:
+        """Both passes multiply the same tiles, so that they round alike and a distance meets its own bin again."""
+        return [items[start : start + self.side] for start in range(0, len(items), self.side)]
 
     def room(self, *shape: int) -> Array:
         return np.empty(shape, np.float64 if self.single is None else np.float32)
@@ -79,11 +85,6 @@ class Survey(NamedTuple):
         return np.rint((x.own[i] - (products - x.own[j])).clip(0) * self.bins.steps).astype(np.int64)
 
 
-def sides(items: range) -> list[range]:
-    """Both passes multiply the same tiles, so that they round alike and a distance meets its own bin again."""
-    return [items[start : start + SIDE] for start in range(0, len(items), SIDE)]
-
-
 def _bins(rows: Points, perturbed: Points | None) -> kernels.Bins:
     """From a sample of the distances. Each edge gets a bin to itself, so that a large tie is ranked exactly."""
     columns = perturbed or rows
@@ -104,8 +105,8 @@ def complete(surveys: Sequence[Survey], crew: Crew, share: float) -> None:
     """Fill in blank surveys."""
     bands = [
         (at, range(start, min(start + height, n)))
-        for at, n in enumerate(survey.rows.n for survey in surveys)
-        for height in [max(_BAND // n // SIDE, 1) * SIDE]
+        for at, (n, side) in enumerate((survey.rows.n, survey.side) for survey in surveys)
+        for height in [max(_BAND // n // side, 1) * side]
         for start in range(0, n, height)
     ]
     counts = np.zeros(0, np.int64)
@@ -124,13 +125,13 @@ def _survey(surveys: Sequence[Survey], piece: tuple[int, range]) -> tuple[Array,
     counts, ends = np.zeros(len(survey.ranks), np.uint32), np.empty((len(survey.ks), rows.n), np.int64)
     keeps, scratch = (
         survey.single is not None and rows.n <= 2 * _sentences.MOST_KEPT,
-        survey.room(SIDE, rows.n),
+        survey.room(survey.side, rows.n),
     )
     tiles: _Tiles = {}
     spare = np.empty_like(scratch)
-    for strip in sides(band):
+    for strip in survey.sides(band):
         products = scratch[: len(strip)]
-        for columns in sides(range(rows.n)):
+        for columns in survey.sides(range(rows.n)):
             out, upper = products[:, columns.start : columns.stop], columns.start >= strip.start
             if (columns, strip) in tiles and len(ends):
                 out[:] = (tiles[columns, strip] if keeps else tiles.pop((columns, strip))).T

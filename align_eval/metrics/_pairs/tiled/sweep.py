@@ -9,7 +9,7 @@ import numpy as np
 from align_eval.core import Array, Crew
 from align_eval.metrics._pairs.rdm import Rdm
 from align_eval.metrics._pairs.tiled import kernels
-from align_eval.metrics._pairs.tiled.survey import INDEX_BITS, SIDE, Survey, sides
+from align_eval.metrics._pairs.tiled.survey import INDEX_BITS, Survey
 
 _RUN = 16
 """The tiles in one piece of work. No result depends on how many workers share the pieces."""
@@ -26,8 +26,8 @@ class Sum(NamedTuple):
 
 
 def sweep(surveys: Sequence[Survey], sums: Sequence[Sum], crew: Crew, share: float) -> list[Any]:
-    """The total of each sum, over matrices of one size."""
-    every = sides(range(surveys[0].rows.n))
+    """The total of each sum, over matrices of one size that are cut into the same tiles."""
+    every = surveys[0].sides(range(surveys[0].rows.n))
     tiles = [
         (rows, columns) for at, rows in enumerate(every) for columns in every[at:] if columns[-1] > rows[0]
     ]
@@ -42,7 +42,8 @@ def _merged(sums: Sequence[Sum], parts: Iterable[list[Any]]) -> list[Any]:
 
 def _sweep(shared: tuple[Sequence[Survey], Sequence[Sum]], tiles: Sequence[tuple[range, range]]) -> list[Any]:
     surveys, sums = shared
-    room = [np.empty((2 if survey.columns else 1, 3, SIDE**2), np.float32) for survey in surveys]
+    largest = max(len(rows) * len(columns) for rows, columns in tiles)
+    room = [np.empty((2 if survey.columns else 1, 3, largest), np.float32) for survey in surveys]
 
     def parts() -> Iterator[list[Any]]:
         for rows, columns in tiles:
@@ -53,7 +54,7 @@ def _sweep(shared: tuple[Sequence[Survey], Sequence[Sum]], tiles: Sequence[tuple
 
 
 def _tile(rows: range, columns: range, survey: Survey, room: Array) -> Rdm:
-    x, perturbed, _, bins, ranks, ks, _, radii, kept = survey
+    x, perturbed, _, _, bins, ranks, ks, _, radii, kept = survey
     products, corner = (
         kept[rows, columns] if kept else survey.room(len(rows), len(columns)),
         (rows.start, columns.start),
