@@ -12,6 +12,7 @@ from align_eval.harness._cache.vectors import model_of, vectors_dir
 _WHOLE_KINDS = {
     "scores": "finished scores, for resuming",
     "digests": "checksums of large files",
+    "kernels": "compiled kernels, if the installation is read-only",
 }
 _DOWNLOADS = {
     "data": "source data",
