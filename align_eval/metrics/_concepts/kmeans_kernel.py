@@ -1,9 +1,9 @@
 """The compiled loops behind `kmeans.py`: greedy k-means++ and Lloyd's iterations on a Gram matrix."""
 
 import numpy as np
-from numba import njit
 
 from align_eval.core import Array
+from align_eval.metrics._compile import compiled
 
 _MOST_ITERATIONS = 300
 _BETTER = 1 - 1e-10
@@ -11,10 +11,10 @@ _BETTER = 1 - 1e-10
 _ROUNDING = 1e-10
 """A squared distance under this share of the variance is zero, or rounding would part equal vectors."""
 
-_compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+_kernel = compiled(fastmath=True, error_model="numpy")
 
 
-@_compiled
+@_kernel
 def _seed_centres(gram: Array, squares: Array, k: int, trials: int, draws: Array) -> Array:
     n = len(gram)
     centres = np.empty(k, np.int64)
@@ -36,7 +36,7 @@ def _seed_centres(gram: Array, squares: Array, k: int, trials: int, draws: Array
     return centres
 
 
-@_compiled
+@_kernel
 def _assign(products: Array, sizes: Array, members: Array, squares: Array) -> tuple[Array, Array]:
     """Each item's nearest centre and squared distance. `products[c, i]` sums item i's with c's members."""
     n, rounding = len(squares), _ROUNDING * squares.mean()
@@ -57,7 +57,7 @@ def _assign(products: Array, sizes: Array, members: Array, squares: Array) -> tu
     return labels, distances
 
 
-@_compiled
+@_kernel
 def _lloyd(gram: Array, squares: Array, centres: Array) -> tuple[Array, float]:
     n, k = len(gram), len(centres)
     products, sizes = np.zeros((k, n)), np.zeros(k)
@@ -85,7 +85,7 @@ def _lloyd(gram: Array, squares: Array, centres: Array) -> tuple[Array, float]:
     return labels, distances.sum()
 
 
-@_compiled
+@_kernel
 def best_partition(gram: Array, k: int, trials: int, draws: Array) -> Array:
     """The partition of least inertia, from one start for each row of uniform `draws`."""
     squares = np.diag(gram).copy()

@@ -3,14 +3,14 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from align_eval.core import Array
+from align_eval.metrics._compile import compiled
 
-_compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+_kernel = compiled(fastmath=True, error_model="numpy")
 
 
-@_compiled
+@_kernel
 def expected_information(sizes: Array, others: Array) -> float:
     """The mean mutual information of random partitions with these sizes (Vinh et al., 2010)."""
     n = sizes.sum()
@@ -27,7 +27,7 @@ def expected_information(sizes: Array, others: Array) -> float:
     return total
 
 
-@_compiled
+@_kernel
 def distances(gram: Array) -> Array:
     squares, found = np.diag(gram).copy(), np.empty_like(gram)
     for i in range(len(gram)):
@@ -36,7 +36,7 @@ def distances(gram: Array) -> Array:
     return found
 
 
-@_compiled
+@_kernel
 def silhouette(distance: Array, labels: Array) -> float:
     """The mean of (b - a) / max(a, b), for an item's mean distance a to its cluster and b to the next."""
     n, sizes = len(labels), np.bincount(labels)
@@ -56,7 +56,7 @@ def silhouette(distance: Array, labels: Array) -> float:
     return total / n
 
 
-@_compiled
+@_kernel
 def distortion(gram: Array, labels: Array) -> float:
     """The mean squared distance to the centroid, which is half that between a cluster's members."""
     squares, total = np.diag(gram).copy(), 0.0
@@ -68,7 +68,7 @@ def distortion(gram: Array, labels: Array) -> float:
     return total / len(labels)
 
 
-@_compiled
+@_kernel
 def recentred(gram: Array, rows: Array) -> Array:
     """The Gram matrix of some of the rows, about their own mean."""
     n = len(rows)

@@ -10,11 +10,11 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
 from numpy.polynomial import Chebyshev, Polynomial
 
 from align_eval.core import Array
+from align_eval.metrics._compile import compiled
 from align_eval.metrics._pairs.rdm import STEPS, Rdm
 from align_eval.metrics._pairs.wide import use_wide_vectors
 
@@ -36,7 +36,7 @@ def _series(degree: int) -> Array:
 
 
 _SHORT, _LONG = tuple(_series(5).astype(np.float32)), tuple(_series(8))  # to 1e-7 and to 1e-12
-_compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+_kernel = compiled(fastmath=True, error_model="numpy")
 _inner = register_jitable(fastmath=True, error_model="numpy")
 
 
@@ -67,7 +67,7 @@ def merged(some: Array, more: Array) -> Array:
     return both
 
 
-@_compiled
+@_kernel
 def _merge_all(rows: Array, more: Array) -> None:
     for s in range(len(rows)):
         row = more[s]
@@ -152,7 +152,7 @@ def _sums(w: Array, u: Array, v: Array, size: int) -> tuple[float, float, float,
     return f(sw), f(sww), f(swu), f(swv), f(swuu), f(swvv), f(swuv)
 
 
-@_compiled
+@_kernel
 def _moments(
     distance_a: Array,
     rank_a: Array,

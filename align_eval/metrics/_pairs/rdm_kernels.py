@@ -1,13 +1,13 @@
 """The compiled loops behind `distances.py` and `rdm.py`."""
 
 import numpy as np
-from numba import njit
 
 from align_eval.core import Array
+from align_eval.metrics._compile import compiled
 from align_eval.metrics._pairs.wide import use_wide_vectors
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def place(at: Array, terms: tuple[Array, ...], rows: Array) -> None:
     """Write these rows of `Points`."""
     vectors, mean, scale, shift, stretch, origin = terms
@@ -17,13 +17,13 @@ def place(at: Array, terms: tuple[Array, ...], rows: Array) -> None:
             out[d] = ((source[d] - mean[d]) * scale[d] - less) * times - origin[d]
 
 
-@njit(nogil=True, cache=True, inline="always")
+@compiled(inline="always")
 def _position(i: int, j: int, n: int) -> np.uint64:
     """Where the pair i < j stands in row order. An unsigned index needs no check for wrapping around."""
     return np.uint64((i * (2 * n - i - 3) >> 1) + j - 1)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def pack(block: Array, start: int, steps: int, fine: float, bits: int, distance: Array, keys: Array) -> None:
     """Write the distances and keys of a block that begins at row and column `start` and runs to the last column."""
     n = start + block.shape[1]
@@ -36,7 +36,7 @@ def pack(block: Array, start: int, steps: int, fine: float, bits: int, distance:
             own_keys[p] = (np.int64(np.rint(source[p] * fine)) << bits | i) << bits | (i + 1 + p)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def fill_ranks(keys: Array, n: int, bits: int, rank: Array) -> None:
     """Write the doubled rank of every pair, from the sorted keys."""
     first, index = 0, (1 << bits) - 1
@@ -49,7 +49,7 @@ def fill_ranks(keys: Array, n: int, bits: int, rank: Array) -> None:
         first = last + 1
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def fill_reaches(keys: Array, n: int, bits: int, reach: Array) -> None:
     """Sorted pairs meet each item's neighbours nearest first, so counting them ranks the neighbours."""
     met, index = np.zeros(n, np.uint16), (1 << bits) - 1
@@ -60,7 +60,7 @@ def fill_reaches(keys: Array, n: int, bits: int, reach: Array) -> None:
         reach[_position(i, j, n)] = min(met[i], met[j])
 
 
-@njit(nogil=True, cache=True, fastmath=True)
+@compiled(fastmath=True)
 def rank_products(rank_a: Array, mean_a: float, rank_b: Array, mean_b: float) -> tuple[float, float, float]:
     """The sums of u^2, v^2 and uv, for doubled ranks less their mean."""
     use_wide_vectors()

@@ -7,17 +7,17 @@ into bins. All the keys in a bin get their average rank.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
 
 from align_eval.core import Array
+from align_eval.metrics._compile import compiled
 from align_eval.metrics._pairs.rdm import STEPS
 from align_eval.metrics._pairs.wide import use_wide_vectors
 
 CELLS = 12 << 17
 _ROUNDING = np.float32(2**-22)
 
-_compiled = njit(nogil=True, cache=True, error_model="numpy")
+_kernel = compiled(error_model="numpy")
 
 
 class Bins(NamedTuple):
@@ -55,7 +55,7 @@ def _fill_bins(products: Array, mine: float, theirs: Array, bins: Bins, out: Arr
         out[p] += low
 
 
-@_compiled
+@_kernel
 def count(
     products: Array, start: int, own: Array, other: Array, square: bool, bins: Bins, counts: Array
 ) -> None:
@@ -69,7 +69,7 @@ def count(
                 counts[found[p]] += 1
 
 
-@_compiled
+@_kernel
 def fill_ranks(counts: Array, ranks: Array) -> None:
     below = 0
     for at in range(len(counts)):
@@ -77,7 +77,7 @@ def fill_ranks(counts: Array, ranks: Array) -> None:
         below += counts[at]
 
 
-@_compiled
+@_kernel
 def mark_around(products: Array, own: Array, rows: Array, least: Array, most: Array, marks: Array) -> None:
     """Where `own - products` lies within each row's bounds, for some rows and without a copy of them."""
     for at in range(len(rows)):
@@ -86,7 +86,7 @@ def mark_around(products: Array, own: Array, rows: Array, least: Array, most: Ar
             out[j] = (own[j] - line[j] >= low) & (own[j] - line[j] <= high)
 
 
-@_compiled
+@_kernel
 def fill_tile(
     products: Array,
     corner: tuple[int, int],
