@@ -52,7 +52,7 @@ class _Corpus:
         except AlignEvalError as error:
             raise UsageError(f"{shard} cannot stand in for {self.repository} ({error}).") from error
         source = f"local stand-in {shard.name}, not checked against {self.repository}"
-        logging.getLogger("align_eval").warning(f"Reading the {source}.")
+        logging.getLogger("align_eval").info(f"Reading the {source}.")
         return corpus(texts, notes={"source": source})
 
     def _draw(self, location: str) -> list[str]:
