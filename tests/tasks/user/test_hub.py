@@ -54,6 +54,7 @@ def pages(texts):
 
 @pytest.mark.parametrize(("name", "file"), [("nwrsa_dclm", "a.jsonl.zst"), ("nwrsa_fineweb", "a.parquet")])
 def test_a_local_shard_is_marked_and_never_cached(tmp_path, cache, caplog, name, file):
+    caplog.set_level("INFO", "align_eval")
     data = load(name, shard=str(write_shard(tmp_path / "copy [2]" / file, 220)))
     texts = data.conditions[0].texts
     assert len(set(texts)) == len(texts) == 10_000
