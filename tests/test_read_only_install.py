@@ -38,7 +38,9 @@ def python(tmp_path, monkeypatch):
         package.with_name("__pycache__").touch()
     (tmp_path / "file").touch()
     environment = {
-        name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "NUMBA_", "MPL"))
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("XDG_", "NUMBA_", "MPL", "HF_"))
     } | {"HOME": str(tmp_path / "file/home"), "PYTHONPATH": str(copy.parent)}
 
     def run(*arguments, **more):
@@ -68,6 +70,16 @@ def test_a_run_gives_its_score_and_its_figures(python, cache):
 
     python("-m", "align_eval", "leaderboard", "results", "--format", "figures", "--output-path", "board")
     assert list(Path("board").rglob("*.svg"))
+
+
+@pytest.mark.slow
+def test_a_corpus_is_streamed(python):
+    Path("shard.jsonl").write_text("first\nsecond\n")
+    script = """
+from align_eval.tasks._hub import stream
+print(*(row["text"] for row in stream("text", data_files="shard.jsonl", split="train")))
+"""
+    assert python("-c", script, HF_HUB_OFFLINE="1").split() == ["first", "second"]
 
 
 def test_a_kernel_is_compiled_once_and_again_when_a_file_that_it_inlines_changes(python, cache):

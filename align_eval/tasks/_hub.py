@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from align_eval._storage import cache_dir
 from align_eval.core import AlignEvalError
 
 
@@ -19,7 +20,8 @@ def stream(path: str, **arguments: Any) -> Generator[dict[str, Any], None, None]
         if "/" in path and not Path(path).is_dir():
             # With no network this fails at once, where `load_dataset` would retry for half a minute.
             huggingface_hub.dataset_info(path, revision=arguments.get("revision"), timeout=10)
-        data = datasets.load_dataset(path, streaming=True, **arguments)
+        # Streaming writes only a lock file, but the home folder may be read-only.
+        data = datasets.load_dataset(path, streaming=True, cache_dir=str(cache_dir() / "locks"), **arguments)
         features = data.features or {}
         labels = {key: kind.names for key, kind in features.items() if isinstance(kind, datasets.ClassLabel)}
         for record in data.decode(False) if features else data:
