@@ -1,6 +1,6 @@
-"""Whole commands on large inputs, from an empty cache, beside the release where it can run them.
+"""Whole commands on large inputs, from an empty cache.
 
-    python benchmarks/scale.py RELEASE [panel] [wide] [large] [largest]
+    python benchmarks/scale.py [panel] [wide] [large] [largest]
 
 The vectors are made up, and 768 wide except in `wide`.
 """
@@ -33,7 +33,7 @@ def wide(folder: Path) -> list[str]:
     vectors = latent @ rng.standard_normal((29, 64, 3584), np.float32)
     vectors += 8 * rng.standard_normal(vectors.shape, np.float32)
     np.savez(folder / "wide.npz", texts=list(homes), vectors=vectors)
-    return ["--model", "npz:wide.npz", "--tasks", "shani"]
+    return ["--model", "npz:wide.npz", "--tasks", "shani", "--protocol", "paper"]
 
 
 def large(folder: Path) -> list[str]:
@@ -51,20 +51,12 @@ def main() -> None:
     parser = timing.parser(__doc__)
     parser.add_argument("cases", nargs="*", default=list(cases))
     given = parser.parse_args()
-    timing.compile_kernels(given.release)
-    print("| Work | Seconds | Peak GB | The release: seconds, peak GB | Ratio | Largest difference |")
-    print("|---|---|---|---|---|---|")
+    timing.compile_kernels()
+    print("| Work | Seconds | Peak GB |\n|---|---|---|")
     for case in map(cases.__getitem__, given.cases):
         with tempfile.TemporaryDirectory() as name:
-            arguments = case(folder := Path(name))
-            ours = timing.align_eval(folder, *arguments)
-            print(f"| {case.__doc__} | {ours.seconds:.1f} | {ours.gigabytes:.2f} | ", end="", flush=True)
-            if case in (large, largest):
-                print("refused | | |")
-                continue
-            theirs = timing.align_eval(folder, *arguments, code=given.release)
-            ratio, gap = theirs.seconds / ours.seconds, timing.gap_to_release(folder)
-            print(f"{theirs.seconds:.1f}, {theirs.gigabytes:.2f} | {ratio:.2f} | {gap:.0e} |", flush=True)
+            cost = timing.align_eval(Path(name), *case(Path(name)))
+        print(f"| {case.__doc__} | {cost.seconds:.1f} | {cost.gigabytes:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
-"""Time all 17 settings on all pairs of 8 models, 4,000 sentences x 768, against the release and two peers.
+"""Time all 17 settings on all pairs of 8 models, 4,000 sentences x 768, against two peers.
 
-    python benchmarks/scoring.py RELEASE [--literal-pairs 28]
+    python benchmarks/scoring.py [--literal-pairs 28]
 
 Needs the `benchmarks` extra. Every time is that of a whole command, and align-eval starts with an empty cache.
-It and the release take three turns each, and their medians are shown.
-The literal formula shares no work between pairs, so `--literal-pairs` can time a few and scale up.
+It runs three times, and the median is shown. The literal formula shares no work between pairs, so
+`--literal-pairs` can time a few and scale up.
 """
 
 import json
@@ -65,18 +65,11 @@ def main() -> None:
     parser = timing.parser(__doc__)
     parser.add_argument("--literal-pairs", type=int, default=PAIRS)
     given = parser.parse_args()
-    timing.compile_kernels(given.release)
+    timing.compile_kernels()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         arguments = [*timing.write_corpus(folder, MODELS, SENTENCES), *timing.POINTS]
-        # In turns, so that a slow spell of the machine hits both.
-        rounds = [
-            [timing.align_eval(folder, *arguments, code=c) for c in (None, given.release)] for _ in range(3)
-        ]
-        print(
-            "Ratios in each round:", *(f"{theirs.seconds / own.seconds:.2f}" for own, theirs in rounds), "\n"
-        )
-        ours, released = map(statistics.median_low, zip(*rounds, strict=True))
+        ours = statistics.median_low(timing.align_eval(folder, *arguments) for _ in range(3))
 
         def show(command: str, cost: timing.Cost, gap: float) -> None:
             numbers = (
@@ -88,7 +81,6 @@ def main() -> None:
             "| Command | Seconds | Times align-eval's | Peak GB | Largest difference |\n|---|---|---|---|---|"
         )
         show("align-eval, 17 settings", ours, 0)
-        show("The release", released, timing.gap_to_release(folder))
         toolbox = timing.python(folder, "-c", PREAMBLE + RSATOOLBOX)
         show("rsatoolbox, RSA alone", toolbox, largest_gap(folder, "toolbox.json"))
         timed = given.literal_pairs

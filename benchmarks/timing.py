@@ -13,8 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_eval._records import key, read_folder
-
 POINTS = ("--resamples", "0")
 
 
@@ -35,18 +33,17 @@ def write_models(folder: Path, count: int, texts: Sequence[str], width: int = 76
 
 
 def write_corpus(folder: Path, count: int, n: int) -> list[str]:
-    """The arguments that score all pairs of `count` models on n sentences."""
+    """The arguments that score all pairs of `count` models on n sentences, centred as the peers centre them."""
     texts = [f"Sentence {i}." for i in range(n)]
     (folder / "corpus.txt").write_text("\n".join(texts))
-    return [*write_models(folder, count, texts), "--tasks", "corpus:corpus.txt", "--reference", "peers"]
+    flags = "--tasks corpus:corpus.txt --reference peers --task-arg centre=items"
+    return [*write_models(folder, count, texts), *flags.split()]
 
 
-def python(folder: Path, *arguments: str, code: Path | None = None) -> Cost:
-    """Run Python in `folder`, with an empty align-eval cache. `code` is another checkout to import it from."""
+def python(folder: Path, *arguments: str) -> Cost:
+    """Run Python in `folder`, with an empty align-eval cache."""
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
-        environment = (
-            os.environ | {"ALIGN_EVAL_CACHE_DIR": cache} | ({"PYTHONPATH": str(code)} if code else {})
-        )
+        environment = os.environ | {"ALIGN_EVAL_CACHE_DIR": cache}
         start = time.perf_counter()
         process = subprocess.Popen(
             [sys.executable, *arguments], cwd=folder, env=environment, stdout=output, stderr=output
@@ -59,20 +56,10 @@ def python(folder: Path, *arguments: str, code: Path | None = None) -> Cost:
     return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
 
 
-def align_eval(folder: Path, *arguments: str, code: Path | None = None) -> Cost:
-    """Its records go to the folder `results`, or for other code to `released`."""
-    output = folder / ("released" if code else "results")
-    shutil.rmtree(output, ignore_errors=True)
-    return python(
-        folder, "-m", "align_eval", *arguments, *(["--output-path", str(output)] if code else []), code=code
-    )
-
-
-def gap_to_release(folder: Path) -> float:
-    """The largest difference in any value, bound or chance level that both wrote."""
-    ours, theirs = ({key(r): r for r in read_folder(folder / name)} for name in ("results", "released"))
-    fields = ("value", "ci_low", "ci_high", "chance")
-    return max(abs(ours[k][f] - r[f]) for k, r in theirs.items() for f in fields if r[f] is not None)
+def align_eval(folder: Path, *arguments: str) -> Cost:
+    """Its records replace those in the folder `results`."""
+    shutil.rmtree(folder / "results", ignore_errors=True)
+    return python(folder, "-m", "align_eval", *arguments)
 
 
 def export(folder: Path, model: str, n: int) -> tuple[list[str], np.ndarray]:
@@ -87,14 +74,11 @@ def export(folder: Path, model: str, n: int) -> tuple[list[str], np.ndarray]:
 
 
 def parser(doc: str) -> argparse.ArgumentParser:
-    found = argparse.ArgumentParser(description=doc, formatter_class=argparse.RawDescriptionHelpFormatter)
-    found.add_argument("release", type=lambda text: Path(text).resolve(), help="a checkout of commit 33887f5")
-    return found
+    return argparse.ArgumentParser(description=doc, formatter_class=argparse.RawDescriptionHelpFormatter)
 
 
-def compile_kernels(*others: Path) -> None:
+def compile_kernels() -> None:
     with tempfile.TemporaryDirectory() as name:
         arguments = write_corpus(folder := Path(name), 2, 2600)
-        for code in (None, *others):
-            align_eval(folder, *arguments, *POINTS, code=code)
-            align_eval(folder, "--model", "bow:", "--reference", "random:", *POINTS, code=code)
+        align_eval(folder, *arguments, *POINTS)
+        align_eval(folder, "--model", "bow:", "--reference", "random:", *POINTS)
