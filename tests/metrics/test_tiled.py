@@ -25,6 +25,10 @@ def _small_pieces(monkeypatch):
     monkeypatch.setattr(survey, "_BAND", 200 * N)
 
 
+def centred(a, b, **more):
+    return Pair(Representation(a), Representation(b), options={"centre": "items"}, **more)
+
+
 def word_counts(rng):
     """Five words of forty: uncentred, most distances are one of a handful of values."""
     words = np.argsort(rng.random((N, 40)), axis=1)[:, :5]
@@ -92,21 +96,17 @@ def test_float32_products_move_no_pair_across_the_end_of_a_neighbourhood(monkeyp
     monkeypatch.setattr(survey, "_BLUR", 2e-4)
     monkeypatch.setattr(survey, "_CROWDED", 2**-6)
     monkeypatch.setattr(survey.Survey, "products", spoiled)
-    found = [
-        s.details["effective_pairs"] for s in METRICS["nw_rsa"].score(Pair(*map(Representation, (a, b))))
-    ]
+    found = [s.details["effective_pairs"] for s in METRICS["nw_rsa"].score(centred(a, b))]
     monkeypatch.setattr(_sentences, "MOST_KEPT", N)
-    exact = [
-        s.details["effective_pairs"] for s in METRICS["nw_rsa"].score(Pair(*map(Representation, (a, b))))
-    ]
+    exact = [s.details["effective_pairs"] for s in METRICS["nw_rsa"].score(centred(a, b))]
     assert found[:6] == pytest.approx(exact[:6], abs=0.1)  # how many pairs each mask has
 
 
 def test_products_that_are_kept_give_what_computing_them_again_does(monkeypatch):
     a, b = (x.astype(np.float32) for x in oracles.related(N))
-    again = METRICS["nw_rsa"].score(Pair(Representation(a), Representation(b)))
+    again = METRICS["nw_rsa"].score(centred(a, b))
     monkeypatch.setattr(_sentences, "MOST_KEPT", N - 1)
-    kept = METRICS["nw_rsa"].score(Pair(Representation(a), Representation(b)))
+    kept = METRICS["nw_rsa"].score(centred(a, b))
     assert [score.value for score in kept] == pytest.approx([score.value for score in again], abs=1e-7)
 
 
@@ -126,7 +126,7 @@ def test_torch_gives_the_same_scores():
 
 def test_the_widest_disagreements_are_found_across_tiles():
     a, b = (x.astype(np.float32) for x in oracles.related(N))
-    (score,) = METRICS["rsa"].score(Pair(Representation(a), Representation(b), explain=True))
+    (score,) = METRICS["rsa"].score(centred(a, b, explain=True))
     u, v = (oracles.rankdata(oracles.distances(x)) for x in (a, b))
     gaps, distances = oracles.squareform(abs(u - v)), oracles.squareform(oracles.distances(b))
     found = [gaps[row["item"], row["other"]] for row in score.samples]
