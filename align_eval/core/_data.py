@@ -46,7 +46,6 @@ class Dataset:
     """Further values of each row, which are carried to the per-item output."""
     notes: Options = field(default_factory=dict)
     """Facts about the set, such as where it was read from, which are added to the main scores' `details`."""
-    version: int | None = None
 
     def under(self, protocol: str, limit: int | None) -> "Judgements":
         """The data as it is scored under that protocol, cut to `--limit`."""
