@@ -35,6 +35,7 @@ nav:
       - docs/results.md
       - docs/architecture.md
       - CONTRIBUTING.md
+      - CHANGELOG.md
   - Replication:
       - docs/concepts-paper.md
       - docs/confounds.md

@@ -128,3 +128,18 @@ def test_agreement_comes_last_in_its_own_section_and_never_mixes_settings(
         < text.index("## Agreement between models")
         < text.index("Overall: agreement")
     )
+
+
+def test_a_new_version_of_a_suite_counts_the_scores_of_its_unchanged_tasks(board, record, suite):
+    first = suite(Only="x y")
+    second = first | {"version": 2, "domains": {"Only": {"x": 1, "y": 2}}}
+    unchanged, new = (
+        record("a", 0.2, task="x", suites=[first]),
+        record("a", 0.6, task="y", task_version=2, suites=[second]),
+    )
+    overall = {title: table for title, table in board(unchanged, new).items() if title.startswith("mine")}
+    assert {title: float(table["a"]["value"]) for title, table in overall.items()} == {
+        f"{MINE}, version 2": pytest.approx(0.4)
+    }
+    both = board(unchanged, new, record("a", 0.4, task="y", suites=[first]))
+    assert float(both[f"{MINE}, version 1"]["a"]["value"]) == pytest.approx(0.3)

@@ -19,10 +19,18 @@ def suite_grids(tables: Sequence[Table]) -> list[Grid]:
     named = ((suite, record) for record in heads for suite in record["provenance"].get("suites", ()))
     suites = grouped(named, lambda each: _identity(each[0]))
     grids: list[Grid] = []
-    for (_, _, name, _), found in sorted(suites.items()):
+    for identity, found in sorted(suites.items()):
         suite = max((suite for suite, _ in found), key=lambda suite: len(suite["description"]))
-        marks = [f"version {suite['version']}"] * (sum(other[2] == name for other in suites) > 1)
-        grids += _editions(suite, marks, [record for _, record in found], tables)
+        versions = [suites[other] for other in suites if other[2] == identity[2]]
+        marks = [f"version {suite['version']}"] if len(versions) > 1 else []
+        if all(other[0][0]["version"] <= suite["version"] for other in versions):
+            # A task that has not changed need not be run again for a new version of its suite.
+            entries = [
+                record for other in versions for _, record in other if record["task"] in tasks_of(suite)
+            ]
+            grids += _editions(suite, marks, entries, tables)
+        else:
+            grids += filter(is_scored, _editions(suite, marks, [record for _, record in found], tables))
     return sorted(grids, key=lambda grid: (not is_scored(grid), grid.between_models))
 
 
