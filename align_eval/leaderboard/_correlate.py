@@ -2,6 +2,7 @@
 
 import csv
 import json
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from align_eval.leaderboard._select.merge import log
 from align_eval.leaderboard._select.one_score import Scores
 
 SIZES = ("parameters", "flops_per_token")
+_MISSING_CODES = (-99, -999, -9999)
 
 
 def correlate(scores: Scores, against: str) -> dict[str, Any]:
@@ -49,15 +51,21 @@ def _read_table(path: Path) -> Frame:
     if not path.is_file():
         raise UsageError(f"--against takes {', '.join(SIZES)} or a CSV file, and there is no file {path}.")
     try:
-        table = pd.read_csv(
-            path,
-            sep=None,
-            engine="python",
-            encoding="utf-8-sig",
-            dtype=str,
-            index_col=False,
-            skipinitialspace=True,
-        )
+        # pandas only warns that it cuts off a row's surplus cells, as it would the decimals of 0,25.
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            table = pd.read_csv(
+                path,
+                sep=None,
+                engine="python",
+                encoding="utf-8-sig",
+                dtype=str,
+                index_col=False,
+                skipinitialspace=True,
+            )
+    except pd.errors.ParserWarning as error:
+        raise UsageError(
+            f"{path} has a row with more cells than the header. Write decimals with a point."
+        ) from error
     except (ValueError, csv.Error) as error:
         raise UsageError(f"Cannot read {path} as CSV in UTF-8: {error}") from error
     table = table.rename(columns=str.strip).rename(
@@ -74,6 +82,9 @@ def _read_table(path: Path) -> Frame:
         if len(wrong := table[name][numbers[name].isna()].dropna()):
             log.warning("Left out the column %s of %s: '%s' is not a number.", name, path, wrong.iloc[0])
             del numbers[name]
+        elif len(coded := numbers[name][numbers[name].isin(_MISSING_CODES)]):
+            cell = f"the {name} of {coded.index[0]} is {coded.iloc[0]:g}"
+            raise UsageError(f"{path}: {cell}, which is a code for a missing value. Empty the cell.")
     if numbers.empty:
         raise UsageError(f"{path} has no column of numbers.")
     return numbers

@@ -83,6 +83,8 @@ def test_options_choose_one_score_of_a_real_run(cli, results, tmp_path, options,
         ("model,x\na,1\nhf:a,2", "--metric ami", "hf:a twice"),
         ("name,x\na,1", "--metric ami", "column named model"),
         ("model,x\na,high", "--metric ami", "no column of numbers"),
+        ("model,x\na,0.4\nb,-99\nc,0.6", "--metric ami", "the x of b is -99"),
+        ("model,x\na,1,25\nb,2,5\nc,3,75", "--metric ami", "more cells than the header"),
         ("", "--metric ami", "Cannot read"),
     ],
 )

@@ -8,6 +8,15 @@ from align_eval.harness._plan.models import Subject
 
 
 def describe(subject: Subject, data: Judgements, show: int) -> str:
+    """What the task notes about its data, such as the channels that it read, and then the model's inputs."""
+    lines = []
+    for name, value in data.notes.items():
+        text = ", ".join(map(str, value)) if isinstance(value, list) else value
+        lines.append(f"  {name.replace('_', ' ').capitalize()}: {text}")
+    return "\n".join([*lines, _inputs(subject, data, show)])
+
+
+def _inputs(subject: Subject, data: Judgements, show: int) -> str:
     if not isinstance(model := subject.model, Tokenizing):
         lines = ["This backend has no tokenizer: it looks up or makes a vector for each whole text."]
         if getattr(model, "looks_up", False):

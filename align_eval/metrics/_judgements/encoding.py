@@ -162,7 +162,8 @@ def _score(sample: Responses) -> list[Score]:
     if sample.explain:
         samples += [{"judgement": row, "value": found.by_row[row]} for row in sample.rows.tolist()]
         samples += [
-            {"channel": c, "value": r} for c, r in zip(channels.tolist(), found.by_channel, strict=True)
+            {"channel": c, "value": r}
+            for c, r in zip(channels.tolist(), found.by_channel.tolist(), strict=True)
         ]
     return [
         Score(

@@ -24,13 +24,14 @@ def similarity_rho(
     """Spearman's correlation between the ratings of pairs of rows and their cosines.
 
     Higher ratings mean more similar, and NaN no rating. A pair is unordered, and one that is listed again gets
-    its mean rating. Each dimension is first standardised over the rows, unless `standardise` is false.
+    its mean rating. A row's pair with itself is left out. Each dimension is first standardised over the rows, unless
+    `standardise` is false.
     """
     matrix, values = as_matrix(vectors), np.asarray(ratings, np.float64)
     shown = as_design(pairs, 2, matrix).shown
     if values.shape != (len(shown),) or np.isinf(values).any():
         raise UsageError(f"Expected a finite rating, or NaN, for each of the {len(shown)} pairs.")
-    rated = ~np.isnan(values)
+    rated = ~np.isnan(values) & (shown[:, 0] != shown[:, 1])
     distinct, which = np.unique(np.sort(shown[rated]), axis=0, return_inverse=True)
     means = np.bincount(which.ravel(), values[rated]) / np.bincount(which.ravel())
     return _rho(means, _similarities(Representation(matrix), Design(distinct), standardise))

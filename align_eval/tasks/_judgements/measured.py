@@ -1,7 +1,6 @@
 """A kind of task in which each stimulus has a value in every channel: voxels, electrodes or rated features."""
 
 import hashlib
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -76,19 +75,6 @@ def _linked(items: Array, blocks: Sequence[str]) -> Array:
     sets = connected_components(links, directed=False)[1][items].tolist()
     number = {each: i for i, each in enumerate(dict.fromkeys(sets))}
     return np.array([number[each] for each in sets])
-
-
-def warn_of_neighbours(responses: Array, path: str) -> None:
-    """Folds by row put a row's neighbours among the fitting rows, which leaks whatever they share."""
-    with np.errstate(all="ignore"):
-        centred = responses - responses.mean(axis=0)
-        each = np.vecdot(centred[1:].T, centred[:-1].T) / np.vecdot(centred.T, centred.T)
-    each = each[np.isfinite(each)]
-    if len(each) and (r := each.mean()) > max(0.1, 3 / np.sqrt(len(responses) * min(len(each), 9))):
-        logging.getLogger("align_eval").warning(
-            f"{path}: neighbouring rows have alike responses (r = {r:.2f}). If they belong to one passage or run, "
-            "name it in a column block. Otherwise the score counts what they share as predicted."
-        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,12 +13,12 @@ from align_eval.tasks._judgements.sources import frame
 
 _REGIONS = {"netw": 0.559, "AntTemp": 0.458, "IFG": 0.452, "IFGorb": 0.452, "MFG": 0.515, "PostTemp": 0.579}
 """Of the left hemisphere's language network, with their published noise ceilings. `netw` is all five."""
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
 
 def spans_of(word: str, text: str) -> list[tuple[int, int]]:
     """Where a word stands whole in a text, in any case. In a script without spaces, wherever it occurs."""
-    start, end = ("", "") if regex.search(_UNSPACED, word) else (r"(?<!\w)", r"(?!\w)")
+    start, end = ("", "") if regex.search(UNSPACED, word) else (r"(?<!\w)", r"(?!\w)")
     return [
         found.span() for found in regex.finditer(start + regex.escape(word) + end, text, regex.IGNORECASE)
     ]

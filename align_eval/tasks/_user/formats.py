@@ -13,14 +13,13 @@ from typing import Any
 from align_eval._storage import recall, remember
 from align_eval.core import AlignEvalError, Options, UsageError
 from align_eval.tasks._hub import stream
-from align_eval.tasks._user.grid import Converted, Grid, Row, check_size, limited
+from align_eval.tasks._user.grid import Converted, Grid, Retyped, Row, check_size, limited
 from align_eval.tasks._user.workbook import sheets
 
 FORMAT_OPTIONS = {
     "encoding": "utf-8-sig",
     "quotes": True,
     "sheet": "",
-    "hidden": False,
     "config": "",
     "split": "train",
 }
@@ -30,7 +29,8 @@ _NO_SEPARATOR = "\x1f"  # a file of one column, in which commas and semicolons a
 def grids(path: str, options: Options, line_column: str = "") -> list[Grid]:
     """The ways to read `path`. With `line_column`, a .txt file that has no header holds just that column."""
     if path.startswith("hf://"):
-        return [Grid(_json_rows(_hub_lines(path.removeprefix("hf://"), options), "row", path), keyed=True)]
+        lines = _hub_lines(path.removeprefix("hf://"), options)
+        return [Grid(_json_rows(lines, "row", path, Retyped), keyed=True)]
     file, suffix = Path(path).expanduser(), Path(path).suffix.lower()
     try:
         if not file.is_file():
@@ -44,7 +44,7 @@ def grids(path: str, options: Options, line_column: str = "") -> list[Grid]:
     except OSError as error:
         raise UsageError(f"Cannot read '{path}': {error.strerror}.") from error
     if suffix == ".xlsx":
-        return sheets(data, options["sheet"], options["hidden"], path)
+        return sheets(data, options["sheet"], path)
 
     text = _decode(data, options["encoding"], path)
     if "json" in suffix:
@@ -56,9 +56,8 @@ def grids(path: str, options: Options, line_column: str = "") -> list[Grid]:
             return [Grid(_line_rows(text, line_column), keyed=True)]
     # R's write.table quotes every line's first cell, and by default splits at spaces.
     from_r = options["quotes"] and not re.search(r'^[^"\r\n]', text, re.MULTILINE)
-    splits = {
-        mark: _split_rows(text, mark, options["quotes"]) for mark in f"{_NO_SEPARATOR},;\t{' ' * from_r}"
-    }
+    marks = f"{_NO_SEPARATOR},;\t " if from_r else f"{_NO_SEPARATOR},;\t"
+    splits = {mark: _split_rows(text, mark, options["quotes"]) for mark in marks}
     return [Grid(_over_row_names(rows) if from_r else rows, separator=mark) for mark, rows in splits.items()]
 
 
@@ -114,12 +113,14 @@ def _split_rows(text: str, separator: str, quotes: bool) -> Iterator[Row]:
                 yield Row(f"row {number}", cells)
 
 
-def _json_rows(lines: Iterable[str], unit: str, path: str) -> Iterator[Row]:
+def _json_rows(lines: Iterable[str], unit: str, path: str, as_number: type[str] = str) -> Iterator[Row]:
     """A header of every key that occurs, then a row for each object."""
     records: dict[str, Any] = {}
     for number, line in limited((pair for pair in enumerate(lines, 1) if pair[1].strip()), path):
         try:
-            record = json.loads(line, parse_int=str, parse_float=str, parse_constant=_json_constant)
+            record = json.loads(
+                line, parse_int=as_number, parse_float=as_number, parse_constant=_json_constant
+            )
         except (ValueError, RecursionError):
             record = None
         records[f"{unit} {number}"] = record if isinstance(record, dict) else None

@@ -1,5 +1,6 @@
 """Rows of cells, the limits on them, and their text. All cells are text, so `NA` and `007` stay words."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,12 +9,17 @@ from typing import NamedTuple, TypeVar
 from align_eval.core import UsageError
 
 MAX_BYTES, MAX_ROWS, MAX_COLUMNS = 100_000_000, 100_000, 1_000
+NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 
 _T = TypeVar("_T")
 
 
 class Converted(str):
     """A cell that holds a date, a formatted number or a list. If it was typed as a word, the word is lost."""
+
+
+class Retyped(str):
+    """A number from a Hugging Face data set, whose loader reads a CSV's `007` as 7."""
 
 
 class Row(NamedTuple):

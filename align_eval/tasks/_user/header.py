@@ -33,11 +33,15 @@ class Columns:
         self._titles: dict[str, dict[str, str]] = {}
         """For each role, the title in the file that each of its names stands for."""
         self._needed = []
+        self.renamed: set[str] = set()
+        """The roles whose column an option names."""
         for role in (*required, *optional):
             names = role.split("|")
             renamed = {name: title(chosen) for name in names if (chosen := options[f"{name}_column"])}
             self._titles[names[0]] = renamed or {name: title(name) for name in names}
             self._needed += names[:1] if renamed or role in required else []
+            self.renamed.update(names[:1] if renamed else [])
+        self.roles = [*self._titles]
         firsts = [next(iter(self._titles[role].values())) for role in self._needed]
         if len(set(firsts)) < len(firsts):
             raise UsageError(f"The options name one column for two of {', '.join(self._needed)}.")
@@ -53,6 +57,10 @@ class Columns:
                 if each in titles and each not in taken:
                     found.setdefault(role, (name, titles.index(each)))
         return found
+
+    def is_name_of(self, role: str, cell: str) -> bool:
+        """pandas and R tell the second `rating` from the first as `rating.1`, and readr as `rating...4`."""
+        return bool({title(cell), title(re.sub(r"\.+\d+$", "", cell))} & {*self._titles[role].values()})
 
     def find(self, candidates: list[Grid], path: str) -> tuple[Grid, Row]:
         """The first row that names every needed column."""
@@ -71,11 +79,10 @@ class Columns:
             raise UsageError(f"{path} is empty.")
         missing, _, row, grid = min(misses, key=lambda miss: (len(miss[0]), miss[1], -len(miss[2].cells)))
         wanted = " or ".join(repr("/".join(self._titles[role].values())) for role in missing)
+        place = f"{row.origin} of sheet {grid.sheet!r}" if grid.sheet else row.origin
+        unhide = " If the column or its sheet is hidden, unhide it." if grid.sheet else ""
         raise NoHeader(
-            f"{path} has no column named {wanted}. The likeliest header ({row.origin}"
-            f"{f' of sheet {grid.sheet!r}' * bool(grid.sheet)}) holds: "
+            f"{path} has no column named {wanted}. The likeliest header ({place}) holds: "
             f"{row.fault or listed([excerpt(cell) for cell in row.cells], 20)}. Add or correct the header, or set "
-            f"{' '.join(f'--task-arg {role}_column=NAME' for role in missing)}."
-            + " Hidden sheets and columns are not read unless hidden=true."
-            * bool(grid.sheet)
+            f"{' '.join(f'--task-arg {role}_column=NAME' for role in missing)}.{unhide}"
         )

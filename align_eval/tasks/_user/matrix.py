@@ -8,9 +8,10 @@ from typing import Any
 
 from align_eval.core import Request, UsageError
 from align_eval.tasks._user.formats import grids
-from align_eval.tasks._user.grid import MAX_COLUMNS, Grid, Row, excerpt, fold, limited, listed, tidy
+from align_eval.tasks._user.grid import MAX_COLUMNS, NUMBER, Grid, Row, excerpt, fold, limited, listed, tidy
 from align_eval.tasks._user.header import HEADER_WITHIN, Columns, one_sheet
-from align_eval.tasks._user.table import MISSING, NUMBER, Table
+from align_eval.tasks._user.missing import MISSING
+from align_eval.tasks._user.table import Table
 
 _LABELS_WITHIN = 4
 """Columns. Row numbers or empty columns may stand before the labels."""

@@ -2,10 +2,8 @@
 
 import logging
 import re
-import zipfile
 from collections import defaultdict
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,13 +13,21 @@ from align_eval.core import Array, Request, UsageError
 from align_eval.core._base import normalised
 from align_eval.tasks._judgements import ceilings
 from align_eval.tasks._judgements.family import responses_task
-from align_eval.tasks._judgements.measured import Measurements, warn_of_neighbours
-from align_eval.tasks._user.grid import excerpt, fold, listed, tidy
-from align_eval.tasks._user.table import MISSING, NUMBER, Table
+from align_eval.tasks._judgements.measured import Measurements
+from align_eval.tasks._user import channels
+from align_eval.tasks._user.grid import MAX_COLUMNS, NUMBER, excerpt, fold, listed
+from align_eval.tasks._user.independence import require_independent
+from align_eval.tasks._user.missing import Missing
+from align_eval.tasks._user.table import LOST_CHARACTER, Table
 from align_eval.tasks._user.wording import WORDING_OPTIONS, stimulus, wording_of
 
 _TEXT = "text|word|item"
-_BOOKKEEPING = re.compile(r"unnamed: \d+|(.*[ _.])?id|index|row|item|trial|order|run|session|subj(ect)?")
+_UNNAMED = ("", "all", "*")
+_PASSAGE = re.compile(
+    r"(passage|story|paragraph|document|article|run|session)([ _.]?(id|no|num|number|name))?"
+)
+_FEW_CHANNELS = 30
+"""So few may each have a scale of their own. More are judged together, since one can look odd by chance."""
 _SUMMARY = re.compile(r"((grand )?total|sum|mean|average)s?:?")
 
 log = logging.getLogger("align_eval")
@@ -36,24 +42,51 @@ class _Read(NamedTuple):
     blocks: Sequence[str]
     participants: Sequence[str]
     origins: Sequence[str]
+    passages: Mapping[str, Sequence[str]]
+    """The columns that, by their names, could be the blocks."""
 
 
-def _wanted(request: Request, names: Sequence[str]) -> list[str]:
-    """The channels that the option names, or none if it is not set."""
-    patterns = [fold(pattern) for pattern in request.options["channels"].split(",") if pattern.strip()]
-    found = {pattern: {name for name in names if fnmatchcase(fold(name), pattern)} for pattern in patterns}
-    if unmatched := [pattern for pattern in patterns if not found[pattern]]:
-        raise UsageError.unknown("channel", unmatched[0], names[:200])
-    return [name for name in names if any(name in some for some in found.values())]
+def _channels(request: Request, table: Table, texts: list[str]) -> dict[str, Array]:
+    """The columns that the option names. Without it, those of numbers that are plainly no bookkeeping."""
+    if (option := request.options["channels"]) not in _UNNAMED:
+        return {
+            name: np.array(table.parsed(name, blank_ok=True))
+            for name in channels.named(option, [*table.extras])
+        }
+    columns = {}
+    for name in table.extras:
+        given = [fold(cell).replace("−", "-") for cell in table.cells(name) if cell not in table.missing]
+        holds_labels = 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in given) < len(given)
+        if holds_labels or channels.has_bookkeeping_name(name):
+            continue
+        values = np.array(table.parsed(name, blank_ok=True))
+        if not channels.counts_rows(name, values, len(set(texts))):
+            columns[name] = values
+    if others := [excerpt(name) for name in table.extras if name not in columns]:
+        log.info(
+            f"{request.path}: not read as channels, since they hold labels or counts: {listed(others, 10)}."
+        )
+    if not columns:
+        table.check()
+        raise UsageError(
+            f"{request.path} has no column of numbers beside {table.names['text']}, labels and counts. "
+            "Name any that holds responses with --task-arg channels=NAME."
+        )
+    return columns
 
 
-def _is_channel(name: str, cells: list[str], texts: int) -> bool:
-    """Unless it holds labels, or counts the rows or stimuli."""
-    given = [tidy(cell).replace("−", "-") for cell in cells if fold(cell) not in MISSING]
-    numbers = [cell for cell in given if NUMBER.fullmatch(cell)]
-    whole = {int(cell) for cell in numbers} if numbers and all(map(str.isdecimal, numbers)) else set()
-    counts = len(whole) >= texts and max(whole) - min(whole) + 1 == len(whole) and min(whole) <= 1
-    return 2 * len(numbers) >= len(given) and not counts and not _BOOKKEEPING.fullmatch(fold(name))
+def _require_participants(table: Table, texts: list[str], unread: list[str], path: str) -> None:
+    """Refuse texts that repeat under the values of some column, as they would under participants' names."""
+    distinct = len(set(texts))
+    for name in unread:
+        cells = table.cells(name)
+        sees_many = len(cells) / len(set(cells)) >= max(5, distinct / 20)
+        if sees_many and len({*zip(texts, cells, strict=True)}) >= 2 * distinct:
+            raise UsageError(
+                f"{path}: the texts repeat under the values of {excerpt(name)}. If a column names the participants, "
+                "set --task-arg participant_column=NAME, and their mean is predicted. To predict each row, set "
+                "each_row=true."
+            )
 
 
 def _ends_in_a_summary(last_text: str, values: Array) -> bool:
@@ -68,52 +101,68 @@ def _ends_in_a_summary(last_text: str, values: Array) -> bool:
 def _from_table(request: Request) -> _Read:
     table = Table(request, [_TEXT], ["participant", "block"])
     texts, participants, blocks = table.words("text"), table.codes("participant"), table.codes("block")
-    if not (channels := _wanted(request, [*table.extras])):
-        channels = [
-            name for name in table.extras if _is_channel(name, table.cells(name), max(len(set(texts)), 1))
-        ]
-        if others := [excerpt(name) for name in table.extras if name not in channels]:
-            log.warning(
-                f"{request.path}: not read as channels, since they hold labels or counts: {listed(others, 10)}. "
-                "The option channels chooses others."
-            )
-    channels.sort()  # so that the order of the columns changes nothing
-    columns = [table.numbers(name, blank_ok=True) for name in channels]
-    values = np.array(columns).T.reshape(len(texts), len(channels))
+    columns = _channels(request, table, texts)
+    names = sorted(columns)  # so that the order of the columns changes nothing
+    values = np.column_stack([columns[name] for name in names])
     if texts and _ends_in_a_summary(texts[-1], values):
         cause = "this row holds the others' totals or means. Delete it, or if it is a stimulus, move it up"
         table.refuse(len(texts) - 1, cause, texts[-1])
-    table.drop_repeats(texts, [row.tobytes() for row in values], *filter(None, (participants, blocks)))
-    origins = table.finish()["origins"]
-    if not channels:
-        raise UsageError(f"{request.path} has no column of numbers beside {table.names['text']}.")
-    kept = table.kept(range(len(texts)))
-    as_texts = table.names["text"] == "text"
+    table.drop_repeats()
+    origins, kept = table.finish()["origins"], table.kept(range(len(texts)))
+    _refuse_codes(table.missing, values[kept], names, origins, request.path)
+    if not request.options["channels"]:
+        channels.require_alike(columns, texts, participants, request.path)
+    unread = [name for name in table.extras if name not in columns]
+    if not participants and not request.options["each_row"]:
+        _require_participants(table, texts, unread, request.path)
     return _Read(
-        table.kept(texts),
-        as_texts,
-        values[kept],
-        channels,
-        table.kept(blocks),
-        table.kept(participants),
-        origins,
+        texts=table.kept(texts),
+        as_texts=table.names["text"] == "text",
+        values=values[kept],
+        channels=names,
+        blocks=table.kept(blocks),
+        participants=table.kept(participants),
+        origins=origins,
+        passages={name: table.kept(table.cells(name)) for name in unread if _PASSAGE.fullmatch(fold(name))},
     )
 
 
-def _from_arrays(request: Request) -> _Read:
-    path = request.path
+def _refuse_codes(
+    missing: Missing, values: Array, names: Sequence[str], origins: Sequence[str], path: str
+) -> None:
+    parts = [slice(at, at + 1) for at in range(len(names))] if len(names) <= _FEW_CHANNELS else [slice(None)]
+    places, codes = [], []
+    for part in parts:
+        if found := missing.unnamed(values[..., part]):
+            *_, row, channel = np.argwhere(np.isin(values[..., part], found))[0]
+            places.append(f"{origins[row]} of {excerpt(names[part][channel])}")
+            codes += found
+    if places:
+        raise UsageError(f"{path}, {listed(places, 10)}: a response {missing.advice(sorted(set(codes)))}.")
+
+
+def _arrays(path: str) -> dict[str, Array]:
+    """By their names in the singular."""
     try:
         with np.load(Path(path).expanduser(), allow_pickle=False) as file:
-            arrays = {name.lower().removesuffix("s"): file[name] for name in file}
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        advice = " Pickles are never loaded: save texts as np.array(texts, dtype=str)." * (
-            "pickle" in str(error)
-        )
-        raise UsageError(f"Cannot read {path} as an .npz ({error}).{advice}") from error
-    kind = next((name for name in _TEXT.split("|") if name in arrays), None)
-    values = arrays.get("response", arrays.get("vector"))
-    if kind is None or values is None:
-        raise UsageError(f"{path} needs the arrays texts (or words) and responses.")
+            if damaged := file.zip.testzip():
+                raise ValueError(f"{damaged} is damaged")
+            return {name.lower().removesuffix("s"): np.asarray(file[name]) for name in file}
+    except MemoryError:
+        raise
+    except Exception as error:  # of zipfile, zlib and numpy's parser, with no common base class
+        advice = "Save it again with np.savez."
+        if "pickle" in str(error):
+            advice = "Pickles are never loaded: save texts as np.array(texts, dtype=str)."
+        raise UsageError(f"Cannot read {path} as an .npz ({error}). {advice}") from error
+
+
+def _from_arrays(request: Request) -> _Read:
+    path, arrays = request.path, _arrays(request.path)
+    kinds = [name for name in _TEXT.split("|") if name in arrays and arrays[name].dtype.kind in "US"]
+    if len(kinds) != 1 or "response" not in arrays:
+        raise UsageError(f"{path} needs the arrays responses and either texts or words, which holds strings.")
+    (kind,), values = kinds, arrays["response"]
 
     def labels(name: str, count: int) -> list[str]:
         if name in arrays and arrays[name].shape != (count,):
@@ -133,20 +182,42 @@ def _from_arrays(request: Request) -> _Read:
             f"In {path}, responses must be numbers, as {len(texts)} items x channels or participants x {len(texts)} "
             f"items x channels, and not {values.dtype} of shape {values.shape}."
         )
+    origins = [f"row {row}" for row in range(len(texts))]
     if bad := [
-        f"row {row}" for row, text in enumerate(texts) if not text or np.isinf(values[..., row, :]).any()
+        origins[row] for row, text in enumerate(texts) if not text or np.isinf(values[..., row, :]).any()
     ]:
         raise UsageError(f"{path}, {listed(bad, 10)}: the text is empty, or a response is infinite.")
-    channels = labels("channel", values.shape[-1]) or [*map(str, range(values.shape[-1]))]
-    if wanted := set(_wanted(request, channels)):
-        values, channels = (
-            values[..., [name in wanted for name in channels]],
-            [c for c in channels if c in wanted],
+    if bad := [origins[row] for row, text in enumerate(texts) if LOST_CHARACTER in text]:
+        raise UsageError(
+            f"{path}, {listed(bad, 10)}: the text lost a character to a wrong encoding. Restore it."
         )
-    participants = labels("participant", len(texts)) if values.ndim == 2 else []
-    origins = [f"row {row}" for row in range(len(texts))]
-    values = values.astype(np.result_type(values, np.float32), copy=False)
-    return _Read(texts, kind == "text", values, channels, labels("block", len(texts)), participants, origins)
+    names = labels("channel", values.shape[-1]) or [*map(str, range(values.shape[-1]))]
+    if (option := request.options["channels"]) in _UNNAMED:
+        wanted = {name for name in names if not channels.has_bookkeeping_name(name)}
+    else:
+        wanted = set(channels.named(option, names))
+    if wanted != set(names):
+        values, names = (
+            values[..., [name in wanted for name in names]],
+            [name for name in names if name in wanted],
+        )
+    values, missing = (
+        values.astype(np.result_type(values, np.float32), copy=False),
+        Missing(request.options["missing"]),
+    )
+    for code in missing.numbers:
+        values[values == code] = np.nan
+    _refuse_codes(missing, values, names, origins, path)
+    return _Read(
+        texts=texts,
+        as_texts=kind == "text",
+        values=values,
+        channels=names,
+        blocks=labels("block", len(texts)),
+        participants=labels("participant", len(texts)) if values.ndim == 2 else [],
+        origins=origins,
+        passages={},
+    )
 
 
 def _by_participant(read: _Read) -> _Read:
@@ -169,7 +240,8 @@ def _taken(read: _Read, rows: Sequence[int]) -> _Read:
     texts, blocks, origins = (
         [column[row] for row in rows] if column else [] for column in (read.texts, read.blocks, read.origins)
     )
-    return read._replace(texts=texts, blocks=blocks, origins=origins)
+    passages = {name: [column[row] for row in rows] for name, column in read.passages.items()}
+    return read._replace(texts=texts, blocks=blocks, origins=origins, passages=passages)
 
 
 def _load(request: Request) -> Measurements:
@@ -177,10 +249,6 @@ def _load(request: Request) -> Measurements:
     read = _from_arrays(request) if Path(path).suffix.lower() == ".npz" else _from_table(request)
     if read.participants:
         read = _by_participant(read)
-    elif 2 * len(set(read.texts)) <= len(read.texts) and read.values.ndim == 2:
-        log.warning(
-            f"{path}: each row is predicted, though texts repeat. If rows are participants', name that column."
-        )
     answered = ~np.isnan(read.values).all(axis=-1).reshape(-1, len(read.texts)).all(axis=0)
     if not answered.all():
         places = [read.origins[row] for row in np.flatnonzero(~answered).tolist()]
@@ -193,16 +261,21 @@ def _load(request: Request) -> Measurements:
     if not usable.all():
         names = [excerpt(read.channels[channel]) for channel in np.flatnonzero(~usable).tolist()]
         log.warning(f"{path}: channels that are constant or lack a value are left out: {listed(names, 5)}.")
-    if not read.blocks:
-        warn_of_neighbours(means, path)
+    wording = wording_of(request, read.as_texts, read.texts)
+    if not read.blocks and not request.options["independent"]:
+        require_independent(read.texts, means, np.flatnonzero(usable), read.passages, path)
+    scored = [read.channels[channel] for channel in np.flatnonzero(usable).tolist()]
+    log.info(f"{path}: the channels are {listed([*map(excerpt, scored)], 30)}.")
     return Measurements(
         shown=[stimulus(request, text) for text in read.texts],
         responses=means,
         channels=read.channels,
         blocks=read.blocks,
-        wording=wording_of(request, read.as_texts, read.texts),
+        wording=wording,
         ceiling=ceilings.of_responses(read.values) if read.values.ndim == 3 else None,
+        brain=request.options["brain"],
         origins=read.origins,
+        notes={"channel_names": scored} if len(scored) <= MAX_COLUMNS else {},
     )
 
 
@@ -210,5 +283,7 @@ TASK = responses_task(
     name="responses:",
     description="Your responses. Columns: text, one for each channel, optional participant, block; or an .npz",
     load=_load,
-    options=Table.options(_TEXT, "participant", "block") | WORDING_OPTIONS | {"channels": ""},
+    options=Table.options(_TEXT, "participant", "block")
+    | WORDING_OPTIONS
+    | {"channels": "", "independent": False, "each_row": False, "brain": False},
 )

@@ -7,7 +7,9 @@ from collections import defaultdict
 from align_eval.core import Norms, Request, Sentences, UsageError
 from align_eval.tasks._concepts.family import CONCEPT_OPTIONS, concept_task, readouts
 from align_eval.tasks._sentences.families import corpus, corpus_task, groups, groups_task, pairs, pairs_task
-from align_eval.tasks._user.table import Table
+from align_eval.tasks._user.grid import fold
+from align_eval.tasks._user.table import LOST_CHARACTER, Table
+from align_eval.tasks._user.wording import are_sentences, chosen
 
 _DIRECTIONS = {"higher": 1, "lower": -1}
 _YES = ("true", "t", "yes", "y", "x", "1", "1.0")
@@ -15,11 +17,11 @@ _MARKS = (*_YES, "false", "f", "no", "n", "0", "0.0")
 
 
 def _load_concepts(request: Request) -> Norms:
-    if (direction := request.options["typical"]) not in _DIRECTIONS:
-        raise UsageError.unknown("value of the option typical", direction, _DIRECTIONS)
     table = Table(request, ["item", "category"], ["typicality"])
     items, categories = table.words("item"), table.labels("category")
     ratings = table.numbers("typicality") if "typicality" in table else []
+    by_name = "lower" if "atypical" in table.titles.get("typicality", "") else "higher"
+    direction = chosen(request, "typical", [*_DIRECTIONS], by_name)
 
     first: dict[tuple[str, str], float] = {}
     for row, rating in enumerate(ratings):
@@ -30,8 +32,21 @@ def _load_concepts(request: Request) -> Norms:
                 row, "item has another rating in the same category. Keep one, or their mean", items[row]
             )
     table.drop_repeats(items, categories)
+    own = [
+        row
+        for row, rating in enumerate(ratings)
+        if fold(items[row]) == fold(categories[row]) and not math.isnan(rating)
+    ]
+    for row in own:
+        table.warn(row, "the item is its category's name, so its typicality is left out", items[row])
+        ratings[row] = math.nan
 
     about = table.finish()
+    if are_sentences(items) and not request.options["template"]:
+        raise UsageError(
+            f"{request.path}: the items are sentences, and the template is for words. To show them as they are, "
+            "set --task-arg template={word} --task-arg keep_case=true."
+        )
     if not ratings and table.extras:
         logging.getLogger("align_eval").warning(
             f"{request.path} has no typicality ratings. If one of its other columns holds them "
@@ -43,15 +58,20 @@ def _load_concepts(request: Request) -> Norms:
         [_DIRECTIONS[direction] * rating for rating in table.kept(ratings)] or None,
         readouts=readouts(request),
         keep_case=request.options["keep_case"],
+        notes={"self_pairs": len(own)} if own else {},
         **about,
     )
 
 
 def _load_corpus(request: Request) -> Sentences:
     table = Table(request, ["text"])
-    texts = table.words("text")
+    texts = table.words("text", damaged_ok=True)
     if table.extras and texts and texts[-1].lower().rstrip("s:") in ("total", "grand total"):
         table.refuse(len(texts) - 1, "this looks like a row of totals. Delete it", texts[-1])
+    for row, text in enumerate(texts):
+        if LOST_CHARACTER in text:  # web text has a few, and no judgement is lost with them
+            table.warn(row, "left out, since it lost a character to a wrong encoding", text)
+            table.drop(row)
     table.drop_repeats(texts)
     return corpus(table.kept(texts), **table.finish())
 
@@ -61,12 +81,20 @@ def _load_pairs(request: Request) -> Sentences:
     texts, perturbed = table.words("text"), table.words("perturbed")
     table.drop_repeats(texts, perturbed)
     first: dict[str, str] = {}
+    unchanged = set()
+    any_changed = texts != perturbed  # a file in which none is, is a control condition
     for row, (text, changed) in enumerate(zip(texts, perturbed, strict=True)):
-        if text == changed:
-            table.warn(row, "text and perturbed are the same")
-        if first.setdefault(text, changed) != changed:
-            table.warn(row, "text is in an earlier pair too, which inflates the scores")
-    return pairs(table.kept(texts), table.kept(perturbed), **table.finish())
+        if text == changed and any_changed:
+            table.warn(row, "left out, since text and perturbed are the same")
+            table.drop(row)
+            unchanged.add(text)
+        elif text and first.setdefault(text, changed) != changed:
+            cause = "text is in an earlier pair too, which would inflate the scores"
+            table.refuse(
+                row, f"{cause}. Keep one pair for each text, with a file for each kind of change", text
+            )
+    notes = {"self_pairs": len(unchanged)} if unchanged else {}
+    return pairs(table.kept(texts), table.kept(perturbed), notes=notes, **table.finish())
 
 
 def _load_groups(request: Request) -> Sentences:
@@ -120,7 +148,7 @@ TASKS = (
         load=_load_concepts,
         options=CONCEPT_OPTIONS
         | Table.options("item", "category", "typicality")
-        | {"typical": "higher", "keep_case": False},
+        | {"typical": "", "keep_case": False},
     ),
     corpus_task(
         name="corpus:",

@@ -4,15 +4,19 @@ import logging
 import math
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
+
+import numpy as np
 
 from align_eval.core import Request, UsageError
 from align_eval.tasks._user.formats import FORMAT_OPTIONS, grids
 from align_eval.tasks._user.grid import (
     MAX_COLUMNS,
+    NUMBER,
     Converted,
     Grid,
+    Retyped,
     excerpt,
     fold,
     limited,
@@ -21,14 +25,14 @@ from align_eval.tasks._user.grid import (
     usual_spellings,
 )
 from align_eval.tasks._user.header import Columns, title
+from align_eval.tasks._user.missing import Missing
 
 MAX_CHARACTERS = 10_000
+LOST_CHARACTER = "\ufffd"
 
-MISSING = ("", ".", "na", "<na>", "n/a", "#n/a", "nan", "null", "#null!", "none")
-_MISSING_CODES = {sign * code for sign in (1, -1) for code in (99, 999, 9999)}
 _DEBRIS = ("#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "```")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+_ID = re.compile(r"(\S*\d\S*)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -45,7 +49,8 @@ class Table:
     @staticmethod
     def options(*roles: str) -> dict[str, Any]:
         """What a task that reads a table with these roles declares as its options."""
-        return FORMAT_OPTIONS | {f"{name}_column": "" for role in roles for name in role.split("|")}
+        columns = {f"{name}_column": "" for role in roles for name in role.split("|")}
+        return FORMAT_OPTIONS | {"missing": None} | columns
 
     def __init__(self, request: Request, required: Sequence[str], optional: Sequence[str] = ()) -> None:
         self._path = request.path
@@ -54,9 +59,10 @@ class Table:
         self._dropped: set[int] = set()
 
         options = {**self.options(*required, *optional), **request.options}
-        columns = Columns(required, optional, options)
+        self.missing = Missing(options["missing"])
+        self._columns = columns = Columns(required, optional, options)
         grid, header = columns.find(self._grids(options, columns), self._path)
-        self._separator = grid.separator
+        self._separator, self._header = grid.separator, header
         if grid.remark:
             logging.getLogger("align_eval").warning(f"{self._path}: {grid.remark}.")
         if len(header.cells) > MAX_COLUMNS:
@@ -67,6 +73,8 @@ class Table:
         self.names = {role: name for role, (name, _) in found.items()}
         """By which of its names each role was found."""
         self._positions = {role: position for role, (_, position) in found.items()}
+        self.titles = {role: titles[position] for role, position in self._positions.items()}
+        """What the file calls each role."""
         for position in self._positions.values():
             if titles.count(titles[position]) > 1:
                 self._problems[f"two columns are named '{titles[position]}'"].append(header.origin)
@@ -99,6 +107,10 @@ class Table:
             return f"more cells than the header has names. Name every column{hint}"
         if len(cells) >= width and all(title(cells[at]) == header[at] for at in self._positions.values()):
             return "the header is repeated. Keep one table in the file"
+        first, *more = self._separator.join(cells).split("\n")
+        widths = {line.count(self._separator) + 1 for line in (first, *more)}
+        if self._separator and more and width > 1 and widths == {len(header)}:
+            return "quotation marks join several rows into one. If they are just text, set quotes=false"
         return ""
 
     def __contains__(self, role: str) -> bool:
@@ -121,8 +133,38 @@ class Table:
     def _place(self, row: int, value: str) -> str:
         return self._rows[row].origin + (f" ({excerpt(value)})" if value else "")
 
-    def words(self, role: str, *, blank_ok: bool = False) -> list[str]:
+    def _refuse_rivals(self, role: str, fits: Callable[[str], object], numbered: bool = False) -> None:
+        """Refuse a second column that the role could mean: by its name, and by a cell that `fits` the role.
+
+        With `numbered`, `rating2` is a rival of `rating`.
+        """
+        if role in self._columns.renamed:
+            return
+        cause = (
+            f"another column could be meant in place of '{self.titles[role]}'. "
+            f"Choose with --task-arg {role}_column=NAME"
+        )
+        if numbered and "participant" in self._columns.roles:
+            cause += (
+                ". If each is a participant's, give each value a row of its own, and add a column participant"
+            )
+        for name in self.extras:
+            stems = (name, re.sub(r"[ _]?\d+$", "", name)) if numbered else (name,)
+            if not any(self._columns.is_name_of(role, stem) for stem in stems):
+                continue
+            if (cells := self.cells(name)) != self.cells(role) and any(fits(tidy(cell)) for cell in cells):
+                self._problems[cause].append(f"{self._header.origin} ({excerpt(name)})")
+
+    def words(self, role: str, *, blank_ok: bool = False, damaged_ok: bool = False) -> list[str]:
         """A column's text, in NFC and without stray spaces."""
+        for row, cell in enumerate(self.cells(role)):
+            if isinstance(cell, Retyped) and not blank_ok:
+                cause = "is stored as a number, which may have lost its spelling. Download the file, and give its path"
+                self.refuse(row, f"{self.names[role]} {cause}", cell)
+        return self._texts(role, blank_ok, damaged_ok)
+
+    def _texts(self, role: str, blank_ok: bool = False, damaged_ok: bool = False) -> list[str]:
+        self._refuse_rivals(role, lambda cell: not _ID.fullmatch(cell))
         words, name = [], self.names[role]
         for row, cell in enumerate(self.cells(role)):
             words.append(word := tidy(cell))
@@ -134,19 +176,21 @@ class Table:
                 self.refuse(row, f"{name} {cause}", word)
             elif len(word) > MAX_CHARACTERS:
                 self.refuse(row, f"{name} is longer than {MAX_CHARACTERS:,} characters, which is the limit")
-            elif word in _DEBRIS:
+            elif word in _DEBRIS or (word == "#N/A" and not blank_ok):
                 self.refuse(row, f"{name} is a spreadsheet's error message or a code fence", word)
             elif _CONTROL.search(word):
                 self.refuse(row, f"{name} holds a control character. Remove it, or check the encoding", word)
+            elif LOST_CHARACTER in word and not damaged_ok:
+                self.refuse(
+                    row, f"{name} lost a character to a wrong encoding. Restore it, or delete the row", word
+                )
             elif re.search("[\t\r\n]", cell.strip()):
                 self.warn(row, f"{name} holds a tab or line break, which is read as a space", word)
-            elif "\ufffd" in word or word == "#N/A":
-                self.warn(row, f"{name} looks damaged, and is read as it stands", word)
         return words
 
     def labels(self, role: str) -> list[str]:
         """A column of names that repeat. `Animal`, `animal` and `animal.` all take the commonest spelling."""
-        words = self.words(role)
+        words = self._texts(role)
         labels = usual_spellings(words)
         for row, (word, label) in enumerate(zip(words, labels, strict=True)):
             if word != label:
@@ -155,34 +199,43 @@ class Table:
 
     def codes(self, role: str) -> list[str]:
         """An optional column that only tells rows apart, so that a date or a formatted number will do."""
-        codes = [fold(cell) for cell in self.cells(role)] if role in self else []
+        if role not in self:
+            return []
+        self._refuse_rivals(role, bool)
+        codes = [fold(cell) for cell in self.cells(role)]
         for row in (row for row, code in enumerate(codes) if not code):
             self.refuse(row, f"{role} is empty. Fill it in, or delete the row")
         return codes
 
     def numbers(self, role: str, *, blank_ok: bool = False) -> list[float]:
         """A column of numbers with a decimal point or comma. NaN marks a missing one."""
-        cells = [tidy(cell).replace("−", "-") for cell in self.cells(role)]
-        doubtful = self._doubtful([cell for cell in cells if NUMBER.fullmatch(cell)])
-        numbers = [float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else math.nan for cell in cells]
-        usual = max(
-            (abs(n) for n in numbers if n not in _MISSING_CODES and not math.isnan(n)), default=math.inf
-        )
-        role = self.names.get(role, role)
-        for row, (cell, number) in enumerate(zip(cells, numbers, strict=True)):
-            if cell.lower() in MISSING:
+        if role in self.names:
+            self._refuse_rivals(role, NUMBER.fullmatch, numbered=True)
+        numbers = self.parsed(role, blank_ok=blank_ok)
+        codes = self.missing.unnamed(np.array(numbers))
+        for row in np.flatnonzero(np.isin(numbers, codes)).tolist():
+            cause = f"{self.names.get(role, role)} {self.missing.advice(codes)}"
+            self.refuse(row, cause, f"{numbers[row]:.0f}")
+        return numbers
+
+    def parsed(self, column: str, *, blank_ok: bool) -> list[float]:
+        """As `numbers`, for a caller that looks for unnamed codes itself."""
+        cells = [tidy(cell).replace("−", "-") for cell in self.cells(column)]
+        absent = {cell for cell in set(cells) if cell in self.missing}
+        given = {
+            cell: float(cell.replace(",", ".")) for cell in set(cells) - absent if NUMBER.fullmatch(cell)
+        }
+        doubtful, name = self._doubtful([*given]), self.names.get(column, column)
+        for row, cell in enumerate(cells):
+            if cell in absent:
                 if not blank_ok:
-                    self.warn(row, f"{role} is missing")
-            elif not math.isfinite(number):
-                self.refuse(row, f"{role} is not a number", cell)
+                    self.warn(row, f"{name} is missing")
+            elif not math.isfinite(given.get(cell, math.nan)):
+                self.refuse(row, f"{name} is not a number", cell)
             elif cell in doubtful:
                 cause = "may hold a decimal mark or a thousands separator. Write it as 1234 or 1.2340"
-                self.refuse(row, f"{role} {cause}", cell)
-            elif abs(number) > 5 * usual:
-                self.warn(
-                    row, f"{role} is read as a number. If it is a code for a missing one, empty it", cell
-                )
-        return numbers
+                self.refuse(row, f"{name} {cause}", cell)
+        return [given.get(cell, math.nan) for cell in cells]
 
     def _doubtful(self, numbers: list[str]) -> set[str]:
         """The numbers like 1,234 and 1.234 whose meaning the rest of the column does not settle."""
@@ -197,9 +250,10 @@ class Table:
         self._dropped.add(row)
 
     def drop_repeats(self, *columns: Sequence[Hashable]) -> None:
-        """Keep the first of the rows that agree in these columns: copies inflate every score."""
+        """Keep the first of the rows that agree in these columns, or without any, in every cell."""
         seen = set()
-        for row, key in enumerate(zip(*columns, strict=True)):
+        whole_rows = (tuple(map(tidy, row.cells)) for row in self._rows)
+        for row, key in enumerate(zip(*columns, strict=True) if columns else whole_rows):
             if key in seen and row not in self._dropped:
                 self.warn(row, "left out as a copy of an earlier row")
                 self.drop(row)
@@ -208,12 +262,16 @@ class Table:
     def kept(self, column: Sequence[Any]) -> list[Any]:
         return [value for row, value in enumerate(column) if row not in self._dropped]
 
-    def finish(self) -> dict[str, Any]:
-        """Raise every problem, or log the warnings and return the kept rows' `origins` and `columns`."""
+    def check(self) -> None:
+        """Raise every problem so far."""
         if self._problems:
             count = sum(map(len, self._problems.values()))
             lines = (f"\n  {listed(places, 20)}: {cause}." for cause, places in self._problems.items())
-            raise UsageError(f"{self._path} has {count} problem{'s' * (count > 1)}:{''.join(lines)}")
+            raise UsageError(f"{self._path} has {count} problem{'s' if count > 1 else ''}:{''.join(lines)}")
+
+    def finish(self) -> dict[str, Any]:
+        """Raise every problem, or log the warnings and return the kept rows' `origins` and `columns`."""
+        self.check()
         for cause, places in self._warnings.items():
             logging.getLogger("align_eval").warning(f"{self._path}, {listed(places, 5)}: {cause}.")
         return {

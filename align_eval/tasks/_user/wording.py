@@ -1,7 +1,7 @@
 """Whether a user's stimuli are words for the template, or texts to be shown as they are."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import regex
 
@@ -9,8 +9,17 @@ from align_eval.core import Request, Stimulus, UsageError
 from align_eval.tasks._concepts.family import POOLINGS
 from align_eval.tasks._concepts.languages import TEMPLATES
 from align_eval.tasks._judgements.family import WORD_OPTIONS, Wording
+from align_eval.tasks._judgements.sentences import UNSPACED
+from align_eval.tasks._user.grid import excerpt, listed
 
 WORDING_OPTIONS = WORD_OPTIONS | {"show": "", "language": "en", "keep_case": False}
+
+# In a script without spaces, only the length tells a word from a sentence that has no full stop.
+_WORD = regex.compile(rf"(?!.*{UNSPACED})\p{{L}}[\p{{L}}\p{{M}}'’-]*|[\p{{L}}\p{{M}}]{{1,4}}")
+_SENTENCE = regex.compile(
+    r"( [^ .]*(?<! \p{Lu}\p{Ll}?) ?[.!?…؟।]+|.[。！？])[\"'”’»」)]*$|( \S+){4}|\p{Han}{10}"
+)
+_NOT_LATIN = regex.compile(r"[^\P{L}\p{Latin}]")
 
 
 def chosen(request: Request, option: str, known: Sequence[str], default: str = "") -> str:
@@ -19,24 +28,55 @@ def chosen(request: Request, option: str, known: Sequence[str], default: str = "
     return value
 
 
-def wording_of(request: Request, as_texts: bool, items: Sequence[str]) -> Wording:
-    """`as_texts` is what the file's column names say, which the option `show` overrides."""
-    options, log = request.options, logging.getLogger("align_eval")
-    if chosen(request, "show", ("words", "texts"), "texts" if as_texts else "words") == "texts":
+def wording_of(request: Request, named_texts: bool, items: Sequence[str]) -> Wording:
+    """The option `show` decides, or else the cells. `named_texts` is what the columns' names say."""
+    options, distinct = request.options, [*dict.fromkeys(items)]
+    shown = options["show"] or _told_by_cells(request, named_texts, distinct)
+    if chosen(request, "show", ("words", "texts"), shown) == "texts":
         return Wording()
-    language, distinct = chosen(request, "language", [*TEMPLATES]), set(items)
-
-    def most_match(pattern: str) -> bool:
-        return 2 * sum(bool(regex.search(pattern, item)) for item in distinct) > len(distinct)
-
-    if not options["show"] and most_match(r" .*[.!?]$|( \S+){4}|[。！？]$"):
-        log.warning(f"{request.path}: the items look like sentences, but go into a template. Set show=texts.")
-    elif language == "en" and not options["template"] and most_match(r"[^\P{L}\p{Latin}]"):
+    language = chosen(request, "language", [*TEMPLATES])
+    if language == "en" and not options["template"] and _most(_NOT_LATIN.search, distinct):
         raise UsageError(
             f"{request.path}: most words are not in the Latin script, and the template is English. Set --task-arg "
             f"language= one of {', '.join(TEMPLATES)}; or template=...; or show=texts."
         )
     return Wording.of_words(request, TEMPLATES[language], options["keep_case"] or language == "de")
+
+
+def are_sentences(items: Sequence[str]) -> bool:
+    return _most(_SENTENCE.search, [*set(items)])
+
+
+def _most(test: Callable[[str], object], items: Sequence[str]) -> bool:
+    return 2 * sum(bool(test(item)) for item in items) > len(items)
+
+
+def _told_by_cells(request: Request, named_texts: bool, items: Sequence[str]) -> str:
+    """A short phrase may be either kind. Where most items are such, the columns' names have a say too."""
+    words, sentences = [*filter(_WORD.fullmatch, items)], [*filter(_SENTENCE.search, items)]
+    by_name = "texts" if named_texts else "words"
+    signs = {}
+    if 2 * len(words + sentences) <= len(items):
+        signs[by_name] = "the columns' names"
+        if _most(lambda item: item.count(" ") > 1, items):
+            signs["texts"] = "the length of most items"
+    elif request.options["template"] and not named_texts:
+        signs["words"] = "the option template"
+    for kind, found in (("words", words), ("texts", sentences)):
+        if found:
+            signs[kind] = listed([*map(excerpt, found)], 3)
+    if len(signs) > 1:
+        raise UsageError(
+            f"{request.path} mixes words (to judge by {signs['words']}) with sentences (by {signs['texts']}). Keep "
+            "one kind in a file; or set --task-arg show=words to put each into the template, or show=texts to show "
+            "each as it is."
+        )
+    (kind,) = signs
+    if kind != by_name:
+        logging.getLogger("align_eval").info(
+            f"{request.path}: the items are shown as {kind}, as their cells suggest."
+        )
+    return kind
 
 
 def stimulus(request: Request, text: str, span: tuple[int, int] | None = None) -> Stimulus:

@@ -9,7 +9,7 @@ from align_eval.core import UsageError
 from align_eval.tasks._user.grid import Converted, Grid, Row, check_size, limited, listed
 
 
-def sheets(data: bytes, wanted: str, with_hidden: bool, path: str) -> list[Grid]:
+def sheets(data: bytes, wanted: str, path: str) -> list[Grid]:
     from openpyxl import load_workbook
 
     # openpyxl raises anything from KeyError to XML errors at a damaged file, and warns of styles it skips.
@@ -22,13 +22,8 @@ def sheets(data: bytes, wanted: str, with_hidden: bool, path: str) -> list[Grid]
             layout, book = (load_workbook(io.BytesIO(data), mode, data_only=True) for mode in (False, True))
             if wanted and wanted not in book.sheetnames:
                 raise UsageError.unknown("sheet", wanted, book.sheetnames)
-            shown = [
-                sheet.title for sheet in book.worksheets if with_hidden or sheet.sheet_state == "visible"
-            ]
-            return [
-                _grid(book[name], None if with_hidden else layout[name], path)
-                for name in ([wanted] if wanted else shown)
-            ]
+            shown = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            return [_grid(book[name], layout[name], path) for name in ([wanted] if wanted else shown)]
     except UsageError:
         raise
     except Exception as error:
@@ -38,11 +33,9 @@ def sheets(data: bytes, wanted: str, with_hidden: bool, path: str) -> list[Grid]
 
 
 def _grid(sheet: Any, layout: Any, path: str) -> Grid:
-    sizes = (layout.row_dimensions, layout.column_dimensions) if layout else ({}, {})
-    rows = {number for number, size in sizes[0].items() if size.hidden}
-    columns = {
-        number for size in sizes[1].values() if size.hidden for number in range(size.min, size.max + 1)
-    }
+    rows = {number for number, size in layout.row_dimensions.items() if size.hidden}
+    hidden = [size for size in layout.column_dimensions.values() if size.hidden]
+    columns = {number for size in hidden for number in range(size.min, size.max + 1)}
     sheet.reset_dimensions()  # some programs state a wrong size, which would cut the table short
     filled = (
         (number, row) for number, row in enumerate(sheet.rows, 1) if any(_text(cell).strip() for cell in row)
@@ -60,7 +53,7 @@ def _grid(sheet: Any, layout: Any, path: str) -> Grid:
             cells.pop()
         kept += [Row(f"row {number}", cells)] if cells else []
     remark = (
-        f"what is hidden or filtered out is not read ({listed([*left_out], 5)}). Set hidden=true to read it"
+        f"what is hidden or filtered out is not read ({listed([*left_out], 5)}). Unhide it to have it read"
     )
     return Grid(iter(kept), sheet.title, remark=remark if left_out else "")
 

@@ -85,19 +85,17 @@ def test_a_matrix_with_empty_cells_is_scored_on_the_pairs_that_both_sides_have()
     assert record["ci_low"] < record["value"] < record["ci_high"]
 
 
-def test_passages_leak_across_folds_unless_they_are_blocks(caplog):
+def test_passages_that_are_blocks_do_not_leak_across_folds():
     rng = np.random.default_rng(2)
     x, y = (rng.normal(size=(40, d)).repeat(4, axis=0) + 0.3 * rng.normal(size=(160, d)) for d in (64, 20))
     columns = {"text": names(160), **{f"v{i}": column for i, column in enumerate(y.T)}}
     blocked = one(run(names(160), x, "responses", block=np.arange(160) // 4, **columns), main=True)
     assert abs(blocked["value"]) < 0.1
     assert blocked["value"] == pytest.approx(encoding_r(x, y, np.arange(160) // 4), abs=1e-5)
-    assert "neighbouring" not in caplog.text
-    assert one(run(names(160), x, "responses", **columns), main=True)["value"] > 0.7
-    assert "neighbouring rows have alike responses" in caplog.text
+    assert encoding_r(x, y) > 0.7
 
 
-def test_dead_voxels_are_counted_and_cost_no_coverage(caplog):
+def test_dead_voxels_are_counted_and_cost_no_coverage():
     rng = np.random.default_rng(3)
     x = rng.normal(size=(60, 6))
     y = x @ rng.normal(size=(6, 20)) + rng.normal(size=(60, 20))
@@ -106,7 +104,6 @@ def test_dead_voxels_are_counted_and_cost_no_coverage(caplog):
     (record,) = evaluate([npz("m.npz", names(60), x)], ["responses:bold.npz"], resamples=2)
     assert record["value"] == pytest.approx(encoding_r(x, y), abs=1e-5)
     assert [record["details"][key] for key in ("channels", "channels_left_out", "coverage")] == [20, 3, 1]
-    assert "neighbouring" not in caplog.text
 
 
 def two_participants(agreement, signal):

@@ -73,7 +73,7 @@ def test_the_clean_files_are_read_as_written(caplog):
         ("café", "dog", "ice cream"): [1, 1, 0],
     }
     assert read["responses"].design.responses.tolist() == [row[1:] for row in TABLES["responses"][1:]]
-    assert [each.text for each in read["responses"].stimuli()] == WORDS
+    assert [each.target for each in read["responses"].stimuli()] == [word.lower() for word in WORDS]
     assert read["similarity"].stimuli()[0].text == "This is a café. "
     square = rated(load("rdm", as_csv(SQUARE)))
     assert (len(square), square["dog", "ice cream"], square["4x4", "café"]) == (10, -1, -3.75)
@@ -112,7 +112,7 @@ def test_empty_cells_of_a_matrix_are_counted():
     rows = [list(row) for row in SQUARE]
     rows[1][2] = rows[2][1] = rows[3][5] = ""
     data = load("rdm", as_csv(rows))
-    assert (len(data.answers), data.notes) == (9, {"unrated_pairs": 1})
+    assert (len(data.answers), data.notes) == (9, {"unrated_pairs": 1, "self_pairs": 5})
 
 
 def test_options_say_what_the_values_are_and_how_items_are_shown():
@@ -191,7 +191,7 @@ FIVE = np.array([*"abcde"])
         ("similarity", IN_CONTEXT.format("Bat eats bat."), "row 3 ('bat'): target occurs more than once"),
         ("similarity", PAIRS.format(4, 4, 4), "row 2 to row 4: the ratings are all equal"),
         ("similarity", PAIRS.format(1, 2, ""), "fewer than 3 pairs"),
-        ("similarity", PAIRS.format(1, 2, 3).replace("word1", "text1"), "mixes texts with words"),
+        ("similarity", PAIRS.format(1, 2, 3).replace("b,c", "b,It rains."), "mixes words"),
         ("similarity", "word1,word2,rating\nкот,пёс,1\nкот,дом,2\nпёс,дом,3\n", "the template is English"),
         ("responses", "text,v\na,1\nb,2\nc,?\n", "row 4 ('?'): v is not a number"),
         ("responses", "text,note\na,x\nb,y\n", "no column of numbers"),
@@ -205,7 +205,8 @@ FIVE = np.array([*"abcde"])
             {"texts": FIVE, "responses": [1, 2, np.inf, 3, 4]},
             "row 2: the text is empty, or a response",
         ),
-        ("responses", {"texts": FIVE}, "needs the arrays"),
+        ("responses", {"texts": FIVE, "vectors": np.eye(5)}, "needs the arrays"),
+        ("responses", {"texts": FIVE, "words": FIVE, "responses": np.eye(5)}, "either texts or words"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
@@ -214,6 +215,7 @@ def test_bad_input_is_refused_with_its_row(shape, content, cause):
 
 
 def test_columns_that_count_or_label_are_no_channels(caplog):
+    caplog.set_level("INFO", "align_eval")
     rows = [[i + 1, f"s{i}", "easy", 7 * i % 5, i / 4, 0.3 * i * i] for i in range(6)]
     content = as_csv([["X", "text", "level", "item_id", "roi_a", "roi_b"], *rows])
     assert load("responses", content).channels == ["roi_a", "roi_b"]
@@ -235,20 +237,20 @@ def test_a_last_row_of_totals_or_means_is_refused_but_not_a_stimulus_of_that_nam
 
 @pytest.mark.parametrize("slip", ["dog.", "ｄｏｇ"])
 @pytest.mark.parametrize("shape", ["similarity", "rdm"])
-def test_an_item_that_is_nearly_another_is_named(shape, slip, caplog):
-    load(shape, as_csv([*TABLES[shape], ["4x4", slip, 2], ["4x4", "Café", 4]]))
-    (line,) = caplog.messages
-    assert line.endswith(f"row 5 ('{slip}'): read as another item than 'dog'.")
+def test_a_word_that_is_nearly_another_is_refused_until_it_is_declared(shape, slip):
+    content = as_csv([*TABLES[shape], ["4x4", slip, 2], ["4x4", "Café", 4]])
+    _, line = refusal(shape, content).splitlines()
+    assert line.startswith(f"  row 5 ('{slip}'): this is nearly the item 'dog'.")
+    assert ("4x4", slip) in rated(load(shape, content, show="words"))
 
 
 def test_an_npz_of_participants_reads_as_their_table():
     values = np.random.default_rng(0).normal(size=(3, 5, 2))
     rows = [[text, f"p{p}", *values[p, i].tolist()] for p in range(3) for i, text in enumerate(FIVE)]
     table = load("responses", as_csv([["text", "participant", "a", "b"], *rows]))
-    for name in ("responses", "vectors"):
-        arrays = load("responses", {"texts": FIVE, name: values})
-        assert arrays.design.responses == pytest.approx(values.mean(axis=0))
-        assert (arrays.digest(), arrays.ceiling) == (table.digest(), table.ceiling)
+    arrays = load("responses", {"texts": FIVE, "responses": values})
+    assert arrays.design.responses == pytest.approx(values.mean(axis=0))
+    assert (arrays.digest(), arrays.ceiling) == (table.digest(), table.ceiling)
 
 
 def test_rows_of_one_block_or_text_share_a_fold():
@@ -288,11 +290,6 @@ def test_tables_from_pandas_r_and_spss_read_alike(content):
     assert rated(load("similarity", content)) == rated(load("similarity", CLEAN))
 
 
-def test_a_code_for_a_missing_rating_is_pointed_out(caplog):
-    load("similarity", PAIRS.format(1, 7, -99))
-    assert "row 4 ('-99'): rating is read as a number" in caplog.text
-
-
 def workbook(*sheets, hide):
     book = openpyxl.load_workbook(io.BytesIO(as_xlsx(*sheets)))
     hide(book)
@@ -308,11 +305,8 @@ def test_a_hidden_sheet_is_not_read_unless_asked_for():
     book = workbook(final, draft, hide=lambda book: setattr(book["S2"], "sheet_state", "hidden"))
     assert "of sheet 'S1') holds: 'Wort'" in refusal("concepts", book, "a.xlsx")
     assert load("concepts", book, "a.xlsx", item_column="wort").words == [*"def"]
-    assert (
-        load("concepts", book, "a.xlsx", hidden=True).words
-        == load("concepts", book, "a.xlsx", sheet="S2").words
-        == [*"abc"]
-    )
+    assert "unhide it" in refusal("concepts", book, "a.xlsx")
+    assert load("concepts", book, "a.xlsx", sheet="S2").words == [*"abc"]
 
 
 def test_hidden_rows_and_columns_are_not_read_and_are_named(caplog):
@@ -325,4 +319,4 @@ def test_hidden_rows_and_columns_are_not_read_and_are_named(caplog):
         ("a", "d"): 2,
         ("a", "e"): 3,
     }
-    assert "not read (column C, row 3)" in caplog.text
+    assert "not read (column C, row 3). Unhide it" in caplog.text

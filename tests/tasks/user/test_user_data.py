@@ -78,9 +78,13 @@ def test_every_saved_form_reads_as_the_clean_one(shape, form):
     assert read(shape, FORMS[form](TABLES[shape]), form) == EXPECTED[shape]
 
 
-TRAPS = ["NA", "null", "nan", "None", "TRUE", "false", "007", "1e3", "#N/A", "1,5", "2024-01-02", "-", "'tis"]
+TRAPS = ["NA", "null", "nan", "None", "TRUE", "false", "007", "1e3", "1,5", "2024-01-02", "-", "'tis"]
 WORDS = st.sampled_from(TRAPS) | st.lists(
-    st.text(st.sampled_from("\"',;\\#") | st.characters(categories=["L", "N", "P", "So"]), min_size=1),
+    st.text(
+        st.sampled_from("\"',;\\#")
+        | st.characters(categories=["L", "N", "P", "So"], exclude_characters="\ufffd"),
+        min_size=1,
+    ),
     min_size=1,
     max_size=3,
 ).map(lambda parts: unicodedata.normalize("NFC", " ".join(parts)))
@@ -90,16 +94,20 @@ WORDS = st.sampled_from(TRAPS) | st.lists(
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(words=st.lists(WORDS, min_size=2, max_size=8, unique=True), data=st.data())
 def test_the_readers_return_what_was_written(suffix, words, data):
-    def round_trip(shape, *columns):
+    def round_trip(shape, *columns, **options):
         rows = [TABLES[shape][0], *zip(*columns, strict=True)]
-        return read(shape, WRITERS[suffix](rows), f"data.{suffix}")
+        return read(shape, WRITERS[suffix](rows), f"data.{suffix}", **options)
 
     names = [f"set {number % 2}" for number in range(len(words))]
     ratings = [data.draw(st.integers(-(10**5), 10**5)) / 1000 for _ in words]
-    anchors = [f"Anchor of {name}" for name in names]
-    assert round_trip("concepts", words, names, ratings) == [words, names, ratings]
+    anchors, turned = [f"Anchor of {name}" for name in names], [*words[1:], words[0]]
+    assert round_trip("concepts", words, names, ratings, template="{word}", missing="none") == [
+        words,
+        names,
+        ratings,
+    ]
     assert round_trip("corpus", words) == [words]
-    assert round_trip("pairs", words, words[::-1]) == [words, words[::-1]]
+    assert round_trip("pairs", words, turned) == [words, turned]
     assert round_trip("groups", names, words, anchors) == [names, words, anchors[:2]]
     assert read("corpus", "\n".join(words), "data.txt") == [words]
 
@@ -303,10 +311,9 @@ def test_a_wrong_option_is_refused(options, cause):
     ("shape", "content", "warning"),
     [
         ("corpus", "text\nSame\nSame \n", "row 3: left out as a copy"),
-        ("corpus", "text\nCaf\ufffd\n", "looks damaged"),
+        ("corpus", "text\nCaf\ufffd\n", "left out, since it lost a character"),
         ("corpus", 'text\n"Opened here\nand closed here"\n', "holds a tab or line break"),
-        ("pairs", "text,perturbed\na,a\n", "row 2: text and perturbed are the same"),
-        ("pairs", "text,perturbed\na,b\na,c\n", "row 3: text is in an earlier pair too"),
+        ("pairs", "text,perturbed\na,a\nb,c\n", "row 2: left out, since text and perturbed are the same"),
         ("concepts", "item,category,rating\nox,a,2\n", "(rating), set --task-arg typicality_column"),
         ("concepts", rated("1", ""), "row 3: typicality is missing"),
     ],
