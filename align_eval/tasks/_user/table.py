@@ -110,7 +110,10 @@ class Table:
         first, *more = self._separator.join(cells).split("\n")
         widths = {line.count(self._separator) + 1 for line in (first, *more)}
         if self._separator and more and width > 1 and widths == {len(header)}:
-            return "quotation marks join several rows into one. If they are just text, set quotes=false"
+            return (
+                "quotation marks join several rows into one. If they are just text, set quotes=false; "
+                "if they enclose one cell, remove its line breaks"
+            )
         return ""
 
     def __contains__(self, role: str) -> bool:
