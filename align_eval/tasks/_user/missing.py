@@ -25,7 +25,7 @@ class Missing:
         self.numbers = [float(text) for text in self._texts if NUMBER.fullmatch(text)]
 
     def __contains__(self, cell: str) -> bool:
-        text = fold(cell).replace("−", "-")
+        text = cell if NUMBER.fullmatch(cell) else fold(cell).replace("−", "-")
         if NUMBER.fullmatch(text):
             return float(text.replace(",", ".")) in self.numbers
         return text in MISSING or text in self._texts

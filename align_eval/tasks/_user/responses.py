@@ -46,6 +46,12 @@ class _Read(NamedTuple):
     """The columns that, by their names, could be the blocks."""
 
 
+def _holds_labels(table: Table, name: str) -> bool:
+    cells = table.cells(name)
+    others = [cell for cell in cells if not NUMBER.fullmatch(fold(cell).replace("−", "-"))]
+    return sum(cell not in table.missing for cell in others) > len(cells) - len(others)
+
+
 def _channels(request: Request, table: Table, texts: list[str]) -> dict[str, Array]:
     """The columns that the option names. Without it, those of numbers that are plainly no bookkeeping."""
     if (option := request.options["channels"]) not in _UNNAMED:
@@ -55,9 +61,7 @@ def _channels(request: Request, table: Table, texts: list[str]) -> dict[str, Arr
         }
     columns = {}
     for name in table.extras:
-        given = [fold(cell).replace("−", "-") for cell in table.cells(name) if cell not in table.missing]
-        holds_labels = 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in given) < len(given)
-        if holds_labels or channels.has_bookkeeping_name(name):
+        if channels.has_bookkeeping_name(name) or _holds_labels(table, name):
             continue
         values = np.array(table.parsed(name, blank_ok=True))
         if not channels.counts_rows(name, values, len(set(texts))):
