@@ -73,6 +73,9 @@ def _score(sample: Similarities) -> list[Score]:
     return both_cosines(form)
 
 
-METRIC = Declared(
-    "similarity_rho", Similarities, _score, {"scale", "order"}, Traits(chance=0.0, peak="cross_fitted")
+_TRAITS = Traits(
+    chance=0.0,
+    peak="cross_fitted",
+    if_below_chance="is the scale reversed? Set --task-arg values=distances or values=similarities",
 )
+METRIC = Declared("similarity_rho", Similarities, _score, {"scale", "order"}, _TRAITS)
