@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 import tiny
-import tokenizers
 import torch
 import transformers
 from huggingface_hub import constants, errors
@@ -210,18 +209,6 @@ def test_only_the_experts_that_a_token_visits_count_as_work(tmp_path, kind):
 
     expert, attention, router, norms = 3 * 32 * 48, 2 * 32 * (32 + 16), 32 * 32, 7 * 32
     assert flops(2) == 2 * (tiny.DEPTH * (2 * expert + attention + router) + norms)
-
-
-def test_a_tokenizer_class_that_splits_otherwise_than_the_file_is_reported(tmp_path):
-    backend = tokenizers.ByteLevelBPETokenizer()
-    backend.train_from_iterator(["In 1984 12345"], 300, min_frequency=1, show_progress=False)
-    tiny.save(tmp_path, "qwen2")
-    transformers.PreTrainedTokenizerFast(tokenizer_object=backend._tokenizer).save_pretrained(tmp_path)
-    tiny.edit(tmp_path / "tokenizer_config.json", tokenizer_class="Qwen2Tokenizer")
-    rebuilt, saved = opened(f"hf:{tmp_path}"), opened(f"hf:{tmp_path}", tokenizer="tokenizer.json")
-    assert "tokenizer=tokenizer.json" in rebuilt.caveats()[0]
-    assert not saved.caveats()
-    assert saved.tokenize([Stimulus("In 1984")])[0].pieces == ["In", "Ġ1984"]
 
 
 def test_a_missing_pooler_and_an_unused_head_are_fine(tmp_path):

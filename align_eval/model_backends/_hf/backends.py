@@ -10,15 +10,13 @@ from align_eval.core import Identity, Model, Options, Settings, UsageError
 from align_eval.model_backends import _readout
 from align_eval.model_backends._hf import adapters, fit
 from align_eval.model_backends._hf._files import hub
-from align_eval.model_backends._hf._files.checkpoint import WEIGHTS, Checkpoint
+from align_eval.model_backends._hf._files.checkpoint import TOKENIZER, WEIGHTS, Checkpoint
 from align_eval.model_backends._hf.architecture import has_scales, is_clip, size
 from align_eval.model_backends._hf.transformer import Transformer
 
 _DTYPES = ("float32", "bfloat16", "float16")
 _DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
 _OPTIONS = {"revision": "", "trust_remote_code": False, "tokenizer": "", **_readout.OPTION}
-_AS_SAVED = "tokenizer.json"
-_PROBE = "In 1984, 12345 CATS didn't pay $3.50 (or 100%) at the café-bar! Кошка 猫."
 
 
 class HuggingFace:
@@ -102,23 +100,14 @@ class _FromCheckpoint(Transformer):
             raise UsageError.unknown("dtype", settings.dtype, _DTYPES)
         self.checkpoint = self.words = checkpoint
         config, other = checkpoint.config, settings.options["tokenizer"]
-        if other and other != _AS_SAVED:
+        if other and other != TOKENIZER:
             trust = checkpoint.trust_remote_code
             self.words = Checkpoint.locate(other, trust_remote_code=trust, marker="tokenizer_config.json")
-        super().__init__(config, lambda: self.words.tokenizer(as_saved=other == _AS_SAVED), settings)
+        tokenizer = self.words.saved_tokenizer if other == TOKENIZER else self.words.tokenizer
+        super().__init__(config, tokenizer, settings)
 
     def shortage(self) -> str:
         return fit.shortage(self.checkpoint, self.settings)
-
-    def caveats(self) -> list[str]:
-        """transformers rebuilds a tokenizer by the rules of the class that tokenizer_config.json names."""
-        saved = self.words.folder / _AS_SAVED
-        if not saved.is_file() or self.tokenizer.splits_as(saved, _PROBE):
-            return []
-        return [
-            "the tokenizer class that transformers builds gives other tokens than the tokenizer.json. "
-            f"For the file's own, add --model-arg tokenizer={_AS_SAVED}."
-        ]
 
     def _readout(self) -> dict[str, Any]:
         code = self.checkpoint.foreign_code()
@@ -152,11 +141,12 @@ class Pretrained(_FromCheckpoint):
             )
 
     def caveats(self) -> list[str]:
-        own = (
+        if not self.checkpoint.has("modules.json"):
+            return []
+        return [
             "this reads the hidden states of a sentence-transformers model, without its pooling, dense layers "
             f"or prompts. For the embeddings that its users get, name it st:{self.checkpoint.source}."
-        )
-        return super().caveats() + [own] * self.checkpoint.has("modules.json")
+        ]
 
     def identify(self) -> Identity:
         checkpoint, adapter = self.checkpoint, self._adapter

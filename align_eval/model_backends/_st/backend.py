@@ -80,9 +80,12 @@ class _Saved(_Model):
         self._pipeline = Pipeline(target, settings.options["revision"], settings.options["trust_remote_code"])
         first, tokenizer = self._pipeline.modules[0], None
         self._network = first.network
-        if self._network and hasattr(words := first.files.tokenizer(), "backend_tokenizer"):
+        self._overruling = None
+        """The saved tokenizer, if the library would build one with other rules."""
+        if self._network and hasattr(words := first.files.built_tokenizer(), "backend_tokenizer"):
+            self._overruling = first.files.overruling(words)
             limit = first.settings.get("max_seq_length") or max_tokens(self._network.config, words)
-            tokenizer = Tokenizer(words, limit)
+            tokenizer = Tokenizer(words if self._overruling is None else self._overruling, limit)
         super().__init__(settings, self._pipeline.settings, tokenizer)
 
     def shortage(self) -> str:
@@ -96,18 +99,22 @@ class _Saved(_Model):
         }
         if network:
             about |= {"architecture": network.config.model_type, **size(network.config, network.weight_files)}
+        tokens = {} if self._overruling is None else {"tokenizer": "as saved"}
         return Identity(
             self._pipeline.weights_digest(),
-            variant={"modules": self._pipeline.computation(), **self.reading, **dtype},
+            variant={"modules": self._pipeline.computation(), **tokens, **self.reading, **dtype},
             source=files.source,
             about=about | self.reading | dtype,
         )
 
     @cached_property
     def _model(self) -> Any:
-        from align_eval.model_backends._st.running import load
+        from align_eval.model_backends._st.running import load, tokenize_as
 
-        return load(self._pipeline, self.settings)
+        model = load(self._pipeline, self.settings)
+        if self._overruling is not None:
+            tokenize_as(self._overruling.backend_tokenizer, model, self._pipeline)
+        return model
 
     def _embed(self, texts: list[str]) -> Array:
         from align_eval.model_backends._st.running import embed

@@ -25,6 +25,30 @@ _TRANSFORMER_SETTINGS = [
 class Module:
     kind: str
     files: Checkpoint
+    routes: tuple[str, ...] = ()
+    """The routes that lead to the module, from the outermost router in."""
+
+    @property
+    def route(self) -> str:
+        """Of a router: the route that a plain `encode` takes, which names no task and gives it text."""
+        routes, parameters = self.settings["structure"], self.settings["parameters"]
+        mapped = parameters.get("route_mappings") or {}
+        named = "text" if "text" in routes else parameters.get("default_route") or next(iter(routes))
+        return str(mapped.get(str((None, "text"))) or mapped.get(str((None, None))) or named)
+
+    def along(self, route: str) -> list["Module"]:
+        """Of a router: the modules of one route."""
+        names, types = self.settings["structure"][route], self.settings["types"]
+        routes = (*self.routes, route)
+        return [module for name in names for module in _modules(types[name], self.files.part(name), routes)]
+
+    def bypassed(self) -> list["Module"]:
+        """The modules of a router's other routes, if its mappings could send a text along them."""
+        if self.kind != "Router" or not self.settings["parameters"].get("route_mappings"):
+            return []
+        return [
+            each for route in self.settings["structure"] if route != self.route for each in self.along(route)
+        ]
 
     @cached_property
     def network(self) -> Checkpoint | None:
@@ -93,22 +117,23 @@ class Pipeline:
             raise UsageError(f"The {MODULES} of '{target}' lists no modules.")
         self._code = [kind for kind, _ in listed if not kind.startswith("sentence_transformers.")]
 
+    @cached_property
+    def _identifying(self) -> list[Module]:
+        return self.modules + [other for module in self.modules for other in module.bypassed()]
+
     def weights_digest(self) -> str:
         """That of `hf:` where the transformer holds all the weights, so that the panel knows its own."""
-        return digest([file_digest(path) for module in self.modules for path in module.weights()])
+        return digest([file_digest(path) for module in self._identifying for path in module.weights()])
 
     def computation(self) -> str:
         code = self.files.code(self._code) if self.files.trust_remote_code else []
-        return digest([[module.computation() for module in self.modules], code])
+        return digest([[module.computation() for module in self._identifying], code])
 
 
-def _modules(kind: str, files: Checkpoint) -> Iterator[Module]:
+def _modules(kind: str, files: Checkpoint, routes: tuple[str, ...] = ()) -> Iterator[Module]:
     """The module itself. For a router, first those of the route that a plain `encode` takes."""
     kind = kind.rpartition(".")[2].replace("Asym", "Router")
-    module = Module(kind, files)
+    module = Module(kind, files, routes)
     if kind == "Router":
-        routes, types = module.settings["structure"], module.settings["types"]
-        default = module.settings["parameters"].get("default_route") or next(iter(routes))
-        for name in routes[default]:
-            yield from _modules(types[name], files.part(name))
+        yield from module.along(module.route)
     yield module

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from sentence_transformers import SentenceTransformer
+from tokenizers import normalizers
 
 from align_eval.core import AlignEvalError, Array, Options, Settings
 from align_eval.model_backends._hf._run.encoder import out_of_memory
@@ -28,6 +29,18 @@ def load(pipeline: Pipeline, settings: Settings) -> Any:
     except Exception as error:  # each module has errors of its own
         raise AlignEvalError(f"Could not load '{files.source}': {error}") from error
     return model if any(module.network for module in pipeline.modules) else model.to(dtype)
+
+
+def tokenize_as(saved: Any, model: Any, pipeline: Pipeline) -> None:
+    """Give the rules of a `tokenizers.Tokenizer` to the module that reads the text."""
+    first = model[0]
+    for route in pipeline.modules[0].routes:
+        first = first.sub_modules[route][0]
+    own = first.tokenizer.backend_tokenizer
+    for step in ("model", "pre_tokenizer", "post_processor"):
+        setattr(own, step, getattr(saved, step))
+    steps = [normalizers.Lowercase() if first.do_lower_case else None, saved.normalizer]
+    own.normalizer = normalizers.Sequence([step for step in steps if step is not None])
 
 
 def embed(model: Any, texts: list[str], batch_size: int | None, reading: Options) -> Array:

@@ -12,7 +12,9 @@ from align_eval._storage import digest, file_digest
 from align_eval.core import AlignEvalError, UsageError
 from align_eval.model_backends._hf._files import hub
 from align_eval.model_backends._hf._files.names import repo_id
+from align_eval.model_backends._hf._files.tokenizer_rules import same_rules
 
+TOKENIZER = "tokenizer.json"
 # In transformers' own order of preference, so that the files digested are the files loaded.
 WEIGHTS = (
     "model.safetensors",
@@ -99,20 +101,44 @@ class Checkpoint:
         with self._reading("config"):
             return AutoConfig.from_pretrained(self.source, **self.hub_arguments)
 
-    def tokenizer(self, *, as_saved: bool = False) -> Any:
-        """The one that transformers builds or, `as_saved`, the one in tokenizer.json."""
-        from transformers import AutoTokenizer, PreTrainedTokenizerFast
+    def tokenizer(self) -> Any:
+        """The one in tokenizer.json, if there is such a file.
+
+        Where transformers' class has the same rules, the class's is used, because its digest keys the cache.
+        """
+        built = self.built_tokenizer()
+        saved = self.overruling(built)
+        return built if saved is None else saved
+
+    def overruling(self, built: Any) -> Any:
+        """The saved tokenizer, if there is one and it has other rules than `built`; else `None`."""
+        if not self.find(TOKENIZER):
+            return None
+        saved = self.saved_tokenizer()
+        if hasattr(built, "backend_tokenizer") and same_rules(
+            built.backend_tokenizer, saved.backend_tokenizer
+        ):
+            return None
+        if not saved.unk_token and built.unk_token in saved.get_vocab():  # many leave it to the class
+            saved.unk_token = built.unk_token
+        return saved
+
+    def saved_tokenizer(self) -> Any:
+        from transformers import PreTrainedTokenizerFast
 
         with self._reading("tokenizer"):
-            if as_saved:
-                self.first_of(["tokenizer.json"])
-                return PreTrainedTokenizerFast.from_pretrained(self.source, **self.hub_arguments)
+            self.first_of([TOKENIZER])
+            return PreTrainedTokenizerFast.from_pretrained(self.source, **self.hub_arguments)
+
+    def built_tokenizer(self) -> Any:
+        """The one that transformers builds, by the rules of the class that the checkpoint names."""
+        from transformers import AutoTokenizer
+
+        with self._reading("tokenizer"):
             # If mistral-common is installed, transformers prefers its tokenizer, which gives no offsets.
             tokenizer = AutoTokenizer.from_pretrained(self.source, mistral_format=False, **self.hub_arguments)
         # With no files to read, transformers builds a tokenizer that maps every word to one token or none.
-        files = {"tokenizer.json", "tekken.json", *tokenizer.vocab_files_names.values()} - {
-            "tokenizer_config.json"
-        }
+        files = {TOKENIZER, "tekken.json", *tokenizer.vocab_files_names.values()} - {"tokenizer_config.json"}
         if tokenizer.vocab_files_names and not any((self.folder / name).is_file() for name in files):
             raise UsageError(
                 f"'{self.source}' has no tokenizer files{self._here}. "

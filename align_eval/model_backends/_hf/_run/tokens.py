@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from align_eval.core import Stimulus, Tokens, UsageError
@@ -48,14 +47,6 @@ class Tokenizer:
         """Covers the vocabulary, every rule of the tokenizer, and where texts are cut and read."""
         rules = (self._backend.to_str(), self._backend.encode_special_tokens, self.limit, self._pool_end)
         return hashlib.sha256("\n".join(map(str, rules)).encode()).hexdigest()
-
-    def splits_as(self, file: Path, text: str) -> bool:
-        """Whether a saved tokenizer gives this text the same tokens."""
-        saved = type(self._backend).from_file(str(file))
-        saved.no_padding()
-        saved.no_truncation()
-        mine, its = (each.encode(text, add_special_tokens=False).tokens for each in (self._backend, saved))
-        return bool(mine == its)
 
     def vocabulary(self) -> set[str]:
         return set(self._backend.get_vocab())
