@@ -39,8 +39,6 @@ class Recorder:
             "options": _public(subject.options),
             **subject.marks,
         }
-        if subject.identity and subject.identity.readout:
-            model["readout"] = subject.identity.readout
         against = {}
         for key, mark in (("reference", "fingerprint"), ("reference_contents", "contents")):
             if prints := sorted(reference.marks.get(mark, "") for reference in references):
