@@ -133,7 +133,7 @@ def expected_states(model, ids):
 
 
 def verdict(kind):
-    """`right`, `refused`, `wrong` or `unbuilt`, and why. `reread` is right, and was wrong in release 0.1.0."""
+    """`right`, `refused`, `wrong` or `unbuilt`, and why."""
     tokenizer = tiny.tokenizer("llama")
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -155,13 +155,10 @@ def verdict(kind):
             return "unbuilt", f"no plain pass: {_line(error)}"
         if fault := _fault(kind, read, runs):
             return "wrong", fault
-        with contextlib.suppress(AlignEvalError):  # what was refused left no vectors in a cache
-            if _fault(kind, opened(f"hf:{folder}", tokenizer="tokenizer.json", readout=1), runs, most=1):
-                return "reread", ""
     return "right", ""
 
 
-def _fault(kind, model, runs, most=None):
+def _fault(kind, model, runs):
     hidden = [layer for layer in model.layers if layer != "static"]
     stimuli = [Stimulus(text) for text in TEXTS]
     words = [Stimulus(text, (4, 7)) for text in TEXTS[::2]]  # alone, so that a causal model is cut short
@@ -175,7 +172,7 @@ def _fault(kind, model, runs, most=None):
         ("on a word", words, hidden, {at: [states[at][2] for states in runs[::2]] for at in hidden}),
         ("stopping early", stimuli, hidden[-2:-1], sentences),
     ]
-    for case, shown, layers, expected in cases[:most]:
+    for case, shown, layers, expected in cases:
         for layer, vectors in model.encode(shown, layers).items():
             wanted = np.array(expected[layer])
             if vectors.shape != wanted.shape:

@@ -4,11 +4,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from align_eval._records.record import Record
+from align_eval._storage import digest
+
+
+def versioned(mark: str, version: Mapping[str, Any]) -> str:
+    """A mark that tells a corrected reading of a network from the wrong one."""
+    return digest([mark, dict(version)])[:32] if version else mark
 
 
 def marks(model: Mapping[str, Any]) -> set[str]:
-    """Of a `provenance.model`. Its contents outlast saving again; released records have only the fingerprint."""
-    return {model.get("fingerprint") or "", model.get("contents") or ""} - {""}
+    """Of a `provenance.model`. Its contents outlast saving again; some records have only the fingerprint."""
+    # Some stored records hold a network's version beside its marks, under this key, and not within them.
+    version = model.get("readout", {}) if "architecture" in model else {}
+    return {versioned(model[name], version) for name in ("fingerprint", "contents") if model.get(name)}
 
 
 def model_marks(record: Record) -> set[str]:

@@ -41,7 +41,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class Identity:
-    """What tells a model from every other. `weights` and `variant` together key the vector cache."""
+    """What tells a model from every other. `weights`, `variant` and `cache_version` key the vector cache."""
 
     weights: str
     """A digest of the model's contents, never of its name or path."""
@@ -54,8 +54,10 @@ class Identity:
     """Facts for the result records, such as `revision`, `dtype`, `parameters` and `control`."""
     contents: str = ""
     """If one model can be saved as files with different `weights` digests: a digest that they all share."""
-    readout: Options = field(default_factory=dict)
-    """What keys the cache too, but does not make another model: `{"version": 2}` after a correction."""
+    cache_version: Options = field(default_factory=dict)
+    """Keeps earlier cached vectors from being reused, as `{"version": 2}` does after a backend is corrected."""
+    breaks_results: bool = False
+    """Whether results with another `cache_version` count as another model's. Otherwise baselines still match."""
 
 
 @dataclass(frozen=True, kw_only=True)

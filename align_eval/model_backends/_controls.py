@@ -1,9 +1,8 @@
 """The `random:` and `bow:` controls, which show what a score is without any learning."""
 
 import hashlib
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import ClassVar
 
@@ -12,10 +11,9 @@ import numpy as np
 from align_eval._words import words
 from align_eval.core import Array, Identity, Layer, Options, Settings, Stimulus, UsageError
 from align_eval.core._base import lower
-from align_eval.model_backends import _readout
+from align_eval.model_backends import _cache_versions
 
 _WIDTH = 256
-_RELEASED_WORD = re.compile(r"\w+(?:['’]\w+)*")
 
 
 def _gaussian(seed: int, text: str) -> Array:
@@ -28,12 +26,10 @@ def _random(seed: int, texts: Sequence[str]) -> list[Array | None]:
     return [_gaussian(seed, text) for text in texts]
 
 
-def _bag_of_words(seed: int, texts: Sequence[str], *, corrected: bool) -> list[Array | None]:
+def _bag_of_words(seed: int, texts: Sequence[str]) -> list[Array | None]:
     """Word counts, randomly projected so that the width does not depend on the vocabulary."""
     vector = cache(lambda word: _gaussian(seed, f"word:{word}"))
-    bags = (
-        sorted(words(lower(text)) if corrected else _RELEASED_WORD.findall(text.lower())) for text in texts
-    )
+    bags = (sorted(words(lower(text))) for text in texts)
     return [np.mean([vector(word) for word in bag], axis=0) if bag else None for bag in bags]
 
 
@@ -41,12 +37,13 @@ def _bag_of_words(seed: int, texts: Sequence[str], *, corrected: bool) -> list[A
 class _Control:
     label: str
     vectors: Callable[[Sequence[str]], list[Array | None]]
-    corrected: bool = False
+    cache_version: Options = field(default_factory=dict)
     layers: Sequence[Layer] = ("static",)
 
     def identify(self) -> Identity:
-        readout = _readout.version(self.corrected)
-        return Identity(self.label, source=self.label, about={"control": True}, readout=readout)
+        return Identity(
+            self.label, source=self.label, about={"control": True}, cache_version=self.cache_version
+        )
 
     def encode(self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]) -> dict[Layer, list[Array | None]]:
         return {"static": self.vectors([stimulus.target for stimulus in stimuli])}
@@ -73,9 +70,7 @@ class BagOfWordsControl:
     """Control: a text's lower-cased words, in no order. bow: or bow:SEED"""
 
     name = "bow"
-    options: ClassVar[Options] = _readout.OPTION
+    options: ClassVar[Options] = {}
 
     def open(self, target: str, settings: Settings) -> _Control:
-        corrected = _readout.corrected(settings)
-        control = _open(self.name, partial(_bag_of_words, corrected=corrected), target)
-        return replace(control, corrected=corrected)
+        return replace(_open(self.name, _bag_of_words, target), cache_version=_cache_versions.BAG_OF_WORDS)

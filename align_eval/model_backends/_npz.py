@@ -13,7 +13,7 @@ import numpy as np
 from align_eval._storage import digest, file_digest
 from align_eval.core import Array, Identity, Layer, Options, Pooling, Readout, Settings, Stimulus, UsageError
 from align_eval.core._base import lower
-from align_eval.model_backends import _readout
+from align_eval.model_backends import _cache_versions
 
 _ARRAYS = ("texts", "vectors", "static", "spans", "pooling", "layers")
 
@@ -123,13 +123,11 @@ class _Stored:
         rows, numbers = [self._exact[key] for key in keys], hashlib.sha256()
         for table in _by_layer(self._read()).values():
             numbers.update(np.ascontiguousarray(table[rows], "<f4").data)
-        # Release 0.1.0 passed over the further arrays, and missed the lower case of İ.
-        reread = self._has > {"texts", "vectors"} or any("İ" in key.target for key in keys)
         return Identity(
             file_digest(self._path),
             source=str(self._path.resolve()),
             contents=digest([keys, self.layers, numbers.hexdigest()]),
-            readout=_readout.version(reread),
+            cache_version=_cache_versions.of_arrays(self._has, (key.target for key in keys)),
         )
 
     def encode(self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]) -> dict[Layer, list[Array | None]]:

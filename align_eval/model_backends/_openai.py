@@ -68,7 +68,9 @@ class _Service(Embedder):
             variant=reading,
             source=f"{self._model} at {self._url}",
             about={"revision": self._settings.options["revision"] or None, **reading},
-            readout={"truncate": True} if self._settings.truncate else {},  # or a cut text would later pass
+            cache_version={"truncate": True}
+            if self._settings.truncate
+            else {},  # or a cut text would later pass
         )
 
     def embed(self, texts: list[str]) -> list[Array]:

@@ -11,10 +11,13 @@ import tiny
 import torch
 import transformers
 from opening import assert_close, opened, plain_means
+from running import cli, corpus, sentences
 
+from align_eval._storage import digest
 from align_eval.core import AlignEvalError, Stimulus
-from align_eval.harness._evaluate import make_plan
+from align_eval.harness._cache.vectors import VectorCache, keys_of, vectors_dir
 from align_eval.model_backends._hf import verified
+from align_eval.model_backends._hf._run.forward import Forward
 
 FAMILIES = "llama qwen3 gemma3 mistral phi3 olmo2 deepseek_v3 mamba2 t5 bert"
 ONCE_MISREAD = "mamba falcon_mamba rwkv llama4 mllama paligemma+gemma2 gemma3n deepseek_v4 t5gemma"
@@ -24,8 +27,8 @@ TEXT = "The cat saw the bird."
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", f"{FAMILIES} {ONCE_MISREAD}".split())
 def test_a_family_is_read_as_a_plain_pass_reads_it(kind):
-    assert sweeping.verdict(kind) in (("right", ""), ("reread", ""))
-    assert verified.verdicts()[kind] in ("right", "reread")
+    assert sweeping.verdict(kind) == ("right", "")
+    assert verified.verdicts()[kind] == "right"
 
 
 def test_the_list_holds_nothing_wrong_and_the_manual_has_its_counts():
@@ -33,7 +36,7 @@ def test_the_list_holds_nothing_wrong_and_the_manual_has_its_counts():
     manual = (Path(__file__).parents[2] / "docs/models.md").read_text("utf-8")
     stated = re.findall(r"(?m)^\| (?:Right|Refused|Not buildable|Wrong) \| (\d+) \|", manual)
     assert list(map(int, stated)) == [
-        counts["right"] + counts["reread"],
+        counts["right"],
         counts["refused"],
         counts["unbuilt"],
         0,
@@ -41,18 +44,36 @@ def test_the_list_holds_nothing_wrong_and_the_manual_has_its_counts():
     assert not counts["wrong"]
 
 
-def test_mambas_layers_are_its_blocks_inputs_and_its_released_vectors_are_not_reused(tmp_path):
-    def subject(kind, readout):
-        given = {"models": f"hf:{tiny.save(tmp_path / kind, kind)}", "model_args": {"readout": readout}}
-        return make_plan(given).open(with_references=False).identify().models[0]
-
-    now, released = subject("mamba", 2), subject("mamba", 1)
+def test_mambas_layers_are_its_blocks_inputs(tmp_path):
     named = plain_means(tiny.model("mamba"), tiny.tokenizer("mamba"), [TEXT])  # these are the blocks' outputs
-    vectors = now.model.encode([Stimulus(TEXT)], ["static", 0, 1, 2, 3])
+    vectors = opened(f"hf:{tiny.save(tmp_path, 'mamba')}").encode([Stimulus(TEXT)], ["static", 0, 1, 2, 3])
     assert_close([vectors[layer] for layer in range(4)], [vectors["static"], *named[:2], named[3]])
-    assert_close(released.model.encode([Stimulus(TEXT)], [0])[0], named[0])
-    assert now.fingerprint != released.fingerprint == now.marks["fingerprint"]
-    assert subject("gpt2", 2).fingerprint == subject("gpt2", 1).fingerprint
+
+
+@pytest.mark.parametrize(("kind", "sound"), [("mamba", [{"version": 2}]), ("gpt2", [])])
+def test_a_stored_cache_serves_only_the_vectors_that_were_read_rightly(tmp_path, kind, sound):
+    spec, texts = f"hf:{tiny.save(tmp_path / 'model', kind)}", sentences(5)
+    identity, keys = opened(spec).identify(), keys_of([Stimulus(text) for text in texts])
+    for version in ([], [{"version": 2}]):
+        folder = vectors_dir() / digest(["hf", identity.weights, identity.variant, *version])[:32]
+        VectorCache(folder).store(1, keys, np.full((5, tiny.WIDTH), 7 if version == sound else -7, "f4"))
+    task = corpus(tmp_path / "texts.csv", texts)
+    cli("export", "--model", spec, "--tasks", task, "--layers", 1, "--output-path", tmp_path)
+    with np.load(next(tmp_path.glob("*.npz"))) as arrays:
+        assert (arrays["vectors"] == 7).all()
+
+
+def test_an_unlisted_model_whose_blocks_are_not_found_gives_only_its_first_and_last_layers(
+    tmp_path, monkeypatch
+):
+    spec = f"hf:{tiny.save(tmp_path, 'mamba')}"
+    expected = opened(spec).encode([Stimulus(TEXT)], ["static", 3])
+    monkeypatch.setattr(verified, "verdicts", dict)
+    monkeypatch.setattr(Forward, "_find_taps", lambda self, sample: [])
+    found = opened(spec).encode([Stimulus(TEXT)], ["static", 3])
+    assert_close([found["static"], found[3]], [expected["static"], expected[3]])
+    with pytest.raises(AlignEvalError, match=r"blocks of MambaModel were not found.*--layers static,last"):
+        opened(spec).encode([Stimulus(TEXT)], [2])
 
 
 @pytest.mark.parametrize(

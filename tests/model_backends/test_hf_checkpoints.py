@@ -181,13 +181,15 @@ def test_weights_of_another_shape_are_listed(tmp_path):
 @pytest.mark.parametrize("auto", [transformers.AutoModel, transformers.AutoModelForCausalLM])
 def test_scales_that_no_loader_claims_are_an_error(tmp_path, auto):
     path = tiny.save(tmp_path, "llama", auto=auto) / "model.safetensors"
-    tensors, released = load_file(path), opened(f"hf:{tmp_path}").identify().readout
+    tensors, plain = load_file(path), opened(f"hf:{tmp_path}").identify().cache_version
     name = next(name for name in tensors if name.endswith("layers.1.mlp.up_proj.weight"))
     quantised = {name: (tensors[name] * 4).to(torch.float8_e4m3fn), f"{name}_scale": torch.tensor(0.25)}
     save_file(tensors | quantised, path)
     with pytest.raises(AlignEvalError, match=r"nothing would use: \S*layers\.1\.mlp\.up_proj\.weight_scale"):
         last(tmp_path)
-    assert opened(f"hf:{tmp_path}").identify().readout != released, "vectors without the scales may be cached"
+    assert opened(f"hf:{tmp_path}").identify().cache_version != plain, (
+        "vectors without the scales may be cached"
+    )
 
 
 def test_a_block_that_the_config_leaves_out_is_an_error_and_an_old_mask_is_not(tmp_path):

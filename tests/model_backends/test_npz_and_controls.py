@@ -96,21 +96,14 @@ def test_words_and_case_in_many_scripts(text, expected):
 
 
 def test_bow_keeps_words_with_vowel_signs_apart():
-    def correlations(**options):
-        stimuli = [Stimulus(word) for word in ("दिन", "दान", "माला", "मेला")]
-        vectors = opened("bow:", **options).encode(stimuli, ["static"])["static"]
-        return np.corrcoef(vectors)[np.triu_indices(4, 1)]
-
-    assert abs(correlations()).max() < 0.25
-    assert correlations(readout=1).max() == pytest.approx(1)
+    stimuli = [Stimulus(word) for word in ("दिन", "दान", "माला", "मेला")]
+    vectors = opened("bow:").encode(stimuli, ["static"])["static"]
+    assert abs(np.corrcoef(vectors)[np.triu_indices(4, 1)]).max() < 0.25
 
 
-def test_bow_keeps_its_english_vectors_and_its_fingerprint_but_not_its_cache(tmp_path, cache):
-    stimuli = [Stimulus("The dog's 2 bones aren’t here."), slot("ice cream")]
-    now, released = (opened("bow:", readout=n).encode(stimuli, ["static"])["static"] for n in (2, 1))
-    assert np.array_equal(now, released)
+def test_bow_keeps_its_fingerprint_and_has_a_cache_version(tmp_path, cache):
     task = corpus(tmp_path / "texts.csv", sentences(9))
     results = align_eval.evaluate("bow:", task, reference="random:", metrics="rsa", resamples=0)
     fingerprint = digest(["bow", "bow:0", {}])[:32]
     assert results.records[0]["provenance"]["model"]["fingerprint"] == fingerprint
-    assert not (cache / "vectors/v1" / fingerprint).exists()
+    assert (cache / "vectors/v1" / digest(["bow", "bow:0", {}, {"version": 2}])[:32]).exists()

@@ -9,12 +9,14 @@ import tiny
 import tokenizers
 import torch
 import transformers
-from opening import assert_close
+from opening import assert_close, opened
 from running import cli, corpus, one
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 from align_eval import evaluate
+from align_eval._records.identity import differ, marks
+from align_eval._storage import digest
 
 YEARS = [f"The {animal} saw it in 1987." for animal in ("cat", "dog", "bird", "Apple", "chair", "table")]
 
@@ -109,3 +111,14 @@ def test_a_router_is_known_by_the_route_that_a_text_takes(tmp_path, other, mappi
         assert_close(exported(f"st:{folder}", YEARS, tmp_path), model.encode(YEARS))
         known_as.add(fingerprint(f"st:{folder}", tmp_path))
     assert len(known_as) == 2
+
+
+@pytest.mark.parametrize(("kind", "misread"), [("mamba", True), ("gpt2", False)])
+def test_wrong_and_corrected_scores_are_not_one_models(tmp_path, kind, misread):
+    spec = f"hf:{tiny.save(tmp_path / kind, kind)}"
+    identity = opened(spec).identify()
+    first = {"fingerprint": digest(["hf", identity.weights, identity.variant])[:32], "architecture": kind}
+    corrected = first | {"readout": {"version": 2}} if misread else first  # as stored records have it
+    now = marks(main_record(spec, YEARS, tmp_path)["provenance"]["model"])
+    assert differ(now, marks(first)) == misread
+    assert now == marks(corrected)

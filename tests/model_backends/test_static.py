@@ -4,7 +4,6 @@ import itertools
 import pickle
 import threading
 import zipfile
-from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -183,9 +182,9 @@ def test_under_fair_a_word_is_found_in_whatever_case_the_file_has(tmp_path):
     path = saved(tmp_path, b"TV 1 2\nDVD 2 1\niPod 3 3\nIPOD 9 9\nplayer 4 5\nizmir 6 1\n")
     asked = [Readout.static("fair").stimulus(word) for word in ("tv", "dvd", "ipod", "dvd player", "İzmir")]
     assert np.array_equal(encode(opened(path), *asked), [[1, 2], [2, 1], [3, 3], [3, 3], [6, 1]])
-    released = StaticBackend().open(str(path), Settings(options={"readout": 1}))
-    assert encode(released, *asked) == [None] * 5
-    assert released.identify() == replace(opened(path).identify(), readout={}) != opened(path).identify()
+    assert opened(path).identify().cache_version == {"version": 2}, (
+        "a cache may say that these have no vector"
+    )
 
 
 def test_a_row_of_zeros_is_an_unknown_word(tmp_path):

@@ -105,7 +105,7 @@ def _differ(one: Vectors, other: Vectors) -> bool:
 
 
 def _layer_count(probe: Probe) -> None:
-    ordered = ["static"] * ("static" in probe.layers) + list(range(len(probe.hidden)))
+    ordered = (["static"] if "static" in probe.layers else []) + list(range(len(probe.hidden)))
     require(probe.layers and probe.layers == ordered, f'Layers are "static", then 0 up, not {probe.layers}.')
     if not (known := [vectors for vectors in probe.together if vectors]):
         raise UsageError(

@@ -3,9 +3,10 @@
 import ctypes
 import gc
 import sys
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
+from align_eval._records.identity import differ, marks, versioned
 from align_eval._storage import digest
 from align_eval.core import AlignEvalError, Backend, Identity, Layer, Model, Options, Settings, UsageError
 from align_eval.harness._failure import Failure
@@ -71,28 +72,23 @@ class Subject:
             backend: Any = self.backend
             live = self.entry.live
             model = backend.wrap(*live, self.settings) if live else backend.open(self.target, self.settings)
-            # Opened a second time, as on a cluster's worker, it must still be what the cache key says.
-            if self.identity and _fingerprint(backend, model.identify()) != self.fingerprint:
-                raise AlignEvalError(f"{self.name} is not the model that was planned: its files differ.")
+            # Opened a second time, as on a cluster's worker, it must still be the same model.
+            if self.identity and differ(marks(_marks(backend, model.identify())), marks(self.marks)):
+                raise AlignEvalError(
+                    f"{self.name} is not the model that was planned: its files differ, or its service's replies."
+                )
             self._model, self.layers = model, list(model.layers)
         return self._model
 
     @property
     def fingerprint(self) -> str:
         """What keys the model's cached vectors; empty until it is identified."""
-        return _fingerprint(self.backend, self.identity) if self.identity else ""
+        return _cache_key(self.backend, self.identity) if self.identity else ""
 
     @property
     def marks(self) -> dict[str, str]:
-        """What records know the model by. A corrected reading changes neither, so baselines still match."""
-        if not self.identity:
-            return {"fingerprint": ""}
-        filed = replace(self.identity, readout={})
-        held = replace(filed, weights=filed.contents or filed.weights)
-        return {
-            "fingerprint": _fingerprint(self.backend, filed),
-            "contents": _fingerprint(self.backend, held),
-        }
+        """What records know the model by."""
+        return _marks(self.backend, self.identity) if self.identity else {"fingerprint": ""}
 
     @property
     def hidden(self) -> list[int]:
@@ -109,7 +105,8 @@ class Subject:
         if wanted != "static" and -len(self.hidden) <= wanted < 0:
             return self.hidden[wanted]
         if wanted not in self.layers:
-            known = ["static"] * ("static" in self.layers) + [f"0 to {last}" for last in self.hidden[-1:]]
+            known = ["static"] if "static" in self.layers else []
+            known += [f"0 to {last}" for last in self.hidden[-1:]]
             raise UsageError(
                 f"{self.name} has no layer {wanted}. Choose from its layers: {' and '.join(known)}."
             )
@@ -140,9 +137,18 @@ class Subject:
         return self.__dict__ | {"_model": None}
 
 
-def _fingerprint(backend: Backend, identity: Identity) -> str:
-    readout = [dict(identity.readout)] if identity.readout else []
-    return digest([backend.name, identity.weights, dict(identity.variant), *readout])[:32]
+def _cache_key(backend: Backend, identity: Identity) -> str:
+    version = [dict(identity.cache_version)] if identity.cache_version else []
+    return digest([backend.name, identity.weights, dict(identity.variant), *version])[:32]
+
+
+def _marks(backend: Backend, identity: Identity) -> dict[str, str]:
+    breaking = identity.cache_version if identity.breaks_results else {}
+    digests = {"fingerprint": identity.weights, "contents": identity.contents or identity.weights}
+    return {
+        name: versioned(_cache_key(backend, Identity(weights, variant=identity.variant)), breaking)
+        for name, weights in digests.items()
+    }
 
 
 def _in_panel(entry: Entry) -> bool:

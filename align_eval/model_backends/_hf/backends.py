@@ -7,7 +7,7 @@ from typing import Any
 
 from align_eval._storage import digest
 from align_eval.core import Identity, Model, Options, Settings, UsageError
-from align_eval.model_backends import _readout
+from align_eval.model_backends import _cache_versions
 from align_eval.model_backends._hf import adapters, fit
 from align_eval.model_backends._hf._files import hub
 from align_eval.model_backends._hf._files.checkpoint import TOKENIZER, WEIGHTS, Checkpoint
@@ -16,7 +16,7 @@ from align_eval.model_backends._hf.transformer import Transformer
 
 _DTYPES = ("float32", "bfloat16", "float16")
 _DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
-_OPTIONS = {"revision": "", "trust_remote_code": False, "tokenizer": "", **_readout.OPTION}
+_OPTIONS = {"revision": "", "trust_remote_code": False, "tokenizer": ""}
 
 
 class HuggingFace:
@@ -109,14 +109,15 @@ class _FromCheckpoint(Transformer):
     def shortage(self) -> str:
         return fit.shortage(self.checkpoint, self.settings)
 
-    def _readout(self) -> dict[str, Any]:
+    def _cache_version(self) -> dict[str, Any]:
+        version = dict(_cache_versions.of_architecture(self.checkpoint.config, verified=self._listed))
         code = self.checkpoint.foreign_code()
-        return _readout.version(self.reread) | ({"code": digest(code)} if code else {})
+        return version | ({"code": digest(code)} if code else {})
 
     def _identity(self, weights: str, source: str, variant: Options, about: Options) -> Identity:
         checkpoint, dtype = self.checkpoint, self.settings.dtype
-        readout = {"projection": bool(self.settings.options.get("projection"))}
-        common = {"dtype": dtype, **(readout if is_clip(checkpoint.config) else {})}
+        projection = {"projection": bool(self.settings.options.get("projection"))}
+        common = {"dtype": dtype, **(projection if is_clip(checkpoint.config) else {})}
         return Identity(
             weights,
             variant={"config": checkpoint.computation(), "tokenizer": self.tokenizer.digest()}
@@ -124,7 +125,8 @@ class _FromCheckpoint(Transformer):
             source=source,
             about={"revision": checkpoint.commit, "architecture": checkpoint.config.model_type}
             | {**common, **about},
-            readout=self._readout(),
+            cache_version=self._cache_version(),
+            breaks_results=True,
         )
 
 
@@ -160,14 +162,11 @@ class Pretrained(_FromCheckpoint):
             {**about, "adapter": adapter.settings.get("peft_type"), "adapter_revision": adapter.files.commit},
         )
 
-    def _readout(self) -> dict[str, Any]:
-        # Release 0.1.0 ran such weights without their scales, and its vectors must not be found again.
-        doubtful = self.corrected and has_scales(self.checkpoint.weight_files)
-        if doubtful and (scheme := getattr(self.checkpoint.config, "quantization_config", None)):
-            from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING
-
-            doubtful = scheme.get("quant_method") not in AUTO_QUANTIZER_MAPPING
-        return super()._readout() | _readout.version(doubtful)
+    def _cache_version(self) -> dict[str, Any]:
+        version = super()._cache_version()
+        if has_scales(self.checkpoint.weight_files):
+            version |= _cache_versions.of_scaled_weights(self.checkpoint.config)
+        return version
 
     def load(self) -> Any:
         from align_eval.model_backends._hf.loading import pretrained

@@ -22,7 +22,7 @@ def shortage(checkpoint: Checkpoint, settings: Settings) -> str:
     room, place = _room(settings)
     if needed <= room or count < 10**7:  # for so small a model the allowance would decide
         return ""
-    helps = ["--dtype bfloat16"] * (settings.dtype == "float32" and not quantised)
+    helps = ["--dtype bfloat16"] if settings.dtype == "float32" and not quantised else []
     if "tensor_parallel_size" in settings.options:
         helps += ["more GPUs (--model-arg tensor_parallel_size=N)"]
     elif settings.device == "cpu":

@@ -12,7 +12,6 @@ from transformers.activations import NewGELUActivation
 from transformers.models.auto import modeling_auto
 
 from align_eval.core import AlignEvalError, Settings, UsageError
-from align_eval.model_backends import _readout
 from align_eval.model_backends._hf._files.checkpoint import Checkpoint, listed
 from align_eval.model_backends._hf.adapters import Adapter
 from align_eval.model_backends._hf.architecture import is_clip, text_config
@@ -33,7 +32,7 @@ _COMPUTED = re.compile(
 
 def pretrained(checkpoint: Checkpoint, adapter: Adapter | None, settings: Settings) -> Any:
     dtype, projected = getattr(torch, settings.dtype), settings.options.get("projection")
-    loader, config = _recipe(checkpoint, corrected=_readout.corrected(settings))
+    loader, config = _recipe(checkpoint)
     model, report = _load(
         checkpoint,
         transformers.CLIPTextModelWithProjection if projected else loader,
@@ -45,8 +44,7 @@ def pretrained(checkpoint: Checkpoint, adapter: Adapter | None, settings: Settin
     if projected:
         network.final_layer_norm = torch.nn.Sequential(network.final_layer_norm, model.text_projection)
     _refuse_gaps(checkpoint.source, model, network, report)
-    if _readout.corrected(settings):
-        _refuse_leftovers(checkpoint.source, model, network, report)
+    _refuse_leftovers(checkpoint.source, model, network, report)
     if (found := network.get_input_embeddings().weight.dtype) is not dtype:
         raise AlignEvalError(f"'{checkpoint.source}' was loaded in {found}, not in {settings.dtype}.")
     if adapter:
@@ -93,7 +91,7 @@ def _load(checkpoint: Checkpoint, loader: Any, **arguments: Any) -> tuple[Any, d
 
 def untrained(checkpoint: Checkpoint, settings: Settings) -> Any:
     """Drawn on the processor in float32, so that a seed is one model on any device and in any dtype."""
-    loader, config = _recipe(checkpoint, corrected=_readout.corrected(settings))
+    loader, config = _recipe(checkpoint)
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):
         torch.default_generator.manual_seed(settings.options["seed"])
         model = loader.from_config(
@@ -126,7 +124,7 @@ def text_network(model: Any) -> Any:
     return network
 
 
-def _recipe(checkpoint: Checkpoint, *, corrected: bool = True) -> tuple[Any, Any]:
+def _recipe(checkpoint: Checkpoint) -> tuple[Any, Any]:
     """The auto class and the config that build as little as possible besides the text network."""
     config, kind = copy.deepcopy(checkpoint.config), checkpoint.config.model_type
     if is_clip(config):
@@ -137,11 +135,9 @@ def _recipe(checkpoint: Checkpoint, *, corrected: bool = True) -> tuple[Any, Any
     if kind == "t5gemma":  # or its encoder's class refuses it
         config.is_encoder_decoder = False
     # The default attention silently leaves out Gemma 2's capping, and the causal mask of some others.
-    if getattr(text_config(config), "attn_logit_softcapping", None) or (kind in _EAGER and corrected):
+    if getattr(text_config(config), "attn_logit_softcapping", None) or kind in _EAGER:
         config._attn_implementation = "eager"
-    if (
-        kind == "paligemma" and corrected
-    ):  # its processor marks a text as a prompt, all of which sees all of it
+    if kind == "paligemma":  # its processor marks a text as a prompt, all of which sees all of it
         config.text_config.is_causal = False
         config.text_config.sliding_window = config.text_config.max_position_embeddings
     if checkpoint.trust_remote_code and hasattr(config, "auto_map"):

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from align_eval.core import AlignEvalError, Array, Identity, Layer, Settings, Stimulus, Tokens, UsageError
-from align_eval.model_backends import _readout
 from align_eval.model_backends._hf import verified
 from align_eval.model_backends._hf._run.tokens import Tokenizer
 from align_eval.model_backends._hf.architecture import depth, is_clip, max_tokens, text_config
@@ -26,10 +25,7 @@ class Transformer(ABC):
                 "the padding, so its states on unpadded text are not its own."
             )
         self.settings = settings
-        self.corrected = _readout.corrected(settings)
-        self._verdict = verified.verdict(config, settings.options.get("trust_remote_code", False))
-        self.reread = self.corrected and self._verdict != "right"
-        """Whether release 0.1.0 read the model otherwise, or may have."""
+        self._listed = verified.is_listed(config, settings.options.get("trust_remote_code", False))
         words = tokenizer()
         self.tokenizer = Tokenizer(words, max_tokens(config, words), pool_end=is_clip(config))
         self._depth = depth(config)
@@ -56,8 +52,8 @@ class Transformer(ABC):
         sample = self.tokenizer.rows([Stimulus("It is a dog.")])[0].ids
         name = type(network).__name__
         try:
-            forward = Forward(network, self._depth, sample, by_blocks=self.corrected)
-            if self.corrected and self._verdict not in ("right", "reread"):
+            forward = Forward(network, self._depth, sample, trust_names=self._listed)
+            if not self._listed:
                 verified.self_check(forward, name, sample, self.tokenizer.limit)
         except AlignEvalError:
             raise

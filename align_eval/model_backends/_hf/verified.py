@@ -1,6 +1,5 @@
 """The architectures that the sweep found `hf:` to read rightly, and the check that any other must pass."""
 
-import logging
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,16 +21,13 @@ def verdicts() -> dict[str, str]:
     return {kind: verdict for kind, verdict, *_ in rows}
 
 
-def verdict(config: Any, trust_remote_code: bool) -> str:
-    """`right`; `reread` if it is right now and was not in release 0.1.0; else anything."""
+def is_listed(config: Any, trust_remote_code: bool) -> bool:
+    """Whether the sweep found the architecture to be read rightly. It never saw a checkpoint's own code."""
     foreign = not type(config).__module__.startswith("transformers.")
     if foreign or (trust_remote_code and hasattr(config, "auto_map")):
-        return "unknown"  # it runs code of its own
-    if config.model_type == "mamba2":  # transformers 5.19 gave its blocks' outputs, and those may be cached
-        return "reread"
+        return False
     text = getattr(getattr(config, "text_config", None), "model_type", "")
-    found = verdicts().get(f"{config.model_type}+{text}") or verdicts().get(config.model_type, "unknown")
-    return "reread" if found == "right" and verdicts().get(text) == "reread" else found
+    return (verdicts().get(f"{config.model_type}+{text}") or verdicts().get(config.model_type)) == "right"
 
 
 def self_check(forward: "Forward", name: str, sample: Ids, limit: int | None) -> None:
@@ -40,7 +36,7 @@ def self_check(forward: "Forward", name: str, sample: Ids, limit: int | None) ->
 
     length = min(_TOKENS, limit or _TOKENS)
     one, other = ((sample[:1] + ids * length)[:length] for ids in (sample[1:], sample[:0:-1]))
-    layers = range(forward.depth + 1)
+    layers = forward.layers
     alone = forward.states([one], layers)
     cases = {"beside another text": forward.states([other, one], layers)}
     if forward.causal:
@@ -54,7 +50,3 @@ def self_check(forward: "Forward", name: str, sample: Ids, limit: int | None) ->
                     f"{name} failed the self-check, so its vectors cannot be trusted: {case}, layer {layer} "
                     f"changes by {error:.2g}, relative."
                 )
-    if not forward.taps:
-        logging.getLogger("align_eval").warning(
-            "The blocks of %s were not found, so its layers are whatever it calls its hidden states.", name
-        )

@@ -10,12 +10,10 @@ import numpy as np
 from align_eval._storage import file_digest
 from align_eval.core import Array, Identity, Layer, Options, Settings, Stimulus, Tokens, UsageError
 from align_eval.core._base import lower
-from align_eval.model_backends import _readout
+from align_eval.model_backends import _cache_versions
 from align_eval.model_backends._static import gensim_data
 from align_eval.model_backends._static.word_vectors import Table, load_table, read_layout
 
-_RULES_VERSION = 1
-"""Part of every fingerprint. A later correction raises the readout's version instead."""
 _MIN_KNOWN = 0.95
 """The share of a text's letters that must be in known words.
 
@@ -27,25 +25,25 @@ class StaticBackend:
     """word2vec or GloVe vectors: static:PATH, or a name such as static:glove-wiki-gigaword-300"""
 
     name = "static"
-    options: ClassVar[Options] = _readout.OPTION
+    options: ClassVar[Options] = {}
 
     def open(self, target: str, settings: Settings) -> "StaticModel":
         if target in gensim_data.CHECKSUMS:
-            return StaticModel(target, _readout.corrected(settings))
+            return StaticModel(target)
         path = Path(target).expanduser()
         if not path.is_file():
             if path.suffix or len(path.parts) > 1:
                 raise UsageError(f"static:{target} is not a file.")
             raise UsageError.unknown("file or set of word vectors", target, gensim_data.CHECKSUMS)
         read_layout(path)
-        return StaticModel(path.absolute(), _readout.corrected(settings))
+        return StaticModel(path.absolute())
 
 
 class StaticModel:
     layers: Sequence[Layer] = ("static",)
 
-    def __init__(self, source: Path | str, corrected: bool) -> None:
-        self._source, self._corrected = source, corrected
+    def __init__(self, source: Path | str) -> None:
+        self._source = source
 
     @cached_property
     def _path(self) -> Path:
@@ -64,10 +62,10 @@ class StaticModel:
     def identify(self) -> Identity:
         return Identity(
             file_digest(self._path),
-            variant={"rules": _RULES_VERSION},
+            variant={"rules": 1},  # a part of every fingerprint that was stored
             source=str(self._path.resolve()),
             about={"dtype": "float32"},
-            readout=_readout.version(self._corrected),
+            cache_version=_cache_versions.WORD_VECTORS,
         )
 
     def tokenize(self, stimuli: Sequence[Stimulus]) -> list[Tokens]:
@@ -86,7 +84,7 @@ class StaticModel:
         phrase = self._key(joined := "_".join(text.split()))
         pieces = [phrase] if phrase else [self._key(word) or word for word in self._words(text)]
         # `fair` asks for TV and iPod in lower case. Not in sentences, where a made-up word would find an acronym.
-        if self._corrected and stimulus.span and not all(piece in self._table.rows for piece in pieces):
+        if stimulus.span and not all(piece in self._table.rows for piece in pieces):
             phrase = self._spellings.get(lower(joined))
             pieces = (
                 [phrase] if phrase else [self._key(p) or self._spellings.get(lower(p), p) for p in pieces]
@@ -113,6 +111,6 @@ class StaticModel:
     def _key(self, word: str) -> str | None:
         """The first of the word's spellings that has a vector."""
         spellings: tuple[str, ...] = (word, word.lower(), word.title(), word.replace("'", "’"))
-        if self._corrected and "İ" in word:
+        if "İ" in word:
             spellings = (word, lower(word), *spellings)
         return next((spelling for spelling in spellings if spelling in self._table.rows), None)

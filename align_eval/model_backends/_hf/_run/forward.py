@@ -24,24 +24,25 @@ class Forward:
     """Reads the input of each block of a transformers model, and as the last layer its output.
 
     Architectures differ in where their blocks lie and in whether they look ahead. Both are observed on a
-    short text, not looked up by name. Where no blocks are found, or `by_blocks` is false, transformers'
-    `hidden_states` stand for their inputs, which in Mamba and RWKV they are not.
+    short text, not looked up by name. Where no blocks are found, the model's `hidden_states` stand for their
+    inputs, but only with `trust_names`: in some architectures, such as Mamba, they are the blocks' outputs.
     """
 
-    def __init__(self, network: Any, depth: int, sample: Ids, *, by_blocks: bool = True) -> None:
+    def __init__(self, network: Any, depth: int, sample: Ids, *, trust_names: bool) -> None:
         self._network = network
         self.depth = depth
         self._device = input_device(network)
         self._fast_linears = fast_linears(self._device)
         takes = inspect.signature(network.forward).parameters
         self._options = {"use_cache": False} if "use_cache" in takes else {}
-        self.taps = self._find_taps(sample) if by_blocks else []
+        self.taps = self._find_taps(sample)
         """Where each layer but the last is read; empty if the blocks were not found."""
+        self.layers = range(0 if self.taps or trust_names else depth, depth + 1)
+        """The layers that can be read."""
 
-        every = range(depth + 1)
-        states, changed = (self.states([ids], every) for ids in (sample, (*sample[:-1], sample[-2])))
+        states, changed = (self.states([ids], self.layers) for ids in (sample, (*sample[:-1], sample[-2])))
         self.causal = not _same(states[depth], changed[depth]) and all(
-            _same(states[layer][:, :-1], changed[layer][:, :-1]) for layer in every
+            _same(states[layer][:, :-1], changed[layer][:, :-1]) for layer in self.layers
         )
         """Whether a token's states are blind to the tokens after it."""
 
@@ -62,6 +63,11 @@ class Forward:
 
     def states(self, batch: Sequence[Ids], layers: Collection[int]) -> dict[int, Any]:
         """Each layer's states: texts x tokens x width."""
+        if any(layer not in self.layers for layer in layers):
+            raise AlignEvalError(
+                f"The blocks of {type(self._network).__name__} were not found, so its inner layers cannot be "
+                "numbered. Score --layers static,last against data, or make its vectors yourself for npz:."
+            )
         found = self._tapped(batch, layers) if self.taps else self._named(batch)
         if any(found.get(layer) is None for layer in layers):
             raise AlignEvalError(
@@ -88,8 +94,8 @@ class Forward:
     def _named(self, batch: Sequence[Ids]) -> dict[int, Any]:
         output = self._run(batch, output_hidden_states=True)
         inner, last = getattr(output, "hidden_states", None) or (), getattr(output, "last_hidden_state", None)
-        states = [*inner[:-1], last] if len(inner) == self.depth + 1 else []
-        return {layer: _by_token(state, batch) for layer, state in enumerate(states)}
+        states = dict(enumerate(inner)) if len(inner) == self.depth + 1 else {}
+        return {layer: _by_token(state, batch) for layer, state in (states | {self.depth: last}).items()}
 
     def _run(self, batch: Sequence[Ids], **options: bool) -> Any:
         ids = torch.tensor(batch, device=self._device)
