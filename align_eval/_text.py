@@ -13,6 +13,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def printable_lines(text: str) -> str:
+    """A message of several lines, with every other control character spelled out."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def markdown_text(text: str) -> str:
     parts = _LINKED.split(printable(text))
     return "".join(f"`{part}`" if i % 2 else _escaped(part) for i, part in enumerate(parts))

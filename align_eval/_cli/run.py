@@ -28,6 +28,7 @@ from align_eval._cli._options import encoding, joined, models_and_tasks, referen
 @click.pass_context
 def command(ctx: click.Context, /, **options: Any) -> None:
     """Score models on tasks, print a table and write result records."""
+    from align_eval._text import printable_lines
     from align_eval.harness._evaluate import execute, make_plan
 
     plan = make_plan(options, defaults={"output_path": "results"})
@@ -38,7 +39,7 @@ def command(ctx: click.Context, /, **options: Any) -> None:
         f"  {row['model']} on {row['task']}: {row['reason']}" for row in results.failures
     )
     if failures:
-        click.echo("\n".join(["Failed:", *failures]), err=True)
+        click.echo(printable_lines("\n".join(["Failed:", *failures])), err=True)
         ctx.exit(1)
     elif options["tasks"] or options["config"]:
         board = ["leaderboard", str(plan.options.output_path), "--format", "html", "--output-path", "site"]

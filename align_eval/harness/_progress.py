@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from align_eval._text import printable
 from align_eval.harness._failure import log
 
 _LONG = 60
@@ -15,7 +16,7 @@ _LONG = 60
 class Step:
     def __init__(self, bars: Any, name: str, total: int) -> None:
         self._bars, self._name, self._total, self._done = bars, name, total, 0
-        self._id = bars.add_task(name, total=total) if bars else None
+        self._id = bars.add_task(printable(name), total=total) if bars else None
         self._began = self._logged = time.monotonic()
 
     def advance(self, amount: int = 1) -> None:
