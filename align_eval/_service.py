@@ -1,6 +1,7 @@
 """Requests to a server that speaks OpenAI's protocol. The key stays out of every message."""
 
 import os
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,6 +9,7 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
+from align_eval._text import printable
 from align_eval.core import AlignEvalError, Options, UsageError
 
 KEY_VARIABLE = "ALIGN_EVAL_API_KEY"
@@ -60,6 +62,21 @@ def post(url: str, body: Options, read: Callable[[Any], _T]) -> _T:
         try:
             return read(response.json())
         except (ValueError, LookupError, TypeError):
-            problem, status = f"status {response.status_code}, {response.text}", response.status_code
-    problem = problem.replace(key, "***") if key else problem  # some servers quote a key they refuse
-    raise NoAnswer(problem[:500], status)
+            status = response.status_code
+            problem = f"status {status}, {response.content.decode(errors='replace')}"
+    if key:  # some servers quote a key that they refuse
+        problem = re.sub("".join(map(_spellings, key)), "***", problem, flags=re.IGNORECASE)
+    raise NoAnswer(printable(problem[:500]), status)
+
+
+def _spellings(character: str) -> str:
+    """A pattern for an ASCII character as JSON, an address or HTML may escape it, once or several times."""
+    code = ord(character)
+    forms = [
+        rf"\\{{1,8}}(?:u00|x){code:02x}",
+        f"%(?:25)*{code:02x}",
+        f"&(?:amp;)*#(?:0*{code}|x0*{code:02x});",
+    ]
+    if not character.isalnum():
+        forms += ["&(?:amp;)*[a-z]+;", rf"\\{{1,8}}{re.escape(character)}"]
+    return f"(?:{'|'.join([*forms, re.escape(character)])})"

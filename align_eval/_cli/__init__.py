@@ -6,13 +6,13 @@ import io
 import logging
 import pkgutil
 import sys
-import traceback
 from importlib import import_module
 from typing import Any
 
 import click
 
 from align_eval import __version__
+from align_eval._text import printable_lines
 
 
 class _Commands(click.Group):
@@ -50,10 +50,12 @@ class _Commands(click.Group):
         except Exception as error:
             from align_eval.core import AlignEvalError, UsageError
 
+            if isinstance(error, click.ClickException):  # it may quote an argument
+                error.message = printable_lines(error.message)
             if isinstance(error, BrokenPipeError) or not isinstance(error, AlignEvalError | OSError):
                 raise
             log.debug("The command failed", exc_info=error)
-            click.echo(f"Error: {error}", err=True)
+            click.echo(printable_lines(f"Error: {error}"), err=True)
             sys.exit(2 if isinstance(error, UsageError) else 1)
         finally:
             log.removeHandler(handler)
@@ -61,10 +63,9 @@ class _Commands(click.Group):
 
 class _ToStderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         # sys.stderr is looked up each time, because the progress bars replace it while they are shown.
-        print("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage(), file=sys.stderr)
-        if record.exc_info:
-            traceback.print_exception(*record.exc_info)
+        print(printable_lines(prefix + self.format(record)), file=sys.stderr)
 
 
 @click.group(

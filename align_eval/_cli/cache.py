@@ -31,7 +31,11 @@ def command(ctx: click.Context) -> None:
 
 @command.command("prune")
 @click.option(
-    "--model", "models", metavar="SPEC", multiple=True, help="This model's vectors, as `cache` names it."
+    "--model",
+    "models",
+    metavar="SPEC",
+    multiple=True,
+    help="This model's vectors and replies, as `cache` names it.",
 )
 @click.option(
     "--older-than", metavar="DAYS", type=click.FloatRange(0), help="What has not been used for so long."
@@ -43,16 +47,16 @@ def prune(models: tuple[str, ...], older_than: float | None, everything: bool) -
     from align_eval.harness._cache.admin import entries, leftovers
 
     found, now = list(entries()), time.time()
-    known = [entry.holds for entry in found if entry.kind == "vectors"]
+    known = list(dict.fromkeys(entry.model for entry in found if entry.model))
     for model in set(models) - set(known):
         raise UsageError.unknown("cached model", model, known)
     chosen = [
         entry
         for entry in found
         if everything or models or older_than is not None
-        if not models or entry.holds in models
+        if not models or entry.model in models
         if older_than is None or now - entry.last_used >= older_than * _DAY
-        if everything or not entry.is_download
+        if everything or models or not entry.is_download
     ]
     # A recent partial file may belong to a run that is still going.
     chosen[:0] = [entry for entry in leftovers() if now - entry.last_used > _DAY / 24]

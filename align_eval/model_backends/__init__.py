@@ -5,7 +5,7 @@ from align_eval.core import Backend
 from align_eval.model_backends._controls import BagOfWordsControl, RandomControl
 from align_eval.model_backends._hf.backends import Clip, HuggingFace, UntrainedControl
 from align_eval.model_backends._npz import Npz
-from align_eval.model_backends._openai import OpenAIEmbeddings
+from align_eval.model_backends._openai.backend import OpenAIEmbeddings
 from align_eval.model_backends._st.backend import SentenceTransformers
 from align_eval.model_backends._static.backend import StaticBackend
 from align_eval.model_backends._vllm.backend import VLLM

@@ -56,7 +56,7 @@ class _Stored:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        arrays = self._read()
+        arrays = self._read(verify=True)
         _check_shapes(path, arrays)
         self._has, self._numbers = set(arrays) - {"layers"}, np.ravel(arrays.get("layers", [])).tolist()
         tables = _by_layer(arrays)
@@ -90,24 +90,27 @@ class _Stored:
             return []
         return [f"it holds the layers {self._numbers} of its model, which are numbered from 0 here."]
 
-    def _read(self) -> dict[str, Array]:
+    def _read(self, *, verify: bool = False) -> dict[str, Array]:
         if not zipfile.is_zipfile(self._path):
             raise UsageError(
                 f"{self._path} is not an .npz file."
                 if self._path.exists()
                 else f"There is no file {self._path}."
             )
-        found = {}
-        with np.load(self._path, allow_pickle=False) as arrays:
-            for name in filter(arrays.__contains__, _ARRAYS):
-                try:
-                    found[name] = arrays[name]
-                except (ValueError, zipfile.BadZipFile) as error:
-                    advice = " Pickles are never loaded: save texts as np.array(texts, dtype=str)." * (
-                        "pickle" in str(error)
-                    )
-                    raise UsageError(f"Cannot read {name} from {self._path}: {error}.{advice}") from error
-        return found
+        try:
+            with np.lib.npyio.NpzFile(self._path, allow_pickle=False) as arrays:
+                # numpy reads as much as an array's header says, and so may never reach its checksum.
+                if verify and (damaged := arrays.zip.testzip()):
+                    raise zipfile.BadZipFile(f"{damaged} fails its checksum")
+                return {name: arrays[name] for name in _ARRAYS if name in arrays}
+        except MemoryError:
+            raise
+        except Exception as error:  # damage surfaces as any of a dozen errors of zipfile, zlib and numpy
+            if "Object arrays" in str(error):
+                advice = "Pickles are never loaded: save texts as np.array(texts, dtype=str)."
+            else:
+                advice = "It is damaged: copy or save it again."
+            raise UsageError(f"Cannot read {self._path}: {error}. {advice}") from error
 
     @cached_property
     def _tables(self) -> dict[Layer, Array]:

@@ -2,6 +2,9 @@ import sys
 
 import pytest
 import torch
+from serving import serving
+
+from align_eval import _service
 
 
 @pytest.fixture(autouse=True)
@@ -19,3 +22,12 @@ def own_code(tmp_path, monkeypatch):
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
     monkeypatch.setattr(sys, "path", sys.path.copy())
     sys.modules.pop("transformers_modules", None)
+
+
+@pytest.fixture
+def service(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv(_service.KEY_VARIABLE, raising=False)
+    monkeypatch.setattr(_service, "RETRY", _service.RETRY.new(backoff_factor=0))
+    with serving() as server:
+        yield server

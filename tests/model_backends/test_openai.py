@@ -1,73 +1,17 @@
 """`openai:` against an embedding server on the loopback interface."""
 
-import base64
-import json
 import logging
-import random
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
 from opening import opened, slot
 from running import cli, corpus, scores, sentences
+from serving import vector
 
+import align_eval
 from align_eval import _service
 from align_eval.core import AlignEvalError, Stimulus, UsageError
-
-
-def vector(text, width=8):
-    return np.random.default_rng(list(text.encode())).normal(size=width).astype("<f4")
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        server.keys.add(self.headers["Authorization"])
-        event = server.script.pop(0) if server.script else None
-        if event == "die":
-            return
-        if self.path != "/v1/embeddings" or max(map(len, body["input"])) > server.refuses_over:
-            event = 400
-        self.send_response(event or 200)
-        if event == 429:
-            self.send_header("Retry-After", server.retry_after)
-        self.end_headers()
-        refusal = {"error": f"refused {self.headers['Authorization']}"}
-        self.wfile.write(json.dumps(refusal if event else {"data": server.answer(body)}).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-class Service(HTTPServer):
-    """Shuffles its replies. `script` holds what meets the next requests: a status, `die`, or `None`."""
-
-    lists, cuts_at, refuses_over, retry_after = False, None, 10**6, "0"
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.script, self.answered, self.keys, self.spoil = [], [], set(), lambda items: items
-
-    def answer(self, body):
-        self.answered += body["input"]
-        vectors = [vector(text[: self.cuts_at], body.get("dimensions", 8)) for text in body["input"]]
-        forms = [each.tolist() if self.lists else base64.b64encode(each).decode() for each in vectors]
-        items = self.spoil([{"index": index, "embedding": form} for index, form in enumerate(forms)])
-        return random.Random(0).sample(items, len(items))
-
-
-@pytest.fixture
-def service(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.delenv(_service.KEY_VARIABLE, raising=False)
-    monkeypatch.setattr(_service, "RETRY", _service.RETRY.new(backoff_factor=0))
-    with Service() as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
 
 
 def embedded(service, stimuli, **options):
@@ -91,28 +35,34 @@ def test_base64_and_lists_are_put_in_order_by_index(service, lists):
 
 
 @pytest.mark.slow
-def test_a_rerun_after_a_crash_asks_for_nothing_twice_and_equals_an_unbroken_run(
+def test_a_rerun_after_a_crash_asks_for_what_it_lacks_and_equals_an_unbroken_run(
     service, tmp_path, monkeypatch
 ):
-    service.script = [None, 429, 429, None, 503, None, "die"]
+    def received():
+        return sorted(text for text in service.answered if text in sentences(40))
+
+    service.script = [None, None, 429, 429, None, 503, None, "die"]
     broken = run(service, tmp_path, "resumed")
-    assert (broken.exit_code, len(service.answered)) == (1, 18)
+    assert (broken.exit_code, len(received())) == (1, 18)
     assert "Run again to resume" in broken.stderr
     assert run(service, tmp_path, "resumed").exit_code == 0
-    assert sorted(service.answered) == sorted(sentences(40))
+    assert set(received()) == set(sentences(40)) and len(received()) == 40 + 3  # three show the same model
     monkeypatch.setenv("ALIGN_EVAL_CACHE_DIR", str(tmp_path / "another cache"))
     assert run(service, tmp_path, "unbroken").exit_code == 0
-    assert len(service.answered) == 80
+    assert len(received()) == 83
     assert scores(tmp_path / "resumed") == scores(tmp_path / "unbroken")
 
 
 def test_a_text_is_paid_for_once_in_whatever_form_it_is_asked_for(service):
-    embedded(service, ["dog", slot("dog", "{word}")])
-    alone, inside = embedded(service, [slot("dog", " {word}"), slot("dog", "The {word} ran.")])
+    model = opened("openai:embedder", base_url=service.url)
+    model.encode([Stimulus("dog"), slot("dog", "{word}")], ["static"])
+    alone, inside = model.encode([slot("dog", " {word}"), slot("dog", "The {word} ran.")], ["static"])[
+        "static"
+    ]
     assert np.array_equal(alone, vector("dog")) and inside is None
-    assert service.answered == ["dog"]
+    assert service.answered.count("dog") == 1
     embedded(service, ["dog"], revision="step 2")
-    assert service.answered == ["dog", "dog"]
+    assert service.answered.count("dog") == 2
 
 
 @pytest.mark.parametrize(("header", "seconds"), [("7", 7), ("0.25", 0.25)])
@@ -135,7 +85,7 @@ def test_retry_after_is_honoured(service, monkeypatch, header, seconds):
     ],
 )
 def test_a_faulty_reply_is_an_error_and_is_not_kept(service, spoil, message):
-    service.spoil = spoil
+    service.spoil = lambda items: spoil(items) if len(items) == 2 else items
     with pytest.raises(AlignEvalError, match=message):
         embedded(service, ["dog", "cat"])
     service.spoil = lambda items: items
@@ -153,7 +103,6 @@ def test_a_service_that_cuts_texts_in_silence_is_noticed(service, caplog):
     for _ in range(2):  # the second time from what was kept
         with pytest.raises(AlignEvalError, match=r"ignores the end of long texts.*--truncate"):
             embedded(service, texts)
-    assert len(service.answered) == 3
     assert len(embedded(service, texts, truncate=True)) == 2
     assert "ignores the end" in caplog.text
 
@@ -192,3 +141,25 @@ def test_the_address_is_the_users_and_holds_no_secret(url, message):
     with pytest.raises(UsageError, match=message) as refusal:
         opened("openai:embedder", base_url=url)
     assert "secret" not in str(refusal.value)
+
+
+def test_a_service_that_changes_during_a_run_fails_it_and_spoils_no_later_one(service):
+    def changing(text, width):
+        return vector(text if len(service.answered) < 40 else f"other {text}", width)
+
+    service.model, texts = changing, sentences(70)
+    with pytest.raises(AlignEvalError, match="changed during the run"):
+        embedded(service, texts)
+    service.model = vector
+    assert np.array_equal(embedded(service, texts), [vector(text) for text in texts])
+
+
+def test_a_change_is_seen_in_a_model_whose_vectors_all_lie_close_together(service):
+    for model in ("one", "another"):
+        service.model = lambda text, width, model=model: 100 + vector(f"{model} {text}", width)
+        assert np.allclose(embedded(service, sentences(9)), [service.model(text, 8) for text in sentences(9)])
+
+
+def test_the_checks_of_a_backend_pass(service):
+    outcomes = align_eval.check("openai:embedder", model_args={"base_url": service.url})
+    assert outcomes["identity"].status == "ok"

@@ -18,7 +18,6 @@ _DOWNLOADS = {
     "data": "source data",
     "corpora": "sentences drawn from web corpora",
     "hub": "rows of Hugging Face data sets",
-    "embeddings": "replies of embedding services",
     "static": "word vectors, downloaded and parsed",
 }
 
@@ -28,6 +27,8 @@ class CacheEntry:
     kind: str
     holds: str
     path: Path
+    model: str | None = None
+    """The spec of the model that it belongs to, if it belongs to one."""
 
     def _files(self) -> list[Path]:
         return (
@@ -45,7 +46,7 @@ class CacheEntry:
     @property
     def is_download(self) -> bool:
         """It cannot be made again without a network."""
-        return self.kind in _DOWNLOADS
+        return self.kind in (*_DOWNLOADS, "embeddings")
 
     def delete(self) -> None:
         if self.path.is_dir():
@@ -56,7 +57,11 @@ class CacheEntry:
 
 def entries() -> Iterator[CacheEntry]:
     for folder in sorted(vectors_dir().glob("*/")):
-        yield CacheEntry("vectors", model_of(folder) or "an unnamed model", folder)
+        model = model_of(folder)
+        yield CacheEntry("vectors", model or "an unnamed model", folder, model)
+    for path in sorted((cache_dir() / "embeddings").glob("*")):
+        model = model_of(path)
+        yield CacheEntry("embeddings", f"replies of {model or 'an unnamed service'}", path, model)
     for kind, holds in (_WHOLE_KINDS | _DOWNLOADS).items():
         if (cache_dir() / kind).is_dir():
             yield CacheEntry(kind, holds, cache_dir() / kind)

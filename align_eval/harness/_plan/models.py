@@ -75,7 +75,7 @@ class Subject:
             # Opened a second time, as on a cluster's worker, it must still be the same model.
             if self.identity and differ(marks(_marks(backend, model.identify())), marks(self.marks)):
                 raise AlignEvalError(
-                    f"{self.name} is not the model that was planned: its files differ, or its service's replies."
+                    f"{self.name} is not the model that was planned: its files differ, or its replies."
                 )
             self._model, self.layers = model, list(model.layers)
         return self._model

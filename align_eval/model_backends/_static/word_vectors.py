@@ -104,6 +104,9 @@ def _parse(path: Path) -> tuple[list[str | None], Array]:
             word, vectors[row] = _binary_row(file, layout.width) if layout.binary else _text_row(file)
             # word2vec cuts long words short in the middle of a character.
             keys.append(word.decode("utf-8-sig", "replace"))
+        # Only at its end does a gzipped file meet its checksum.
+        if file.read().strip():
+            raise UsageError(f"{path} holds more than the {count} vectors that its header says.")
     if not vectors.size:
         raise UsageError(f"{path} holds no vectors.")
     if (broken := ~np.isfinite(vectors.sum(axis=1, dtype=np.float64))).any():

@@ -2,9 +2,8 @@
 
 import base64
 import logging
-import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,12 +13,14 @@ import numpy as np
 from align_eval._storage import cache_dir, digest
 from align_eval.core import AlignEvalError, Array, Identity, Options, Settings, UsageError
 from align_eval.model_backends._embedder import Embedder
+from align_eval.model_backends._openai.recognition import BY_NAME, JITTER, Served, agree, distance, recognise
 
 _BATCH = 32  # the most that every known service takes by default
 _NEVER_CUT = 100  # bytes
 _OTHER_ENDING = " Meanwhile, seven purple elephants juggle."
 _SAME = 2e-3
-"""The relative distance that a service's own rounding explains."""
+"""The relative distance that any service's rounding explains."""
+_TOO_LONG = (400, 413, 422)  # statuses
 
 
 class OpenAIEmbeddings:
@@ -53,29 +54,35 @@ class _Service(Embedder):
     def __init__(self, model: str, address: str, settings: Settings) -> None:
         self._model, self._url, self._settings = model, f"{address}/embeddings", settings
         self._prompt, self._width = settings.options["prompt"], settings.options["dimensions"]
-        # A service shows nothing of its weights, so the user's word stands for them.
-        self._weights = digest([self._url, model, settings.options["revision"]])
+        self._name = digest([self._url, model, settings.options["revision"]])
         self._warned = False
 
-    def caveats(self) -> list[str]:
-        advice = "its vectors are cached by address and name. If the model there changes, set revision=LABEL."
-        return [] if self._settings.options["revision"] else [advice]
+    @cached_property
+    def _served(self) -> Served:
+        folder = cache_dir() / "embeddings" / digest([self._name, self._width])[:32]
+        return recognise(folder, f"openai:{self._model}", self._ask)
 
     def identify(self) -> Identity:
-        reading = {"prompt": self._prompt, "dimensions": self._width}
+        reading, served = {"prompt": self._prompt, "dimensions": self._width}, self._served
+        weights, contents = (
+            self._name if mark == BY_NAME else digest([self._name, mark]) for mark in served.marks
+        )
+        version: dict[str, Any] = {} if served.id == BY_NAME else {"replies": served.id}
+        if self._settings.truncate:  # or a cut text would later pass
+            version["truncate"] = True
         return Identity(
-            self._weights,
+            weights,
             variant=reading,
             source=f"{self._model} at {self._url}",
             about={"revision": self._settings.options["revision"] or None, **reading},
-            cache_version={"truncate": True}
-            if self._settings.truncate
-            else {},  # or a cut text would later pass
+            contents=contents,
+            cache_version=version,
         )
 
     def embed(self, texts: list[str]) -> list[Array]:
         texts = [self._prompt + text for text in texts]
         vectors = self._vectors(texts)
+        self._require_unchanged()
         longest = max(texts, key=lambda text: len(text.encode()))
         if not self._warned and self._is_cut(longest, vectors[texts.index(longest)]):
             problem = f"{self._model} ignores the end of long texts, such as '{longest[:40]}...'."
@@ -85,8 +92,14 @@ class _Service(Embedder):
             self._warned = True
         return vectors
 
+    def _require_unchanged(self) -> None:
+        """Ask again for the oldest reply. A service that never repeats itself is a noisy model, and is scored."""
+        oldest = dict(list(self._served.replies.sample().items())[:1])
+        if not agree(oldest, now := self._ask(list(oldest))) and agree(now, self._ask(list(now))):
+            raise AlignEvalError(f"The model behind {self._model} changed during the run. Run it again.")
+
     def _is_cut(self, text: str, vector: Array) -> bool:
-        """A text was cut if it gets the same vector with another ending. Token counts are often made up."""
+        """A text was cut if another ending moves its vector no more than jitter. Token counts are often made up."""
         from align_eval._service import NoAnswer
 
         if len(text.encode()) <= _NEVER_CUT:
@@ -94,45 +107,40 @@ class _Service(Embedder):
         try:
             (other,) = self._vectors([text[:-4] + _OTHER_ENDING * (1 + len(text) // 200)])
         except NoAnswer as error:
-            if error.status in (400, 413, 422):  # a service that refuses long texts does not cut them
+            if error.status in _TOO_LONG:  # a service that refuses long texts does not cut them
                 return False
             raise
-        return bool(np.linalg.norm(vector - other) <= _SAME * np.linalg.norm(vector))
+        if not _SAME < (moved := distance(vector, other)) <= JITTER:
+            return moved <= _SAME
+        return moved <= 2 * distance(vector, self._request([text])[0])
 
     def _vectors(self, texts: Sequence[str]) -> list[Array]:
-        """Each reply is stored before the next request, so that nothing received is asked for again."""
-        size = self._settings.batch_size or _BATCH
-        with self._receipts() as stored:
-            found: dict[str, Array] = {
-                text: np.frombuffer(blob, "<f4")
-                for text in texts
-                for (blob,) in stored.execute("SELECT vector FROM received WHERE text = ?", [text])
-            }
-            lacking = [text for text in texts if text not in found]
-            for batch in (lacking[start : start + size] for start in range(0, len(lacking), size)):
-                vectors = self._request(batch)
-                earlier = stored.execute("SELECT length(vector) / 4 FROM received LIMIT 1").fetchone() or ()
-                if len(widths := {*earlier, *map(len, vectors), self._width} - {0}) > 1:
-                    raise AlignEvalError(
-                        f"The vectors of {self._model} come in the widths {sorted(widths)}. Either the "
-                        "service ignores dimensions, or its model has changed: then set revision=LABEL."
-                    )
-                found |= zip(batch, vectors, strict=True)
-                with stored:
-                    rows = [(text, found[text].tobytes()) for text in batch]
-                    stored.executemany("INSERT OR IGNORE INTO received VALUES (?, ?)", rows)
+        """Each reply is stored before the next request, so that a failed run loses none."""
+        replies = self._served.replies
+        found, earlier = replies.find(texts), replies.sample()
+        for batch in self._batches([text for text in texts if text not in found]):
+            received = dict(zip(batch, self._request(batch), strict=True))
+            self._require_one_width([*earlier.values(), *received.values()])
+            replies.store(received)
+            found |= received
         return [found[text] for text in texts]
 
-    @contextmanager
-    def _receipts(self) -> Iterator[sqlite3.Connection]:
-        path = cache_dir() / "embeddings" / f"{digest([self._weights, self._width])[:32]}.v1.sqlite"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with closing(sqlite3.connect(path, timeout=60)) as stored:
-                stored.execute("CREATE TABLE IF NOT EXISTS received (text TEXT PRIMARY KEY, vector BLOB)")
-                yield stored
-        except sqlite3.Error as error:
-            raise AlignEvalError(f"Cannot use the embeddings kept in {path}: {error}") from error
+    def _ask(self, texts: list[str]) -> dict[str, Array]:
+        """What the service says now, whatever is stored."""
+        vectors = [vector for batch in self._batches(texts) for vector in self._request(batch)]
+        self._require_one_width(vectors)
+        return dict(zip(texts, vectors, strict=True))
+
+    def _batches(self, texts: list[str]) -> Iterator[list[str]]:
+        size = self._settings.batch_size or _BATCH
+        return (texts[start : start + size] for start in range(0, len(texts), size))
+
+    def _require_one_width(self, vectors: Sequence[Array]) -> None:
+        if len(widths := {*map(len, vectors), self._width} - {0}) > 1:
+            raise AlignEvalError(
+                f"The vectors of {self._model} come in the widths {sorted(widths)}. Either the service "
+                "ignores dimensions, or its model changed during the run."
+            )
 
     def _request(self, texts: list[str]) -> list[Array]:
         from align_eval._service import NoAnswer, post
