@@ -71,9 +71,9 @@ def model(kind="gpt2", *, seed=0, auto=transformers.AutoModel, **changes):
 def tokenizer(kind="gpt2"):
     """Byte-level BPE, so any text has tokens. It adds the start and end tokens that the kind expects."""
     backend = tokenizers.Tokenizer.from_str(_trained())
-    template = [*["<s>"] * (kind not in _NO_START), "$A", *["</s>"] * (kind not in _NO_END)]
+    start, end = [] if kind in _NO_START else ["<s>"], [] if kind in _NO_END else ["</s>"]
     backend.post_processor = tokenizers.processors.TemplateProcessing(
-        single=template, special_tokens=[("<s>", 0), ("</s>", 2)]
+        single=[*start, "$A", *end], special_tokens=[("<s>", 0), ("</s>", 2)]
     )
     return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **_SPECIAL)
 

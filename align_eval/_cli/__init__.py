@@ -51,7 +51,7 @@ class _Commands(click.Group):
             from align_eval.core import AlignEvalError, UsageError
 
             if isinstance(error, click.ClickException):  # it may quote an argument
-                error.message = printable_lines(error.message)
+                error.message = printable_lines(error.message)  # type: ignore[misc]
             if isinstance(error, BrokenPipeError) or not isinstance(error, AlignEvalError | OSError):
                 raise
             log.debug("The command failed", exc_info=error)

@@ -15,7 +15,8 @@ def versioned(mark: str, version: Mapping[str, Any]) -> str:
 def marks(model: Mapping[str, Any]) -> set[str]:
     """Of a `provenance.model`. Its contents outlast saving again; some records have only the fingerprint."""
     # Some stored records hold a network's version beside its marks, under this key, and not within them.
-    version = model.get("readout", {}) if "architecture" in model else {}
+    beside = model.get("readout")
+    version = beside if "architecture" in model and isinstance(beside, dict) else {}
     return {versioned(model[name], version) for name in ("fingerprint", "contents") if model.get(name)}
 
 

@@ -98,10 +98,11 @@ class _Stored:
                 else f"There is no file {self._path}."
             )
         try:
-            with np.lib.npyio.NpzFile(self._path, allow_pickle=False) as arrays:
-                # numpy reads as much as an array's header says, and so may never reach its checksum.
-                if verify and (damaged := arrays.zip.testzip()):
-                    raise zipfile.BadZipFile(f"{damaged} fails its checksum")
+            if verify:  # numpy reads as much as an array's header says, and so may never reach its checksum
+                with zipfile.ZipFile(self._path) as archive:
+                    if damaged := archive.testzip():
+                        raise zipfile.BadZipFile(f"{damaged} fails its checksum")
+            with np.load(self._path, allow_pickle=False) as arrays:
                 return {name: arrays[name] for name in _ARRAYS if name in arrays}
         except MemoryError:
             raise

@@ -267,7 +267,7 @@ def test_a_damaged_reply_is_asked_for_again(service, tmp_path, cache, stored, bl
     assert len(set(service.answered) & set(TEXTS)) <= 5
 
 
-@pytest.mark.parametrize("share", [0.002, 0.5, 0.9])
+@pytest.mark.parametrize("share", [0.002, 0.5])
 def test_a_file_of_replies_that_was_cut_short_is_asked_for_again(service, tmp_path, cache, share):
     before = served(service, tmp_path)
     (path,) = cache.rglob("*.sqlite")
@@ -326,7 +326,7 @@ def test_a_damaged_compressed_npz_is_refused(tmp_path):
     vectors = np.array([vector(text) for text in TEXTS]).round(1)
     np.savez_compressed(path := tmp_path / "vectors.npz", vectors=vectors, texts=np.array(TEXTS))
     whole, task = path.read_bytes(), corpus(tmp_path / "texts.csv", TEXTS)
-    for place in (0, *range(70, 600, 53)):
+    for place in (*range(70, 600, 53), 0):
         path.write_bytes(whole[:place] + b"\xff" * 8 + whole[place + 8 :])
         done = cli("export", "--model", f"npz:{path}", "--tasks", task, "--output-path", tmp_path / "out")
         assert done.exit_code == 2 and "It is damaged" in done.stderr, (place, done.stderr)

@@ -43,10 +43,10 @@ def _room(settings: Settings) -> tuple[float, str]:
     if gpus and "tensor_parallel_size" in options:
         share = options["gpu_memory_utilization"]
         return share * sum(gpus[: options["tensor_parallel_size"]]), "vLLM's share of the GPUs is"
-    if (
-        gpus
-    ):  # a device map puts on the processor what the GPUs cannot hold, which is far slower than bfloat16
-        return sum(gpus) + _memory.usable() * (settings.dtype != "float32"), "the devices together have"
+    if gpus:
+        # A device map puts on the processor what the GPUs cannot hold, which is far slower than bfloat16.
+        host = 0 if settings.dtype == "float32" else _memory.usable()
+        return sum(gpus) + host, "the devices together have"
     device = torch.device(settings.device)
     if device.type == "cuda":
         return _free(device.index or 0), f"{settings.device} has free"

@@ -42,7 +42,7 @@ def recognise(folder: Path, spec: str, ask: Callable[[list[str]], dict[str, Arra
     if (by_name := folder.with_suffix(".v1.sqlite")).exists():
         with suppress(FileNotFoundError):  # another process has moved it
             by_name.rename(folder / f"{BY_NAME}-{_marks(fresh[_PROBE])[0]}-{BY_NAME}.sqlite")
-    taken = []
+    taken: list[str] = []
     for path in sorted(folder.glob("*-*-*.sqlite")):
         known = _served(path)
         if not (stored := known.replies.sample()):
