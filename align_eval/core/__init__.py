@@ -7,10 +7,12 @@ from align_eval.core._judged import Design, Recording, Responses, Similarities, 
 from align_eval.core._metrics import Crew, Invariance, Memo, Metric, Representation, Score, Traits
 from align_eval.core._models import Backend, Identity, Model, Settings, Stimulus, Tokenizing, Tokens
 from align_eval.core._norms import Concepts, Norms
+from align_eval.core._protocol import DEFAULT_PROTOCOL, Protocol
 from align_eval.core._sentences import Condition, Pair, Sentences
 from align_eval.core._tasks import Main, Request, Suite, Task
 
 __all__ = [
+    "DEFAULT_PROTOCOL",
     "AlignEvalError",
     "Array",
     "Backend",
@@ -35,6 +37,7 @@ __all__ = [
     "Pair",
     "Part",
     "Pooling",
+    "Protocol",
     "Readout",
     "Recording",
     "Representation",

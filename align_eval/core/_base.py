@@ -15,9 +15,6 @@ Pooling: TypeAlias = Literal["mean", "first", "last"]
 Options: TypeAlias = Mapping[str, Any]
 """Option names and values. Where options are declared, each value is a default and fixes the type."""
 
-DEFAULT_PROTOCOL = "fair"
-"""Every task runs under it, unless `--protocol paper` is given."""
-
 
 class AlignEvalError(Exception):
     """A failure whose message is written for the user. It fails one job, and the run goes on."""

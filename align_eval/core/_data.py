@@ -15,6 +15,7 @@ from align_eval.core._base import Array, Options, Pooling, digest
 from align_eval.core._draws import Draw, Vectors
 from align_eval.core._metrics import Metric
 from align_eval.core._models import Stimulus
+from align_eval.core._protocol import Protocol
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Readout:
     @classmethod
     def static(cls, protocol: str) -> "Readout":
         """The paper looks up the bare word. In running text it follows a space, which many tokenizers mark."""
-        return cls(" {word}" if protocol == "fair" else "{word}")
+        return cls("{word}" if Protocol(protocol).looks_up_bare_words else " {word}")
 
 
 @dataclass(frozen=True, kw_only=True)

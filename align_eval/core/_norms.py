@@ -14,6 +14,7 @@ from align_eval.core._data import Ceiling, Dataset, Footprint, Judgements, Part,
 from align_eval.core._draws import Draw, Vectors
 from align_eval.core._metrics import Metric, Representation
 from align_eval.core._models import Stimulus
+from align_eval.core._protocol import Protocol
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Norms(Dataset):
     """The noise ceilings of the whole set, by the name of the metric."""
 
     def under(self, protocol: str, limit: int | None) -> "ConceptSet":
-        return ConceptSet.of(self, protocol, limit)
+        return ConceptSet.of(self, Protocol(protocol), limit)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +76,7 @@ class ConceptSet(Judgements):
     rated: Array
     typicality: Array
     readouts: Mapping[str | None, Readout]
-    protocol: str
+    protocol: Protocol
     rows: Mapping[tuple[int, int], int]
     """The task's row behind each (word, category)."""
     ceilings: Mapping[str, Ceiling]
@@ -83,8 +84,8 @@ class ConceptSet(Judgements):
     takes = Concepts
 
     @classmethod
-    def of(cls, norms: Norms, protocol: str, limit: int | None) -> "ConceptSet":
-        folded = protocol == "fair" and not norms.keep_case
+    def of(cls, norms: Norms, protocol: Protocol, limit: int | None) -> "ConceptSet":
+        folded = protocol.lowers_case and not norms.keep_case
         items, groups = (
             [normalised(lower(text) if folded else text) for text in column]
             for column in (norms.items, norms.categories)
@@ -93,7 +94,7 @@ class ConceptSet(Judgements):
         if not len(items) == len(groups) == len(ratings) or not all(items) or not all(groups):
             raise UsageError("Every row needs an item, a category and, if any has one, a typicality.")
         rows = list(range(len(items)))
-        if protocol == "paper" and norms.keep_last:
+        if protocol.keeps_last_row and norms.keep_last:
             rows = list({items[row]: row for row in rows}.values())
         # A word's first row is then its most typical one, which gives its label for clustering.
         rows.sort(
@@ -204,7 +205,7 @@ class _Reading(Part):
             rated=np.column_stack([np.searchsorted(draw.rows, words), categories]),
             typicality=data.typicality[ratings][draw.order(len(words))],
             k=len(np.unique(data.labels[self.covered(vectors)])),
-            unit_length=data.protocol == "fair",
+            unit_length=data.protocol.standardises,
             seed=draw.seed,
             options=draw.options,
             whole=draw.kind == "whole" and not draw.parent,

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
-from align_eval.core import Layer, Options, UsageError
-from align_eval.core._base import DEFAULT_PROTOCOL
+from align_eval.core import DEFAULT_PROTOCOL, Layer, Options, UsageError
 
 Wanted: TypeAlias = Layer | Literal["last"]
 

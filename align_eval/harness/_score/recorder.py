@@ -13,8 +13,7 @@ import numpy as np
 from align_eval._records import SCHEMA, Record
 from align_eval._records.record import SuiteEntry, own_details
 from align_eval._storage import digest
-from align_eval.core import Ceiling, Layer, Main, Options, Suite, Traits
-from align_eval.core._base import DEFAULT_PROTOCOL
+from align_eval.core import DEFAULT_PROTOCOL, Ceiling, Layer, Main, Options, Suite, Traits
 from align_eval.harness._cache.code import versions
 from align_eval.harness._failure import Failure
 from align_eval.harness._plan.models import Subject

@@ -6,8 +6,7 @@ from functools import partial
 from statistics import fmean
 
 from align_eval._records import Record, between_models
-from align_eval.core import Options, UsageError
-from align_eval.core._base import DEFAULT_PROTOCOL
+from align_eval.core import DEFAULT_PROTOCOL, Options, UsageError
 from align_eval.leaderboard._names import score_name, setting_names, task_label
 from align_eval.leaderboard._select.merge import grouped, is_control
 from align_eval.leaderboard._select.selection import (

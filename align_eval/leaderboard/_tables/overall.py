@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from align_eval._records import Record, footing
 from align_eval._records.record import SuiteEntry
-from align_eval.core._base import DEFAULT_PROTOCOL
+from align_eval.core import DEFAULT_PROTOCOL
 from align_eval.leaderboard._select.merge import grouped
 from align_eval.leaderboard._select.selection import under
 from align_eval.leaderboard._tables.commands import OWN_REFERENCES

@@ -6,7 +6,17 @@ from typing import Literal, TypeAlias, cast, get_args
 
 import numpy as np
 
-from align_eval.core import Array, Options, Pair, Representation, Traits, Undefined, UsageError
+from align_eval.core import (
+    DEFAULT_PROTOCOL,
+    Array,
+    Options,
+    Pair,
+    Protocol,
+    Representation,
+    Traits,
+    Undefined,
+    UsageError,
+)
 from align_eval.metrics._common import NOISE, require_items, require_variety
 
 Centre: TypeAlias = Literal["items", "none", "standardise"]
@@ -24,8 +34,8 @@ def _check(options: Options) -> None:
 
 
 CENTRED = Traits(
-    options={"centre": "standardise"},
-    by_protocol={"paper": {"centre": "none"}},
+    options={"centre": DEFAULT_PROTOCOL.centre},
+    by_protocol={protocol: {"centre": protocol.centre} for protocol in Protocol},
     settings=["centre"],
     check=_check,
     squares=False,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from align_eval.core import Main, Readout, Request, Stimulus, Task, UsageError
+from align_eval.core import Main, Protocol, Readout, Request, Stimulus, Task, UsageError
 from align_eval.core._base import lower, normalised
 from align_eval.tasks._concepts.family import readouts
 
@@ -40,7 +40,7 @@ class Wording:
     def spelled(self, item: Stimulus, protocol: str) -> Stimulus:
         if self.readout is None:
             return item
-        lowered = protocol == "fair" and not self.keep_case
+        lowered = Protocol(protocol).lowers_case and not self.keep_case
         return Stimulus(normalised(lower(item.text) if lowered else item.text))
 
     def shown(self, item: Stimulus) -> Stimulus:

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from statistics import fmean
 from typing import Any, get_args
 
-from align_eval.core import Request, UsageError
+from align_eval.core import DEFAULT_PROTOCOL, Request, UsageError
 from align_eval.tasks._judgements.compared import Ratings, Trials, Unit
 from align_eval.tasks._judgements.family import Wording, similarity_task, triplets_task
 from align_eval.tasks._judgements.sentences import spans_of
@@ -104,7 +104,7 @@ def _ratings(request: Request, table: Table, roles: Sequence[str], values: str) 
     wording = Wording() if targets else _wording(request, table, sides, texts)
     # `Dog` and `dog` are one word, but a word in two contexts is two items.
     distinct = {item for row in shown for item in row}
-    same = {item: wording.spelled(item, "fair") for item in distinct}
+    same = {item: wording.spelled(item, DEFAULT_PROTOCOL) for item in distinct}
     pairs = [(same[first], same[second]) for first, second in shown]
     for row in _padding(pairs, ratings, participants):
         ratings[row] = math.nan
@@ -178,7 +178,9 @@ def _load_triplets(request: Request) -> Trials:
             table.refuse(row, "odd is none of the row's three items. It must spell out the one chosen", odd)
         shown.append([stimulus(request, item) for item in sorted(items, key=lambda item: item in matches)])
     wording = _wording(request, table, roles, columns)
-    same = {item: wording.spelled(item, "fair").text for item in {item for row in shown for item in row}}
+    same = {
+        item: wording.spelled(item, DEFAULT_PROTOCOL).text for item in {item for row in shown for item in row}
+    }
     for row, trial in enumerate(shown):
         if len(set(items := [same[item] for item in trial])) < 3:
             table.refuse(row, "the three items are not all different", max(items, key=items.count))
