@@ -41,8 +41,8 @@ def derive(
 
     PATH is read as corpus:PATH reads it, with the same --task-arg options.
     """
+    from align_eval._options import options_for
     from align_eval.core import Request, Sentences, UsageError
-    from align_eval.harness._plan.options import settle
     from align_eval.registry import Registry
 
     names = list(dict.fromkeys(map(str.strip, conditions.split(","))))
@@ -53,7 +53,7 @@ def derive(
     if output_path.exists() and any(output_path.iterdir()):
         raise UsageError(f"{output_path} is not empty. Name a new folder.")
     reader = Registry().tasks["corpus:"]
-    options = {**reader.options, **settle(reader.options, {}, task_args or {}, "corpus:")}
+    options = {**reader.options, **options_for("corpus:", reader.options, {}, task_args or {})}
     corpus = reader.load(Request(path=path, options=options))
     assert isinstance(corpus, Sentences)
     try:

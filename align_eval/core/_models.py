@@ -1,8 +1,8 @@
 """Backends: text in, vectors out."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any, Protocol, Self, runtime_checkable
 
 from align_eval.core._base import Array, Layer, Options, Pooling
 
@@ -103,7 +103,12 @@ class Tokenizing(Protocol):
 
 
 class Backend(Protocol):
-    """Opens the models named `NAME:TARGET`. The first line of its docstring is shown by `ls`."""
+    """Opens the models named `NAME:TARGET`. The first line of its docstring is shown by `ls`.
+
+    It may also define `gpus(settings)`, how many GPUs a cluster must give its model. To take a model that is
+    already in memory, it defines `wraps(live)` and `wrap(*live, settings)`. There `live` is `(model,)` or
+    `(model, tokenizer)`, and `wraps` says whether `wrap` can make a `Model` of it.
+    """
 
     @property
     def name(self) -> str: ...
@@ -114,3 +119,31 @@ class Backend(Protocol):
 
     def open(self, target: str, settings: Settings) -> Model:
         """Check the target and read its description. Load no weights; raise `UsageError` if it is wrong."""
+
+
+@dataclass(frozen=True)
+class _OptionalMembers:
+    @classmethod
+    def of(cls, owner: object) -> Self:
+        """The members that `owner` defines, and the defaults of the rest."""
+        names = [member.name for member in fields(cls) if hasattr(owner, member.name)]
+        return cls(**{name: getattr(owner, name) for name in names})
+
+
+@dataclass(frozen=True)
+class ModelAbilities(_OptionalMembers):
+    """The members that a `Model` may leave out, each with its default."""
+
+    width: int = 0
+    looks_up: bool = False
+    close: Callable[[], object] = lambda: None
+    caveats: Callable[[], Sequence[str]] = list
+    shortage: Callable[[], str] | None = None
+
+
+@dataclass(frozen=True)
+class BackendAbilities(_OptionalMembers):
+    """The members that a `Backend` may leave out, each with its default."""
+
+    gpus: Callable[[Settings], int] = lambda settings: int(settings.device != "cpu")
+    wraps: Callable[[tuple[Any, ...]], bool] = lambda live: False

@@ -1,18 +1,17 @@
 """A run from end to end: plan, encode, score, record."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any
 
 from align_eval._records.writing import require_readable, require_writable, warn_of_other_weights
 from align_eval._storage import cache_dir
 from align_eval.core import Options
 from align_eval.harness._encode.encoding import encoding
 from align_eval.harness._execute.executor import Executor, Work, run_here
-from align_eval.harness._plan.options import RunOptions
+from align_eval.harness._plan.options import run_options
 from align_eval.harness._plan.plan import Plan
 from align_eval.harness._progress import progress
 from align_eval.harness._results import Results
@@ -22,32 +21,8 @@ from align_eval.harness._score.scoring import TaskScoring
 from align_eval.registry import Registry
 
 
-class RunArguments(TypedDict, total=False):
-    """The options of `align-eval run`. `None` leaves one at its default."""
-
-    reference: Any
-    """One or more models, or `"peers"`."""
-    metrics: str | Iterable[str] | None
-    layers: str | int | Iterable[int | str] | None
-    protocol: Literal["paper", "fair"] | None
-    resamples: int | None
-    model_args: Options | None
-    task_args: Options | None
-    limit: int | None
-    seed: int | None
-    device: str | None
-    dtype: str | None
-    batch_size: int | None
-    truncate: bool | None
-    max_memory: float | None
-    executor: Literal["local", "ray"] | None
-    log_samples: bool | None
-    output_path: str | PathLike[str] | None
-    config: str | PathLike[str] | None
-
-
 def evaluate(
-    models: Any = None, tasks: Any = None, *, plugins: Sequence[object] = (), **options: Unpack[RunArguments]
+    models: Any = None, tasks: Any = None, *, plugins: Sequence[object] = (), **options: Any
 ) -> Results:
     """Score models on tasks, as `align-eval run` does.
 
@@ -63,26 +38,7 @@ def evaluate(
 
 
 def make_plan(given: Options, plugins: Sequence[object] = (), defaults: Options | None = None) -> Plan:
-    """What is given overrides the config file, which overrides `defaults`."""
-    options = {name: value for name, value in given.items() if value is not None}
-    if path := options.pop("config", None):
-        from align_eval.harness._plan.config import read_config
-
-        config = read_config(path)
-        for name, entries in (("model_args", "models"), ("task_args", "tasks")):
-            if name in options and isinstance(config.get(entries), list):
-                config[entries] = [_overridden(entry, options[name]) for entry in config[entries]]
-            if name in options and isinstance(config.get(name), dict):
-                options[name] = config[name] | options[name]
-        options = config | options
-    return Plan(RunOptions.parse({**(defaults or {}), **options}), Registry(plugins))
-
-
-def _overridden(entry: Any, given: Options) -> Any:
-    """A config file's model or task, without those options of its own that are also given outside the file."""
-    if not (isinstance(entry, dict) and isinstance(own := entry.get("options"), dict)):
-        return entry
-    return entry | {"options": {name: value for name, value in own.items() if name not in given}}
+    return Plan(run_options(given, defaults or {}), Registry(plugins))
 
 
 def execute(plan: Plan, arguments: Sequence[str] | None = None) -> Results:

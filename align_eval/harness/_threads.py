@@ -1,12 +1,12 @@
 """Spreads scoring over the cores. The kernels and LAPACK release the GIL, so threads share their work."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+import joblib
 from threadpoolctl import ThreadpoolController
 
 _T = TypeVar("_T")
@@ -16,10 +16,8 @@ reserved: int | None = None
 
 
 def cores() -> int:
-    """Those that this process may use, which a cluster's scheduler can restrict."""
-    if reserved:
-        return reserved
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may use, which a container or a cluster's scheduler can restrict."""
+    return reserved or joblib.cpu_count()
 
 
 @contextmanager

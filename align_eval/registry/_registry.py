@@ -9,6 +9,7 @@ from typing import Any
 import pluggy
 
 from align_eval.core import Backend, Metric, Suite, Task, UsageError
+from align_eval.core._models import BackendAbilities
 from align_eval.registry import _hookspecs
 
 _log = logging.getLogger("align_eval")
@@ -28,6 +29,9 @@ class Registry:
 
     `plugins` adds modules or objects that implement the hooks without being installed.
     """
+
+    default_tasks = "starter"
+    """What is run if no task is named. It needs no download."""
 
     def __init__(self, plugins: Iterable[object] = ()) -> None:
         self.tasks: dict[str, Task] = {}
@@ -90,6 +94,16 @@ class Registry:
         if name not in self.backends:
             raise UsageError.unknown("backend", name, self.backends)
         return self.backends[name], target
+
+    def find_wrapper(self, live: tuple[Any, ...]) -> Backend:
+        """The backend that wraps a model in memory, given alone or with its tokenizer. Plugins are asked first."""
+        for backend in reversed(self.backends.values()):
+            if BackendAbilities.of(backend).wraps(live):
+                return backend
+        raise UsageError(
+            "Expected a spec such as 'hf:gpt2', (model, tokenizer), or a SentenceTransformer, "
+            f"not a {type(live[0]).__name__}."
+        )
 
     def find_metric(self, name: str) -> Metric:
         if name not in self.metrics:

@@ -78,13 +78,35 @@ def test_a_mistyped_command_or_python_option_gets_a_suggestion():
         evaluate(["bow:"], resample=3)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"limit": True}, "The option limit takes a whole number, not 'True'."),
+        ({"limit": 2.5}, "The option limit takes a whole number, not '2.5'."),
+        ({"seed": 2**32}, "seed must be at least 0 and below 2^32, not 4294967296."),
+        ({"max_memory": "nan"}, "The option max_memory takes a number, not 'nan'."),
+        ({"truncate": "maybe"}, "The option truncate takes true or false, not 'maybe'."),
+        ({"output_path": 3}, "The option output_path takes text, not '3'."),
+        ({"executor": "rey"}, "Unknown executor 'rey'. Did you mean ray?"),
+        ({"task_args": ["pooling"]}, "task_args must map option names to values."),
+        ({"task_args": {"kmeans_seeds": "few"}}, "The option kmeans_seeds takes a whole number, not 'few'."),
+        ({"tasks": []}, "The list of tasks is empty."),
+        ({"models": []}, "Name a model, as in --model hf:gpt2."),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_named_with_what_the_option_takes(options, message):
+    with pytest.raises(UsageError) as refusal:
+        evaluate(**{"models": "bow:", **options})
+    assert str(refusal.value) == message
+
+
 def test_help_imports_nothing_heavy_and_a_run_on_arrays_needs_no_torch():
     def imported(*arguments):
         script = "import sys; from align_eval._cli import main; main(sys.argv[1:], standalone_mode=False)"
         command = [sys.executable, "-c", f"{script}; print(*sys.modules)", *arguments]
         return set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
 
-    assert not imported("--help") & {"numpy", "torch", "pandas"}
+    assert not imported("--help") & {"numpy", "pydantic", "torch", "pandas"}
     run = imported(
         "--model", "bow:", "--reference", "random:", "--tasks", "starter_sentences", "--resamples", "0"
     )

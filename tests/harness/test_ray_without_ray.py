@@ -1,13 +1,13 @@
 """What --executor ray decides without a cluster. The tests on real nodes are in tests_ray."""
 
 import sys
-from types import SimpleNamespace
 
 import pytest
 
 import align_eval
-from align_eval.core import Settings, UsageError
+from align_eval.core import UsageError
 from align_eval.harness._encode.job import EncodeJob
+from align_eval.harness._evaluate import make_plan
 
 
 @pytest.mark.parametrize(
@@ -26,13 +26,16 @@ def test_refusals(options, why, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("settings", "gpus"),
+    ("options", "gpus"),
     [
-        (Settings(options={"device_map": ""}), 0),
-        (Settings(device="cuda"), 1),
-        (Settings(options={"device_map": "auto"}), 1),
-        (Settings(options={"tensor_parallel_size": 4}), 4),
+        ({"models": "hf:any"}, 0),
+        ({"models": "hf:any", "device": "cuda"}, 1),
+        ({"models": "bow:"}, 0),
+        ({"models": "bow:", "device": "cuda"}, 1),
+        ({"models": "hf:any", "model_args": {"device_map": "auto"}}, 1),
+        ({"models": "vllm:any", "model_args": {"tensor_parallel_size": 4}}, 4),
     ],
 )
-def test_the_gpus_that_encoding_asks_for(settings, gpus):
-    assert EncodeJob(SimpleNamespace(settings=settings), []).gpus == gpus
+def test_the_gpus_that_encoding_asks_for(options, gpus):
+    (model,) = make_plan({"executor": "ray", **options}).models
+    assert EncodeJob(model, []).gpus == gpus

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from align_eval._options import require_known
 from align_eval.core import Model, UsageError
 from align_eval.harness._check.conformance import PROPERTIES, Probe
 from align_eval.harness._check.outcomes import Outcome, verified
 from align_eval.harness._plan import hardware
 from align_eval.harness._plan.models import Subject
-from align_eval.harness._plan.options import RunOptions, require_known
+from align_eval.harness._plan.options import RunOptions
 from align_eval.registry import Registry
 
 
@@ -27,7 +28,7 @@ def check(
         return _verify(model, texts)
     run = hardware.on_device(RunOptions.parse({"models": [model], **options}))
     subject = Subject.named(Registry(plugins), run.models[0], run, run.model_args)
-    require_known("model option", run.model_args, [subject.backend.options])
+    require_known("model option", run.model_args, subject.backend.options)
     try:
         hardware.require_device(run.device)
         hardware.fit(subject, run.dtype)

@@ -42,8 +42,10 @@ def _task_for(metric: Metric, registry: Registry) -> str:
     tasks = [task for name, task in registry.tasks.items() if alike & {*task.metrics} and name[-1] != ":"]
     if not tasks:
         raise UsageError(f"No task gives the samples that {metric.name} takes. Name one.")
-    # The starter suite needs no download.
-    return min(tasks, key=lambda task: (metric.name not in task.metrics, task.group != "starter")).name
+    # The default tasks need no download.
+    return min(
+        tasks, key=lambda task: (metric.name not in task.metrics, task.group != registry.default_tasks)
+    ).name
 
 
 def _values(estimates: Sequence[Estimate]) -> Array:

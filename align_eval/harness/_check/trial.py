@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from align_eval._options import require_known
 from align_eval.core import AlignEvalError, Array, Judgements, Options, UsageError
 from align_eval.harness._plan.links import Link, Side
-from align_eval.harness._plan.options import Entry, RunOptions, require_known
+from align_eval.harness._plan.options import RunOptions
 from align_eval.harness._plan.tasks import PlannedTask, named_tasks
 from align_eval.harness._score.job import ScoreJob
 from align_eval.harness._score.statistics import Estimate
@@ -32,11 +33,11 @@ class Trial:
         task_args: Options | None,
         limit: int | None,
     ) -> "Trial":
-        run = RunOptions(tasks=[Entry(spec, spec)], metrics=metrics, task_args=task_args or {})
+        run = RunOptions.parse({"tasks": [spec], "metrics": metrics, "task_args": task_args})
         planned, *others = named_tasks(run, registry)
         if others:
             raise UsageError(f"'{spec}' stands for several tasks. Name one.")
-        require_known("task option", run.task_args, [planned.defaults])
+        require_known("task option", run.task_args, planned.defaults)
         return cls(planned, limit)
 
     @property

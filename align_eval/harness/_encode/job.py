@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from align_eval.core import AlignEvalError, Array, Layer, Stimulus
+from align_eval.core._models import BackendAbilities
 from align_eval.harness._cache.vectors import VectorCache, keys_of
 from align_eval.harness._failure import Failure
 from align_eval.harness._plan.models import Subject
@@ -48,10 +49,7 @@ class EncodeJob:
 
     @property
     def gpus(self) -> int:
-        settings = self.subject.settings
-        # vLLM and a device map use GPUs whatever the device is set to.
-        on_gpu = settings.device != "cpu" or bool(settings.options.get("device_map"))
-        return settings.options.get("tensor_parallel_size", int(on_gpu))
+        return BackendAbilities.of(self.subject.backend).gpus(self.subject.settings)
 
     def run(self) -> Iterator[tuple[Chunk, dict[Layer, Array] | Failure]]:
         failed = set()

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Any
 
+from align_eval._options import read_yaml
 from align_eval.core import Options, UsageError
-from align_eval.harness._plan.config import read_yaml
 
 CHECKS = ("coverage", "health", "inconclusive", "last-layer", "no-main")
 """What `skip` can turn off."""

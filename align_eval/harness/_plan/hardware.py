@@ -18,7 +18,7 @@ def on_device(options: RunOptions) -> RunOptions:
     """With `auto` resolved. This machine says nothing of a cluster's, so there it is the processor."""
     if options.device != "auto":
         return options
-    return replace(options, device=_best_device() if options.executor == "local" else "cpu")
+    return options.model_copy(update={"device": _best_device() if options.executor == "local" else "cpu"})
 
 
 def _best_device() -> str:

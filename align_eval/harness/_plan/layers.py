@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from align_eval.core import Layer, Options
 from align_eval.harness._plan.models import Subject
-from align_eval.harness._plan.options import Wanted
+from align_eval.harness._plan.options import AskedLayers
 
 
-def chosen(subject: Subject, wanted: str | Sequence[Wanted] | None) -> list[Layer]:
+def chosen(subject: Subject, wanted: AskedLayers) -> list[Layer]:
     if wanted is None or isinstance(wanted, str):
         return subject.layers
     return sorted(set(map(subject.layer, wanted)), key=subject.layers.index)
@@ -29,9 +29,7 @@ class Pairing:
     params: Options = field(default_factory=dict)
 
 
-def pairings(
-    subject: Subject, references: Sequence[Subject], wanted: str | Sequence[Wanted] | None
-) -> list[Pairing]:
+def pairings(subject: Subject, references: Sequence[Subject], wanted: AskedLayers) -> list[Pairing]:
     """Penultimate against penultimate is the main pairing; any other layer meets the same relative depth."""
     main = Pairing(subject.penultimate, [reference.penultimate for reference in references], main=True)
     if wanted is None:

@@ -6,11 +6,12 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
+from align_eval._options import options_for
 from align_eval._records.identity import differ, marks, versioned
 from align_eval._storage import digest
 from align_eval.core import AlignEvalError, Backend, Identity, Layer, Model, Options, Settings, UsageError
 from align_eval.harness._failure import Failure
-from align_eval.harness._plan.options import Entry, RunOptions, Wanted, settle
+from align_eval.harness._plan.options import Entry, LayerName, RunOptions
 from align_eval.registry import Registry
 
 PANEL_VERSION = "default-v1"
@@ -23,8 +24,6 @@ PANEL = tuple(
         ("hf:gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
     )
 )
-_WRAPPERS = {1: "st:", 2: "hf:"}
-"""The backend of a live model that comes alone, and of one that comes with its tokenizer."""
 
 
 @dataclass(eq=False)
@@ -47,8 +46,10 @@ class Subject:
     @classmethod
     def named(cls, registry: Registry, entry: Entry, run: RunOptions, shared: Options) -> "Subject":
         """Checks the backend's name and the options, and opens nothing."""
-        backend, target = registry.find_backend(_WRAPPERS[len(entry.live)] if entry.live else entry.spec)
-        options = settle(backend.options, shared, entry.options, entry.name)
+        backend, target = (
+            (registry.find_wrapper(entry.live), "") if entry.live else registry.find_backend(entry.spec)
+        )
+        options = options_for(entry.name, backend.options, shared, entry.options)
         settings = Settings(
             device=run.device,
             dtype="float32" if run.dtype == "auto" or _in_panel(entry) else run.dtype,
@@ -98,7 +99,7 @@ class Subject:
     def penultimate(self) -> Layer:
         return self.hidden[-2:][0] if self.hidden else "static"
 
-    def layer(self, wanted: Wanted) -> Layer:
+    def layer(self, wanted: LayerName) -> Layer:
         """Checks that the model has the layer. A negative index counts from the last."""
         if wanted == "last":
             return self.layers[-1]

@@ -1,24 +1,32 @@
 """What a run is asked to do, checked and in one form, whether it came from flags, a config file or Python."""
 
-import math
+import glob
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
 
-from align_eval.core import DEFAULT_PROTOCOL, Layer, Options, UsageError
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PlainValidator, ValidationInfo
 
-Wanted: TypeAlias = Layer | Literal["last"]
+from align_eval._options import (
+    Boolean,
+    Integer,
+    OptionsModel,
+    Text,
+    as_list,
+    one_of,
+    read_yaml,
+    require_known,
+)
+from align_eval.core import DEFAULT_PROTOCOL, Layer, Options, Protocol, UsageError
 
-CHOICES = {
-    "protocol": ("paper", "fair"),
-    "dtype": ("auto", "float32", "bfloat16", "float16"),
-    "executor": ("local", "ray"),
-}
-_DEVICES = ("auto", "cpu", "cuda", "mps", "xpu")
-_LEAST = {"resamples": 0, "limit": 1, "seed": 0, "batch_size": 1}
-_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+LayerName: TypeAlias = Layer | Literal["last"]
+"""A layer as the user names it. A negative number counts from the last."""
+AskedLayers: TypeAlias = Literal["all", "grid"] | Sequence[LayerName] | None
+
+_DEVICES = ("cpu", "cuda", "mps", "xpu")
 
 
 @dataclass(frozen=True)
@@ -28,130 +36,67 @@ class Entry:
     spec: str
     name: str
     options: Options = field(default_factory=dict)
-    live: tuple[Any, ...] | None = None
+    live: tuple[Any, ...] = ()
     """A model that is already in memory, and its tokenizer unless it holds its own."""
 
 
-@dataclass(kw_only=True)
-class RunOptions:
-    models: Sequence[Entry] = ()
-    tasks: Sequence[Entry] = (Entry("starter", "starter"),)
-    reference: Sequence[Entry] = ()
-    metrics: Sequence[str] = ()
-    layers: str | Sequence[Wanted] | None = None
-    protocol: str = DEFAULT_PROTOCOL
-    resamples: int | None = None
-    model_args: Options = field(default_factory=dict)
-    task_args: Options = field(default_factory=dict)
-    limit: int | None = None
-    seed: int = 0
-    device: str = "auto"
-    dtype: str = "auto"
-    batch_size: int | None = None
-    truncate: bool = False
-    max_memory: float | None = None
-    executor: str = "local"
-    log_samples: bool = False
-    output_path: str | None = None
-
-    @classmethod
-    def parse(cls, given: Options) -> "RunOptions":
-        """From values as people write them. `None` leaves an option at its default."""
-        known = [option.name for option in fields(cls)]
-        for name in given:
-            if name not in known:
-                raise UsageError.unknown("option", name, known)
-        options = cls(**{name: _parse(name, value) for name, value in given.items() if value is not None})
-        if not options.models:
-            raise UsageError("Name a model, as in --model hf:gpt2.")
-        if not options.tasks:
-            raise UsageError("The list of tasks is empty.")
-        return options
+def _models(value: Any) -> list[Entry]:
+    # A tuple of two objects is one live model, with its tokenizer.
+    is_list = isinstance(value, list) or (
+        isinstance(value, tuple) and all(isinstance(item, str | Mapping | tuple) for item in value)
+    )
+    return [_model(item) for item in (value if is_list else [value])]
 
 
-def _parse(name: str, value: Any) -> Any:
-    if name in ("models", "reference"):
-        return [_entry(item) for item in (value if _is_list(value) else [value])]
-    if name == "tasks":
-        return [_entry(item) for item in _split(value)]
-    if name == "metrics":
-        return list(dict.fromkeys(map(str, _split(value))))
-    if name == "layers":
-        return value if isinstance(value, str) and value in ("all", "grid") else [*map(_layer, _split(value))]
-    if name in ("model_args", "task_args"):
-        return _mapping(name, value)
-    if name in CHOICES and value not in CHOICES[name]:
-        raise UsageError.unknown(name, str(value), CHOICES[name])
-    if name in _LEAST:
-        if (number := coerce(name, value, 0)) < _LEAST[name] or number >= 2**32:
-            raise UsageError(f"{name} must be at least {_LEAST[name]} and below 2^32, not {number}.")
-        return number
-    if name == "device" and not re.fullmatch(rf"auto|({'|'.join(_DEVICES[1:])})(:\d+)?", str(value)):
-        raise UsageError.unknown(name, str(value), _DEVICES)
-    if name == "output_path":
-        return os.path.expanduser(coerce(name, value, ""))  # noqa: PTH111
-    if name == "max_memory":
-        return coerce(name, value, 0.0)
-    return coerce(name, value, False if name in ("truncate", "log_samples") else "")
+def _model(item: Any) -> Entry:
+    if isinstance(item, tuple) and len(item) == 2:
+        item = {"model": item[0], "tokenizer": item[1]}
+    elif not isinstance(item, str | Mapping):
+        item = {"model": item}
+    if isinstance(item, str) or isinstance(item.get("model", ""), str):
+        return _entry(item)
+    require_known("key", item, ("model", "tokenizer", "name"))
+    spec = f"live:{type(item['model']).__name__}"
+    live = tuple(item[key] for key in ("model", "tokenizer") if key in item)
+    return Entry(spec, _name(item, spec), live=live)
 
 
-def _is_list(value: Any) -> bool:
-    """A tuple of two objects is one live model, with its tokenizer."""
-    if isinstance(value, tuple):
-        return all(isinstance(item, str | Mapping | tuple) for item in value)
-    return isinstance(value, list)
-
-
-def _split(value: Any) -> list[Any]:
-    """A list, or a text of comma-separated names. A file's path may hold commas itself."""
-    if not isinstance(value, str):
-        return list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
-    parts, items = value.split(","), []
-    while parts:
-        ends = range(len(parts), 1, -1) if ":" in parts[0] else ()
-        end = next((n for n in ends if os.path.lexists(",".join(parts[:n]).partition(":")[2])), 1)
-        items.append(",".join(parts[:end]).strip())
-        del parts[:end]
-    return [item for item in items if item]
-
-
-def _mapping(name: str, value: Any) -> Options:
-    if not isinstance(value, Mapping):
-        raise UsageError(f"{name} must map option names to values.")
-    return dict(value)
+def _tasks(value: Any) -> list[Entry]:
+    if not (items := as_list(value)):
+        raise UsageError("The list of tasks is empty.")
+    return [_entry(item) for item in items]
 
 
 def _entry(item: Any) -> Entry:
     if isinstance(item, str):
         return Entry(item, item)
-    if isinstance(item, tuple) and len(item) == 2:
-        item = {"model": item[0], "tokenizer": item[1]}
-    if hasattr(item, "encode") and hasattr(item, "parameters"):  # a SentenceTransformer, known without torch
-        item = {"model": item}
     if not isinstance(item, Mapping):
-        raise UsageError(
-            f"Expected a spec such as 'hf:gpt2', or (model, tokenizer), not a {type(item).__name__}."
-        )
-    live = not isinstance(item.get("model", ""), str)
-    known = ("model", "tokenizer", "name") if live else ("spec", "name", "options")
-    for key in item:
-        if key not in known:
-            raise UsageError.unknown("key", str(key), known)
-    if "name" in item and (item["name"] is None or not str(item["name"]).strip()):
-        raise UsageError(
-            f"The name of {item.get('spec', 'a live model')} is empty. Give one, or leave the key out."
-        )
-    if live:
-        spec = f"live:{type(item['model']).__name__}"
-        return Entry(
-            spec, str(item.get("name", spec)), live=tuple(item[key] for key in known[:2] if key in item)
-        )
-    if not isinstance(spec := item.get("spec", 0), str):
+        raise UsageError(f"Expected a name, or a mapping with a spec, not a {type(item).__name__}.")
+    require_known("key", item, ("spec", "name", "options"))
+    if not isinstance(spec := item.get("spec"), str):
         raise UsageError(f"The entry {dict(item)} needs a spec.")
-    return Entry(spec, str(item.get("name", spec)), _mapping("options", item.get("options") or {}))
+    if not isinstance(options := item.get("options") or {}, Mapping):
+        raise UsageError("options must map option names to values.")
+    return Entry(spec, _name(item, spec), dict(options))
 
 
-def _layer(item: Any) -> Wanted:
+def _name(item: Options, spec: str) -> str:
+    name = item.get("name", spec)
+    if "name" in item and (name is None or not str(name).strip()):
+        owner = item.get("spec", "a live model")
+        raise UsageError(f"The name of {owner} is empty. Give one, or leave the key out.")
+    return str(name)
+
+
+def _metrics(value: Any) -> list[str]:
+    return list(dict.fromkeys(map(str, as_list(value))))
+
+
+def _layers(value: Any) -> Any:
+    return value if isinstance(value, str) and value in ("all", "grid") else [*map(_layer, as_list(value))]
+
+
+def _layer(item: Any) -> LayerName:
     if item in ("static", "last"):
         return item
     try:
@@ -161,39 +106,103 @@ def _layer(item: Any) -> Wanted:
         raise UsageError(f"{hint} Layers are all, grid, static, last, or numbers such as 0,6,12.") from None
 
 
-def coerce(name: str, value: Any, like: Any) -> Any:
-    """`value`, which may have been typed as text, in the type of the default `like`."""
-    try:
-        if isinstance(like, bool):
-            return _BOOLEANS[str(value).lower()]
-        if isinstance(like, int):
-            return int(str(value))
-        if isinstance(like, float):
-            if not math.isfinite(number := float(value)):
-                raise ValueError
-            return number
-        if isinstance(like, str) and not isinstance(value, str | os.PathLike):
-            raise TypeError
-    except (KeyError, TypeError, ValueError):
-        wanted = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}[type(like)]
-        raise UsageError(f"The option {name} takes {wanted}, not '{value}'.") from None
-    if isinstance(like, tuple):
-        return tuple(dict.fromkeys(coerce(name, item, like[0] if like else "") for item in _split(value)))
-    return str(value) if isinstance(like, str) else value
+def _device(value: Any) -> Any:
+    if not re.fullmatch(rf"auto|({'|'.join(_DEVICES)})(:\d+)?", str(value)):
+        raise UsageError.unknown("device", str(value), ("auto", *_DEVICES))
+    return str(value)
 
 
-def settle(declared: Options, shared: Options, own: Options, owner: str) -> dict[str, Any]:
-    """The options that were set for one model or task: the shared ones that it knows, then its own."""
-    for name in own:
-        if name not in declared:
-            raise UsageError.unknown(f"option of {owner}", name, declared)
-    given = {name: value for name, value in shared.items() if name in declared} | dict(own)
-    return {name: coerce(name, value, declared[name]) for name, value in given.items()}
+def _at_least(least: int) -> AfterValidator:
+    def checked(number: int, info: ValidationInfo) -> int:
+        if not least <= number < 2**32:
+            raise UsageError(f"{info.field_name} must be at least {least} and below 2^32, not {number}.")
+        return number
+
+    return AfterValidator(checked)
 
 
-def require_known(kind: str, shared: Options, declared: Sequence[Options]) -> None:
-    """A shared option must mean something to at least one model or task of the run."""
-    known = {name for options in declared for name in options}
-    for name in shared:
-        if name not in known:
-            raise UsageError.unknown(kind, name, known)
+class RunOptions(OptionsModel):
+    """The options of `align-eval run` and of `evaluate`."""
+
+    models: Annotated[Sequence[Entry], PlainValidator(_models)] = ()
+    tasks: Annotated[Sequence[Entry], PlainValidator(_tasks)] = ()
+    reference: Annotated[Sequence[Entry], PlainValidator(_models)] = ()
+    metrics: Annotated[Sequence[str], PlainValidator(_metrics)] = ()
+    layers: Annotated[AskedLayers, PlainValidator(_layers)] = None
+    protocol: Annotated[Protocol, one_of("protocol", *Protocol)] = DEFAULT_PROTOCOL
+    resamples: Annotated[Integer, _at_least(0)] | None = None
+    model_args: dict[Any, Any] = Field(default_factory=dict)
+    task_args: dict[Any, Any] = Field(default_factory=dict)
+    limit: Annotated[Integer, _at_least(1)] | None = None
+    seed: Annotated[Integer, _at_least(0)] = 0
+    device: Annotated[str, BeforeValidator(_device)] = "auto"
+    dtype: Annotated[str, one_of("dtype", "auto", "float32", "bfloat16", "float16")] = "auto"
+    batch_size: Annotated[Integer, _at_least(1)] | None = None
+    truncate: Boolean = False
+    max_memory: FiniteFloat | None = None
+    executor: Annotated[str, one_of("executor", "local", "ray")] = "local"
+    log_samples: Boolean = False
+    output_path: Annotated[Text, AfterValidator(os.path.expanduser)] | None = None
+
+
+def run_options(given: Options, defaults: Options) -> RunOptions:
+    """What is given overrides the config file that it names, which overrides `defaults`."""
+    options = {name: value for name, value in given.items() if value is not None}
+    if path := options.pop("config", None):
+        options = _over_config(options, read_yaml(path, "models and tasks"))
+    run = RunOptions.parse({**defaults, **options})
+    if not run.models:
+        raise UsageError("Name a model, as in --model hf:gpt2.")
+    return run
+
+
+def _over_config(given: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    for key in ("models", "reference"):
+        if isinstance(config.get(key), list):
+            config[key] = [entry for item in config[key] for entry in _expand_glob(item)]
+    merged = config | given
+    for args, entries in (("model_args", "models"), ("task_args", "tasks")):
+        if args in given and entries not in given and isinstance(config.get(entries), list):
+            merged[entries] = [_without_options(entry, given[args]) for entry in config[entries]]
+        if args in given and isinstance(config.get(args), dict):
+            merged[args] = config[args] | given[args]
+    return merged
+
+
+def _without_options(entry: Any, given: Options) -> Any:
+    """A config file's model or task, without those options of its own that are also given outside the file."""
+    if not (isinstance(entry, dict) and isinstance(own := entry.get("options"), dict)):
+        return entry
+    return entry | {"options": {name: value for name, value in own.items() if name not in given}}
+
+
+def _expand_glob(item: Any) -> list[Any]:
+    """The models that one item of a config file stands for."""
+    if not isinstance(item, dict):
+        return [item]
+    if list(item.values()) == [""]:  # YAML reads an unquoted `random:` as a key with no value
+        return [f"{key}:" for key in item]
+    if "glob" not in item:
+        return [item]
+    if "spec" in item:
+        raise UsageError(f"The entry {item} has both a spec and a glob.")
+    rest = dict(item)
+    backend, _, pattern = str(rest.pop("glob")).partition(":")
+    if not (paths := sorted(_matching_paths(pattern), key=_numeric_order)):
+        raise UsageError(f"Nothing matches the glob '{item['glob']}'. It has the form hf:runs/checkpoint-*.")
+    names = [str(rest.get("name", f"{backend}:{path}")).replace("{name}", Path(path).name) for path in paths]
+    return [
+        rest | {"spec": f"{backend}:{path}", "name": name} for path, name in zip(paths, names, strict=True)
+    ]
+
+
+def _matching_paths(pattern: str) -> list[str]:
+    """The home folder stays `~`, since names and specs get published."""
+    if pattern.startswith("~/"):
+        return [f"~/{path}" for path in glob.glob(pattern[2:], root_dir=Path.home())]  # noqa: PTH207
+    return glob.glob(pattern)  # noqa: PTH207  (Path.glob refuses absolute patterns)
+
+
+def _numeric_order(path: str) -> list[Any]:
+    """checkpoint-2 comes before checkpoint-10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", path))]

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
+from align_eval._options import require_known
 from align_eval.core import Layer, Stimulus, UsageError
 from align_eval.harness._failure import Failure, log
 from align_eval.harness._plan import hardware, memory
 from align_eval.harness._plan.layers import Pairing, chosen, pairings
 from align_eval.harness._plan.models import PANEL, PANEL_VERSION, Subject
-from align_eval.harness._plan.options import RunOptions, require_known
+from align_eval.harness._plan.options import RunOptions
 from align_eval.harness._plan.tasks import PlannedTask, named_tasks
 from align_eval.harness._plan.token_checks import count_overlong, warn_if_bare_words_differ
 from align_eval.registry import Registry
@@ -26,9 +27,15 @@ class Plan:
         self.options, self.registry = options, registry
         self._problems: dict[str, None] = {}
         self.tasks = _distinct("task", list(named_tasks(options, registry)))
-        require_known("task option", options.task_args, [planned.defaults for planned in self.tasks])
+        require_known(
+            "task option", options.task_args, {name for planned in self.tasks for name in planned.defaults}
+        )
         models = [Subject.named(registry, entry, options, options.model_args) for entry in options.models]
-        require_known("model option", options.model_args, [subject.backend.options for subject in models])
+        require_known(
+            "model option",
+            options.model_args,
+            {name for subject in models for name in subject.backend.options},
+        )
         self.models = _distinct("model", models)
 
         named = [entry for entry in options.reference if entry.spec != "peers"]

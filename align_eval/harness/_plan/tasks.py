@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from align_eval._options import options_for
 from align_eval.core import (
     Dataset,
     Judgements,
@@ -13,6 +14,7 @@ from align_eval.core import (
     Metric,
     Options,
     Pair,
+    Protocol,
     Request,
     Stimulus,
     Task,
@@ -21,7 +23,7 @@ from align_eval.core import (
 )
 from align_eval.harness._failure import Failure
 from align_eval.harness._plan.models import Subject
-from align_eval.harness._plan.options import RunOptions, settle
+from align_eval.harness._plan.options import Entry, RunOptions
 from align_eval.registry import Registry
 
 
@@ -30,7 +32,7 @@ class PlannedTask:
     name: str
     task: Task
     path: str
-    protocol: str
+    protocol: Protocol
     metrics: list[Metric]
     offered: Sequence[Traits]
     """Of the metrics whose options the task takes."""
@@ -107,11 +109,11 @@ class PlannedTask:
 
 
 def named_tasks(run: RunOptions, registry: Registry) -> Iterator[PlannedTask]:
-    for entry in run.tasks:
+    for entry in run.tasks or [Entry(registry.default_tasks, registry.default_tasks)]:
         for name, task, path in registry.find_tasks(entry.spec):
             metrics = [registry.find_metric(metric) for metric in run.metrics or task.metrics]
             planned = PlannedTask(name, task, path, run.protocol, metrics, _offered(task, metrics, registry))
-            planned.options = settle(planned.defaults, run.task_args, entry.options, name)
+            planned.options = options_for(name, planned.defaults, run.task_args, entry.options)
             if entry.name != entry.spec:
                 planned.name = entry.name if name == entry.spec else f"{entry.name}/{name}"
             yield planned

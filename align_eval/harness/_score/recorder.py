@@ -100,7 +100,7 @@ class Recorder:
         status = "error" if estimate.failed else "not_applicable" if estimate.value is None else "ok"
         record = {
             "schema": SCHEMA,
-            "protocol": planned.protocol,
+            "protocol": planned.protocol.value,
             "task": planned.name,
             "model": subject.name,
             "reference": reference or (data and data.reference) or "human",

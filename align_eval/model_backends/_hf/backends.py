@@ -42,6 +42,14 @@ class HuggingFace:
             Checkpoint.locate(base, revision, trust_remote_code=files.trust_remote_code), settings, own
         )
 
+    def gpus(self, settings: Settings) -> int:
+        """A device map uses a GPU whatever the device is set to."""
+        return int(settings.device != "cpu" or bool(settings.options["device_map"]))
+
+    def wraps(self, live: tuple[Any, ...]) -> bool:
+        """Any model that comes with a tokenizer is taken for one of transformers'."""
+        return len(live) == 2
+
     def wrap(self, model: Any, tokenizer: Any, settings: Settings) -> Model:
         """A model that is already in memory. It runs on its own device and in its own dtype."""
         from align_eval.model_backends._hf.live import Live

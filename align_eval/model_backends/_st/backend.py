@@ -1,5 +1,6 @@
 """`st:`, the embeddings that a sentence-transformers model gives its users."""
 
+import sys
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -26,15 +27,13 @@ class SentenceTransformers:
     def open(self, target: str, settings: Settings) -> Model:
         return _Saved(target, settings)
 
+    def wraps(self, live: tuple[Any, ...]) -> bool:
+        # Whoever holds a `SentenceTransformer` has imported the library, which is slow to import.
+        library = sys.modules.get("sentence_transformers")
+        return library is not None and len(live) == 1 and isinstance(live[0], library.SentenceTransformer)
+
     def wrap(self, model: Any, settings: Settings) -> Model:
         """A `SentenceTransformer` that is already in memory. It runs on its own device and in its own dtype."""
-        from sentence_transformers import SentenceTransformer
-
-        if not isinstance(model, SentenceTransformer):
-            raise UsageError(
-                "Expected a spec such as 'hf:gpt2', (model, tokenizer), or a SentenceTransformer, "
-                f"not a {type(model).__name__}."
-            )
         return _Live(model, settings)
 
 

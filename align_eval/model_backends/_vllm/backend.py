@@ -56,6 +56,10 @@ class VLLM:
         settings = replace(settings, options={**HuggingFace.options, **settings.options})
         return Served(target, settings)
 
+    def gpus(self, settings: Settings) -> int:
+        """vLLM uses GPUs whatever the device is set to."""
+        return settings.options["tensor_parallel_size"]
+
 
 class Served(Pretrained):
     def __init__(self, target: str, settings: Settings) -> None:
