@@ -17,7 +17,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from align_eval._records import read_folder
 
-sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests/support"))
 import oracles
 
 

@@ -25,7 +25,7 @@ import itertools, json, sys, numpy as np
 models = [np.load(f"m{{i}}.npz")["vectors"] for i in range({MODELS})]
 """
 LITERAL = f"""
-sys.path.append({str(Path(__file__).resolve().parent.parent / "tests")!r})
+sys.path.append({str(Path(__file__).resolve().parent.parent / "tests/support")!r})
 import oracles
 settings = [*oracles.SETTINGS, {{"weights": "knn", "k_prop": 1.0}}]  # the last is RSA
 found = []

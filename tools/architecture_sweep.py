@@ -21,7 +21,7 @@ from align_eval.model_backends._hf import verified
 from align_eval.model_backends._hf._run import forward
 
 ROOT = Path(__file__).parent.parent
-sys.path.insert(0, str(ROOT / "tests"))
+sys.path.insert(0, str(ROOT / "tests/support"))
 
 import sweeping  # noqa: E402
 

@@ -1,4 +1,4 @@
-"""What --executor ray decides without a cluster. The tests on real nodes are in tests_ray."""
+"""What --executor ray decides without a cluster. The tests on real nodes are in tests/ray."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""What vllm: does before the engine runs. tests_vllm/ has the tests against vLLM itself."""
+"""What vllm: does before the engine runs. tests/vllm/ has the tests against vLLM itself."""
 
 import os
 import sys
