@@ -15,7 +15,7 @@ import numpy as np
 import timing
 from sklearn.feature_extraction.text import CountVectorizer
 
-from align_eval._records import read_folder
+from align_eval._results import read_folder
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests/support"))
 import oracles
@@ -34,9 +34,9 @@ def gaps(folder: Path, a: np.ndarray, b: np.ndarray, centre: str) -> list[float]
     )
     timing.align_eval(folder, *flags.split(), f"centre={centre}", *timing.POINTS)
     records = [
-        r for r in read_folder(folder / "results") if r["metric"] == "cf_rsa" or r["condition"] != "perturbed"
+        r for r in read_folder(folder / "results") if r.metric == "cf_rsa" or r.condition != "perturbed"
     ]
-    ours = {(r["metric"], *sorted(r["params"].items())): r["value"] for r in records}
+    ours = {(r.metric, *sorted(r.params.items())): r.value for r in records}
     *weighted, rsa = oracles.nw_rsa(a, b, [*oracles.SETTINGS, {"weights": "knn", "k_prop": 1}], centre=centre)
     apart = np.abs(np.subtract([ours["nw_rsa", *sorted(s.items())] for s in oracles.SETTINGS], weighted))
     sharp = np.array([setting.get("tau") == 0.01 for setting in oracles.SETTINGS])

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import timing
 
-from align_eval._records import read_folder
+from align_eval._results import read_folder
 
 DTYPES = ("float32", "bfloat16")
 
@@ -28,7 +28,7 @@ def scores(folder: Path, dtype: str, centre: str, n: int) -> dict[str, float]:
     (vectors,) = (folder / dtype).rglob("*.npz")
     flags = f"--reference npz:gpt2.npz --tasks nwrsa_web --limit {n} --layers 0 --task-arg centre={centre}"
     timing.align_eval(folder, "--model", f"npz:{vectors}", *flags.split(), *timing.POINTS)
-    return {str(record["params"]): record["value"] for record in read_folder(folder / "results")}
+    return {str(record.params): record.value for record in read_folder(folder / "results")}
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import timing
 
-from align_eval._records import read_folder
+from align_eval._results import read_folder
 
 MODELS, SENTENCES, PAIRS = 8, 4000, 28
 
@@ -44,9 +44,7 @@ json.dump(found, open("toolbox.json", "w"))
 
 
 def largest_gap(folder: Path, peer: str) -> float:
-    ours = {
-        (r["model"], r["reference"], str(r["params"])): r["value"] for r in read_folder(folder / "results")
-    }
+    ours = {(r.model, r.reference, str(r.params)): r.value for r in read_folder(folder / "results")}
     theirs = json.loads((folder / peer).read_text())
     return max(
         abs(ours[f"npz:m{i}.npz", f"npz:m{j}.npz", str(params)] - value) for i, j, params, value in theirs

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 import tiny
 from click.testing import CliRunner
+from running import read_folder
 
 from align_eval import evaluate
 from align_eval._cli import main
-from align_eval._records import read_folder
 from align_eval.core import Tokens
 from align_eval.harness._confounds import lexical
 from align_eval.harness._confounds.wordnet import sense_counts

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import make_released
 import pytest
-from running import cli, holds, one
+from running import cli, holds, key, one, read_folder
 
 from align_eval import compare, evaluate
-from align_eval._records import checked, key, read_folder
+from align_eval._results import Record
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -78,5 +78,5 @@ def test_linear_predictivity_by_generalised_cross_validation_is_marked_as_supers
     line = one(
         as_written("results/sentences"), task="starter_sentences", reference="panel", metric="procrustes"
     )
-    assert "superseded" not in checked(line)["provenance"]
-    assert "cross-validation" in checked(line | {"metric": "linear_predictivity"})["provenance"]["superseded"]
+    assert not Record.read(line).provenance.superseded
+    assert "cross-validation" in Record.read(line | {"metric": "linear_predictivity"}).provenance.superseded

@@ -8,13 +8,12 @@ from pathlib import Path
 
 import make_8eebdf7
 import pytest
-from running import cli, holds, one
+from running import cli, holds, one, read_folder
 
 from align_eval import compare
-from align_eval._records import read_folder, result_files
-from align_eval._records.samples import read_with_samples
+from align_eval._results import ResultSet, result_files
+from align_eval._results.files import read_with_samples
 from align_eval.core import UsageError
-from align_eval.leaderboard._select.merge import merge
 from align_eval.leaderboard._tables.board import Board
 
 RELEASED = Path(__file__).parent / "released"
@@ -29,7 +28,7 @@ def _in_a_copy(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", make_8eebdf7.RUNS)
 def test_records_and_per_item_results_open_whole(name):
     (file,) = result_files(f"results/{name}")
-    records = read_with_samples(file)
+    records = [record.to_dict() for record in read_with_samples(file)]
     assert holds(records, [json.loads(line) for line in gzip.decompress(file.read_bytes()).splitlines()])
     written = [
         row
@@ -81,8 +80,10 @@ def test_a_baseline_under_a_former_default_passes_with_the_flags_that_the_gate_n
 
 def test_the_board_keeps_the_former_fair_in_tables_of_its_own():
     make_8eebdf7.run("concepts", models={"spec": "npz:../layers.npz", "name": "new"}, output_path="new")
-    tables = Board(merge(["results/concepts", "new"])).tasks
-    found = [("definition=superseded" in table.marks, [row.model for row in table.rows]) for table in tables]
+    tables = Board(ResultSet.merged(["results/concepts", "new"])).tasks
+    found = [
+        ("definition=superseded" in table.qualifiers, [row.model for row in table.rows]) for table in tables
+    ]
     assert sorted(found) == [(False, ["new"])] * 2 + [(True, ["npz:../layers.npz"])] * 2
 
 

@@ -7,9 +7,7 @@ import pytest
 import tiny
 import torch
 import transformers
-from running import cli, one, table
-
-from align_eval._records import read_folder
+from running import cli, one, read_folder, table
 
 CATEGORIES = {"bird": "BCDFGH", "chair": "JKLMNP", "apple": "QRSVWX"}
 STEPS = (0, 20, 150)

@@ -16,12 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from align_eval._intervals import margin_of_error
-from align_eval._records import Record
+from align_eval._results import Record, ResultSet, grouped
 from align_eval.core import Array
 from align_eval.harness._plan.models import PANEL
 from align_eval.harness._score.summaries import over_model_pairs
 from align_eval.leaderboard._figures.figure_3 import PAPER_BY_K_PROP, PAPER_GLOBAL
-from align_eval.leaderboard._select.merge import grouped, merge
 
 ROOT = Path(__file__).parent.parent
 STORED = {"scale": [ROOT / "docs" / "figure-3"], "controls": [ROOT / "leaderboard" / "results"]}
@@ -51,9 +50,9 @@ COLUMNS = {
 
 def scale_rows(records: Sequence[Record]) -> Iterator[str]:
     """The means over pairs of models at the points that the paper prints."""
-    pairs = [r for r in records if r["metric"] == "rsa" or r["params"].get("weights") == "knn"]
-    values = {(_centre(r), r["params"].get("k_prop"), r["model"], r["reference"]): r["value"] for r in pairs}
-    every = sorted({record["model"] for record in pairs})
+    pairs = [r for r in records if r.metric == "rsa" or r.params.get("weights") == "knn"]
+    values = {(_centre(r), r.params.get("k_prop"), r.model, r.reference): r.value for r in pairs}
+    every = sorted({record.model for record in pairs})
     encoders = [model for model in every if "gpt2" not in model]
     for models, centre in product((encoders, every), ("none", "items", "standardise")):
         cells, gaps = [], []
@@ -69,9 +68,9 @@ def scale_rows(records: Sequence[Record]) -> Iterator[str]:
 
 def condition_rows(records: Sequence[Record], columns: Sequence[Column]) -> Iterator[str]:
     """A row for each task and condition. That of a counterfactual task holds the drop from the intact score."""
-    means = (record for record in records if record["reference"] == "panel" and record["condition"])
-    for task, own in sorted(grouped(means, lambda record: record["task"]).items()):
-        for condition in sorted({record["condition"] for record in own} - {"perturbed"}):
+    means = (record for record in records if record.reference == "panel" and record.condition)
+    for task, own in sorted(grouped(means, lambda record: record.task).items()):
+        for condition in sorted({record.condition for record in own} - {"perturbed"}):
             cells = [(_drop if task.startswith("cf_") else _level)(own, condition, each) for each in columns]
             yield f"| {task}: {condition} | {' | '.join(cells)} |"
 
@@ -92,17 +91,17 @@ def _mean(records: Sequence[Record], condition: str, column: Column) -> Array:
     found = [
         r
         for r in records
-        if (r["condition"], r["metric"], _centre(r)) == (condition, column.metric, column.centre)
-        and r["model"] in column.models
-        and column.layer in (None, r["layer"])
+        if (r.condition, r.metric, _centre(r)) == (condition, column.metric, column.centre)
+        and r.model in column.models
+        and column.layer in (None, r.layer)
     ]
-    if sorted(record["model"] for record in found) != sorted(column.models):
-        sys.exit(f"{records[0]['task']}, {condition}, needs one score of each model for {column}.")
-    return np.mean([[record["value"], *record["details"]["halves"]] for record in found], axis=0)
+    if sorted(record.model for record in found) != sorted(column.models):
+        sys.exit(f"{records[0].task}, {condition}, needs one score of each model for {column}.")
+    return np.mean([[record.value, *record.details.halves] for record in found], axis=0)
 
 
 def _centre(record: Record) -> str:
-    return record["provenance"]["settings"]["centre"]
+    return record.provenance.settings["centre"]
 
 
 def _cell(values: Array) -> str:
@@ -110,7 +109,7 @@ def _cell(values: Array) -> str:
 
 
 def rows(table: str, *folders: str) -> list[str]:
-    records = merge(folders or STORED[table])
+    records = ResultSet.merged(folders or STORED[table]).records
     return list(scale_rows(records) if table == "scale" else condition_rows(records, COLUMNS[table]))
 
 

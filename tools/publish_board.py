@@ -12,15 +12,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from align_eval._records import Record
-from align_eval._records.identity import differ, model_marks
+from align_eval._results import Record, ResultSet, differ, grouped
+from align_eval._results.result_set import identity
 from align_eval._storage import digest
 from align_eval.leaderboard._figures.catalogue import charts
 from align_eval.leaderboard._figures.charts import render
 from align_eval.leaderboard._render.text_formats import markdown, markdown_table
-from align_eval.leaderboard._select.merge import grouped, identity, is_disputed, merge
 from align_eval.leaderboard._tables.board import Board
-from align_eval.leaderboard._tables.edition import BELOW_CEILING
+from align_eval.leaderboard._tables.suites import BELOW_CEILING
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "leaderboard" / "results"
@@ -29,13 +28,17 @@ _HEADLINE = re.compile(r"(?s)(?<=<!-- headline -->\n\n).*?(?=\n\n<!-- /headline 
 
 def add(folders: Sequence[str], results: Path = RESULTS) -> None:
     """A file for each model. A new score replaces its earlier value, and new weights all of the model's scores."""
-    new = merge(folders)
-    if faults := {f"{r['model']} on {r['task']}" for r in new if r["status"] == "error" or is_disputed(r)}:
+    new = ResultSet.merged(folders)
+    if faults := {f"{r.model} on {r.task}" for r in new if r.status == "error" or r.disputed_in}:
         sys.exit(f"Nothing was added. These scores failed or have two values: {', '.join(sorted(faults))}")
-    for model, records in grouped(new, lambda record: record["model"]).items():
+    for model, records in grouped(new, lambda record: record.model).items():
         path = results / f"{re.sub(r'[^A-Za-z0-9]+', '-', model).strip('-')}__{digest(model)[:6]}.jsonl.gz"
-        earlier = merge([path]) if path.exists() else []
-        kept = [record for record in earlier if not differ(model_marks(record), model_marks(records[0]))]
+        earlier = ResultSet.merged([path]) if path.exists() else []
+        kept = [
+            record
+            for record in earlier
+            if not differ(record.model_fingerprints, records[0].model_fingerprints)
+        ]
         scores = {identity(record): record for record in (*kept, *records)}
         lines = [_line(record) for _, record in sorted(scores.items())]
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -44,7 +47,8 @@ def add(folders: Sequence[str], results: Path = RESULTS) -> None:
 
 def _line(record: Record) -> str:
     """Without the command as it was typed, which names private folders. The board builds each row's own."""
-    public = {**record, "provenance": {**record["provenance"], "command": None}}
+    public = record.to_dict()
+    public["provenance"]["command"] = None
     return json.dumps(public, separators=(",", ":"), allow_nan=False) + "\n"
 
 
@@ -61,7 +65,7 @@ def texts(board: Board) -> dict[Path, str]:
 
 if __name__ == "__main__":
     add(sys.argv[1:])
-    published = Board(merge([RESULTS]))
+    published = Board(ResultSet.merged([RESULTS]))
     for page, text in texts(published).items():
         page.write_text(text, encoding="utf-8")
     (ROOT / "docs" / "headline.svg").write_bytes(*render(charts(published)[0], "svg"))

@@ -55,7 +55,7 @@ def command(
 
     The exit status is 1 if a score or a check of NEW fails, and 2 if the runs are not comparable.
     """
-    from align_eval._records.writing import require_writable
+    from align_eval._results.writing import require_writable
     from align_eval._storage import needing_room
     from align_eval.harness._gate import report
     from align_eval.harness._gate.compare import compare

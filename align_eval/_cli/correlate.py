@@ -44,19 +44,19 @@ def command(
     **wanted: str | None,
 ) -> None:
     """Correlate a score with model size, or with columns such as MMLU."""
+    from align_eval._results import ResultSet
     from align_eval.core import UsageError
     from align_eval.leaderboard._correlate import correlate, store, summary
     from align_eval.leaderboard._figures.colours import colours
-    from align_eval.leaderboard._select.merge import merge
-    from align_eval.leaderboard._select.one_score import one_score
+    from align_eval.leaderboard._one_score import one_score
     from align_eval.leaderboard._tables.board import Board
 
     given = {name: text for name, text in wanted.items() if text is not None}
-    records = merge(folders)
-    report = correlate(one_score(records, tasks.split(",") if tasks else [], given, params or {}), against)
+    results = ResultSet.merged(folders)
+    report = correlate(one_score(results, tasks.split(",") if tasks else [], given, params or {}), against)
     if all("reason" in found for found in report["correlations"]):
         raise UsageError(f"There is nothing to correlate.\n{summary(report)}")
     click.echo(summary(report))
     if output_path:
-        store(report, output_path, colours(Board(records).models))
+        store(report, output_path, colours(Board(results).models))
         click.echo(f"Wrote {output_path}", err=True)

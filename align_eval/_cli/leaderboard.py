@@ -20,9 +20,9 @@ import click
 )
 def command(folders: tuple[str, ...], form: str, output_path: Path | None) -> None:
     """Merge result folders into ranked tables, figures or a static site."""
+    from align_eval._results import ResultSet
     from align_eval.leaderboard._publish import publish
-    from align_eval.leaderboard._select.merge import merge
 
-    click.echo(publish(merge(folders), form, output_path), nl=False)
+    click.echo(publish(ResultSet.merged(folders), form, output_path), nl=False)
     if output_path:
         click.echo(f"Wrote {output_path}", err=True)

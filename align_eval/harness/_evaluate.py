@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from align_eval._records.writing import require_readable, require_writable, warn_of_other_weights
+from align_eval._results.writing import require_readable, require_writable, warn_of_other_weights
 from align_eval._storage import cache_dir
 from align_eval.core import Options
 from align_eval.harness._encode.encoding import encoding
@@ -14,7 +14,7 @@ from align_eval.harness._execute.executor import Executor, Work, run_here
 from align_eval.harness._plan.options import run_options
 from align_eval.harness._plan.plan import Plan
 from align_eval.harness._progress import progress
-from align_eval.harness._results import Results
+from align_eval.harness._returned import Results
 from align_eval.harness._run_state import Run
 from align_eval.harness._score.recorder import Recorder
 from align_eval.harness._score.scoring import TaskScoring
@@ -55,7 +55,7 @@ def execute(plan: Plan, arguments: Sequence[str] | None = None) -> Results:
             carry_out(_scoring(run, recorder))
     if folder:
         warn_of_other_weights(folder, run.records)
-    return Results(run.records)
+    return Results([record.to_dict() for record in run.records])
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from align_eval._records.writing import file_stem, require_writable
+from align_eval._results.writing import file_stem, require_writable
 from align_eval._storage import cache_dir, replacing
 from align_eval.core import AlignEvalError, Array, Layer, Stimulus
 from align_eval.harness._cache.vectors import VectorCache, keys_of

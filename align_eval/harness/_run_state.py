@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from align_eval._records import Record, writing
+from align_eval._results import Record, writing
 from align_eval.harness._cache.vectors import VectorCache, vectors_dir
 from align_eval.harness._failure import Failure
 from align_eval.harness._plan.models import Subject
 from align_eval.harness._plan.plan import Plan
 from align_eval.harness._plan.tasks import PlannedTask
+
+Draft = dict[str, Any]
+"""A record while it is being made."""
 
 
 @dataclass
@@ -29,8 +32,9 @@ class Run:
     def failure(self, planned: PlannedTask, subject: Subject) -> Failure | None:
         return planned.failure or subject.failure or self.failures.get((subject.fingerprint, planned.name))
 
-    def publish(self, records: Sequence[Record]) -> None:
+    def publish(self, drafts: Sequence[Draft]) -> None:
         """Take the records of one model and task."""
+        records = [Record.read(draft) for draft in drafts]
         if records and self.plan.options.output_path:
             writing.write(Path(self.plan.options.output_path), records)
         self.records += records

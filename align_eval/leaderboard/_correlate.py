@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,8 +16,9 @@ from align_eval._storage import replacing
 from align_eval._text import text_table
 from align_eval.core import Options, UsageError
 from align_eval.leaderboard._figures.charts import Chart, Frame, export
-from align_eval.leaderboard._select.merge import log
-from align_eval.leaderboard._select.one_score import Scores
+from align_eval.leaderboard._one_score import Scores
+
+log = logging.getLogger("align_eval")
 
 SIZES = ("parameters", "flops_per_token")
 _MISSING_CODES = (-99, -999, -9999)
@@ -42,7 +44,7 @@ def correlate(scores: Scores, against: str) -> dict[str, Any]:
 
 def _sizes(scores: Scores, name: str) -> Frame:
     """Sizes span orders of magnitude, where Pearson's r on the raw values follows the largest model."""
-    sizes = {model: records[0]["provenance"]["model"].get(name) for model, records in scores.records.items()}
+    sizes = {model: records[0].provenance.model.reported(name) for model, records in scores.records.items()}
     known = pd.Series({model: size for model, size in sizes.items() if size}, dtype=float)
     return pd.DataFrame({name: known, f"log10 {name}": np.log10(known)})
 

@@ -1,44 +1,60 @@
 """What scores, tasks and references are called, wherever they are shown."""
 
 from collections.abc import Iterable
+from typing import Any
 
-from align_eval._records import Record, between_models
+from align_eval._results import Record
+from align_eval.core import Options
 
 
-def score_name(record: Record) -> str:
-    """Such as `nw_rsa knn k_prop=0.05` or `rsa (intact)`."""
-    params = [
-        str(value) if name == "weights" else f"{name}={value}" for name, value in record["params"].items()
-    ]
-    return " ".join(
-        [record["metric"], *params, *([f"({record['condition']})"] if record["condition"] else [])]
-    )
+def score_name(record: Record, params: Options | None = None) -> str:
+    """Such as `nw_rsa knn k_prop=0.05` or `rsa (intact)`. `params` are shown in place of the record's."""
+    shown = record.params if params is None else params
+    words = [str(value) if name == "weights" else f"{name}={value}" for name, value in shown.items()]
+    return " ".join([record.metric, *words, *([f"({record.condition})"] if record.condition else [])])
 
 
 def reference_name(record: Record) -> str:
     """Labels that a model made are not called people's."""
-    by_a_model = not between_models(record) and record["provenance"].get("authorship") == "model-labelled"
-    return "labels" if by_a_model else record["reference"]
+    by_a_model = not record.between_models and record.provenance.authorship == "model-labelled"
+    return "labels" if by_a_model else record.reference
 
 
 def panel_members(records: Iterable[Record]) -> list[str]:
     """The references behind any of these means."""
-    return sorted({name for record in records for name in record["details"].get("references", ())})
+    return sorted({name for record in records for name in record.details.references})
 
 
 def task_label(record: Record) -> str:
-    """The task's name, marked if a model made its data or only part of it was scored."""
-    authorship, limit = record["provenance"].get("authorship"), record["provenance"].get("limit")
-    marks = [mark for mark in (authorship, limit and f"limit {limit}") if mark]
-    return f"{record['task']} ({', '.join(marks)})" if marks else record["task"]
+    """The task's name, with a note if a model made its data or only part of it was scored."""
+    provenance = record.provenance
+    return qualified(record.task, provenance.authorship, provenance.limit and f"limit {provenance.limit}")
+
+
+def settings_of(record: Record) -> dict[str, Any]:
+    """What changes the meaning of the score: its settings, and an earlier definition of its metric."""
+    settings = dict(sorted(record.provenance.settings.items()))
+    return settings | {"definition": "superseded"} if record.provenance.superseded else settings
 
 
 def setting_names(record: Record) -> list[str]:
-    """Such as `centre=none`, and a mark on a score whose metric has since been redefined."""
-    provenance = record["provenance"]
-    names = [f"{name}={value}" for name, value in sorted(provenance.get("settings", {}).items())]
-    return [*names, "definition=superseded"] if "superseded" in provenance else names
+    """Such as `centre=none`."""
+    return [f"{name}={value}" for name, value in settings_of(record).items()]
 
 
 def number(value: float | None) -> str:
     return "-" if value is None else f"{value:z.3f}"
+
+
+def non_empty(*texts: object) -> list[str]:
+    """The texts that are there. One that is written as `condition and text` drops out if the condition fails."""
+    return [str(text) for text in texts if text]
+
+
+def qualified(name: str, *qualifiers: object) -> str:
+    """The name, followed in parentheses by any qualifiers that are not empty."""
+    return f"{name} ({', '.join(shown)})" if (shown := non_empty(*qualifiers)) else name
+
+
+def sentences(*texts: object) -> str:
+    return " ".join(f"{text.rstrip('.')}." for text in non_empty(*texts))

@@ -1,10 +1,10 @@
 """Makes the board in a format, and writes it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from align_eval._records import Record
+from align_eval._results import ResultSet
 from align_eval._storage import replacing
 from align_eval.core import UsageError
 from align_eval.leaderboard._render.latex import latex
@@ -21,9 +21,9 @@ _TEXT_FORMATS: dict[str, tuple[str, Callable[[Board], str]]] = {
 }
 
 
-def publish(records: Sequence[Record], form: str, path: Path | None) -> str:
+def publish(results: ResultSet, form: str, path: Path | None) -> str:
     """Writes the board to `path`. Without one, returns it."""
-    board = Board(records)
+    board = Board(results)
     if form == "figures":
         if path is None:
             raise UsageError("Name a folder for the figures with --output-path.")

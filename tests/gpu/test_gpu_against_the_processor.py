@@ -5,10 +5,9 @@ import pytest
 import tiny
 import torch
 from opening import assert_close, opened, slot
-from running import sentences
+from running import key, sentences
 
 import align_eval
-from align_eval._records import key
 from align_eval.core import Stimulus
 from align_eval.harness._evaluate import make_plan
 

@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tiny
-from running import Plugin, Spy, cli, corpus, norms, npz, one, scores, sentences, table
+from running import Plugin, Spy, cli, corpus, key, norms, npz, one, read_folder, scores, sentences, table
 
 from align_eval import evaluate
-from align_eval._records import key, read_folder
 from align_eval.harness._score.job import ScoreJob
 from align_eval.model_backends._hf import loading
 

@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tiny
-from running import Plugin, Spy, cli, corpus, npz, one, sentences, table
+from running import Plugin, Spy, cli, corpus, npz, one, read_folder, sentences, table
 
 from align_eval import evaluate
-from align_eval._records import read_folder
 from align_eval.core import UsageError
 from align_eval.model_backends._hf import loading
 

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import oracles
 import pytest
-from running import Plugin, cli, corpus, norms, npz, one, sentences, table
+from running import Plugin, cli, corpus, norms, npz, one, read_folder, sentences, table
 from scipy.stats import spearmanr
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_mutual_info_score, silhouette_score
 
 from align_eval import evaluate
-from align_eval._records import read_folder
 from align_eval.core import Condition, Judgements, Main, Pair, Part, Request, Sentences, Stimulus, Task
 from align_eval.registry import Registry
 

@@ -6,7 +6,6 @@ import tiny
 from running import Plugin, cli, corpus, norms, sentences, table
 
 import align_eval
-from align_eval._records import key
 from align_eval.core import Main, Norms, Readout, Task
 from align_eval.harness._evaluate import make_plan
 from align_eval.harness._export import export
@@ -46,7 +45,9 @@ def assert_same_scores(model, file, task, **options):
     fields = ("metric", "params", "condition", "layer")
     own, read_back = (
         {
-            key(record, fields): [record[name] for name in ("value", "ci_low", "n", "main")]
+            repr([record[name] for name in fields]): [
+                record[name] for name in ("value", "ci_low", "n", "main")
+            ]
             for record in align_eval.evaluate(spec, task, reference="bow:", resamples=2, **options).records
         }
         for spec in (model, f"npz:{file}")

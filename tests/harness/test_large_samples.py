@@ -6,10 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import oracles
 import pytest
-from running import Plugin, corpus, npz, one, sentences, table
+from running import Plugin, corpus, key, npz, one, sentences, table
 
 from align_eval import evaluate
-from align_eval._records import key
 from align_eval.core import Condition, Identity, Main, Pair, Sentences, Task, Traits, UsageError, _sentences
 from align_eval.harness import _progress
 from align_eval.metrics._common import Declared

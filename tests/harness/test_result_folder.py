@@ -12,10 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
-from running import Plugin, Spy, cli, corpus, norms, npz, one, sentences, table
+from running import Plugin, Spy, cli, corpus, norms, npz, one, read_folder, sentences, table
 
 from align_eval import compare, evaluate
-from align_eval._records import read_folder
 from align_eval.core import UsageError
 from align_eval.registry import Registry
 

@@ -8,10 +8,9 @@ import numpy as np
 import oracles
 import pytest
 from oracles import related
-from running import cli, corpus, npz, one, scores, sentences, table
+from running import cli, corpus, key, npz, one, read_folder, scores, sentences, table
 
 from align_eval import evaluate
-from align_eval._records import key, read_folder
 from align_eval.core import UsageError
 from align_eval.harness._plan import memory, plan
 from align_eval.harness._plan.links import Link, Side

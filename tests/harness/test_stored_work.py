@@ -6,10 +6,9 @@ import sys
 
 import numpy as np
 import pytest
-from running import Plugin, Spy, cli, norms, npz, table
+from running import Plugin, Spy, cli, norms, npz, read_folder, table
 
 from align_eval import compare, evaluate
-from align_eval._records import read_folder
 from align_eval.core import Main, Task, UsageError
 
 

@@ -1,7 +1,9 @@
 import shlex
 
-from align_eval._records import read_folder
-from align_eval.leaderboard._tables.commands import reproducing
+from running import read_folder
+
+from align_eval._results import Record
+from align_eval.leaderboard._commands import reproducing
 
 
 def test_a_rows_command_reproduces_that_row_and_no_other(cli, results, tmp_path):
@@ -24,6 +26,6 @@ def test_a_rows_command_reproduces_that_row_and_no_other(cli, results, tmp_path)
 
     for at, task in enumerate((f"concepts:{words}", f"corpus:{texts}")):
         own = [row for row in untyped(tmp_path / "all") if (row["model"], row["task"]) == ("random:4", task)]
-        command = reproducing([next(row for row in own if row["main"])])
+        command = reproducing([Record.read(row) for row in own if row["main"]][:1])
         cli(*shlex.split(command)[1:], "--output-path", tmp_path / str(at))
         assert untyped(tmp_path / str(at)) == own

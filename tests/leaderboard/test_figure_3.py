@@ -1,9 +1,9 @@
 import pytest
 from scipy.stats import sem
 
+from align_eval._results import ResultSet
 from align_eval.leaderboard._figures.figure_3 import figure_3
 from align_eval.leaderboard._figures.frame import frame_of
-from align_eval.leaderboard._select.merge import merge
 
 LOCAL = {("a", "b"): 0.1, ("b", "a"): 0.1, ("a", "c"): 0.2, ("b", "c"): 0.6}
 
@@ -20,7 +20,7 @@ def drawn(record, folder_of):
         records = [each for pair, value in LOCAL.items() for each in scores(*pair, value, task)]
         records += scores("a", "b", -0.2, task, "items")
         records += scores("bow:", "a", -0.5, task, about={"control": True})
-        return list(figure_3(frame_of(merge([folder_of(*records)]))))
+        return list(figure_3(frame_of(ResultSet.merged([folder_of(*records)]))))
 
     return draw
 

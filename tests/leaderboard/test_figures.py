@@ -4,16 +4,16 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from align_eval._results import ResultSet
 from align_eval.leaderboard._figures.catalogue import charts
 from align_eval.leaderboard._figures.charts import render
-from align_eval.leaderboard._select.merge import merge
 from align_eval.leaderboard._tables.board import Board
 from align_eval.metrics import rsa
 
 
 @pytest.fixture(scope="module")
 def records(results):
-    return merge([results])
+    return ResultSet.merged([results])
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def data_of(folder_of):
     """Each figure's data. Every figure is drawn too."""
 
     def draw(*records):
-        found = charts(Board(merge([folder_of(*records)])))
+        found = charts(Board(ResultSet.merged([folder_of(*records)])))
         assert all(render(chart, "svg") for chart in found)
         return {chart.name: chart.data for chart in found}
 
@@ -34,7 +34,9 @@ def data_of(folder_of):
 
 
 def values(records, **fields):
-    return [row["value"] for row in records if all(row[name] == value for name, value in fields.items())]
+    return [
+        row.value for row in records if all(getattr(row, name) == value for name, value in fields.items())
+    ]
 
 
 @pytest.mark.slow
@@ -54,7 +56,7 @@ def test_a_figure_is_drawn_when_its_records_are_there(drawn, results):
         *("counterfactual_by_depth", "matrix", "layer_by_layer"),
     ]
     assert all(b"<svg" in render(chart, "svg")[0] for chart in drawn.values())
-    assert [chart.name for chart in charts(Board(merge([results / "frontier"])))] == [
+    assert [chart.name for chart in charts(Board(ResultSet.merged([results / "frontier"])))] == [
         "frontier_fair",
         "beta_fair",
     ]

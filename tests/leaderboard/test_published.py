@@ -5,9 +5,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from running import read_folder
 
-from align_eval._records import read_folder
-from align_eval.leaderboard._select.merge import is_disputed, merge
+from align_eval._results import ResultSet
 from align_eval.leaderboard._tables.board import Board
 
 ROOT = Path(__file__).parents[2]
@@ -16,20 +16,20 @@ TOOL = runpy.run_path(ROOT / "tools" / "publish_board.py")
 
 @pytest.fixture(scope="module")
 def published():
-    return Board(merge([TOOL["RESULTS"]]))
+    return Board(ResultSet.merged([TOOL["RESULTS"]]))
 
 
 @pytest.mark.slow
 def test_the_records_are_valid(published):
-    for record in published.records:
-        where = f"{record['metric']} of {record['model']} on {record['task']}"
-        assert not is_disputed(record), f"There are two values for {where}."
-        assert record["status"] in ("ok", "not_applicable"), where
-        if record["ci_low"] is not None:
-            assert record["ci_low"] <= record["value"] <= record["ci_high"], where
-        if record["main"]:
-            assert record["provenance"]["data_hash"], where
-            assert record["provenance"]["model"]["fingerprint"], where
+    for record in published.results:
+        where = f"{record.metric} of {record.model} on {record.task}"
+        assert not record.disputed_in, f"There are two values for {where}."
+        assert record.status in ("ok", "not_applicable"), where
+        if record.ci_low is not None:
+            assert record.ci_low <= record.value <= record.ci_high, where
+        if record.main:
+            assert record.provenance.data_hash, where
+            assert record.provenance.model.fingerprint, where
 
 
 @pytest.mark.slow

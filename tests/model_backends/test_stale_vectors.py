@@ -25,7 +25,7 @@ from serving import vector
 
 from align_eval import evaluate
 from align_eval._cli import main
-from align_eval._records.identity import differ, marks
+from align_eval._results.fingerprints import differ, marks
 from align_eval._storage import digest
 
 YEARS = [f"The {animal} saw it in 1987." for animal in ("cat", "dog", "bird", "Apple", "chair", "table")]

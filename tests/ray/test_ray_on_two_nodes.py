@@ -12,9 +12,9 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import pytest
 import tiny
+from running import key, read_folder
 
 import align_eval
-from align_eval._records import key, read_folder
 from align_eval.core import Identity, UsageError
 from align_eval.harness._cache.vectors import VectorCache
 from align_eval.harness._encode import job as _encode_job

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from align_eval import hookimpl
+from align_eval import _results, hookimpl
 from align_eval._cli import main
-from align_eval._records import key, read_folder
+from align_eval._results.record import key_of as key
 from align_eval.core import Identity
 
 
@@ -53,6 +53,11 @@ def norms(n=60, k=4, width=16, noise=1.0, seed=0):
 def one(records, **fields):
     (found,) = (record for record in records if all(record.get(name) == fields[name] for name in fields))
     return found
+
+
+def read_folder(folder):
+    """The records of a result folder, as dictionaries."""
+    return [record.to_dict() for record in _results.read_folder(folder)]
 
 
 def scores(folder):

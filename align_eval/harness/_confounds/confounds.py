@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from align_eval._records import Record, writing
+from align_eval._results import Record, writing
 from align_eval._storage import digest
 from align_eval.core import Options, Readout, Score, Tokenizing, UsageError
 from align_eval.harness._confounds import lexical
@@ -13,6 +13,7 @@ from align_eval.harness._confounds.wordnet import sense_counts
 from align_eval.harness._plan.models import Subject
 from align_eval.harness._plan.plan import Plan
 from align_eval.harness._plan.tasks import PlannedTask
+from align_eval.harness._run_state import Draft
 from align_eval.harness._score.recorder import Recorder
 from align_eval.harness._score.statistics import Estimate
 
@@ -26,7 +27,7 @@ class _Words:
     tasks: Sequence[PlannedTask]
 
 
-def confounds(plan: Plan, wordnet: Path | None, arguments: Sequence[str] | None = None) -> list[Record]:
+def confounds(plan: Plan, wordnet: Path | None, arguments: Sequence[str] | None = None) -> list[Draft]:
     """Write and return the records. A model or task that fails to open has none, and keeps its `failure`."""
     folder = Path(plan.options.output_path or "results")
     writing.require_writable(folder)
@@ -34,7 +35,7 @@ def confounds(plan: Plan, wordnet: Path | None, arguments: Sequence[str] | None 
     study = _Study(plan, Recorder(plan, arguments))
     records = [*(study.polysemy(wordnet) if wordnet else ()), *study.tokens(), *study.overlaps()]
     for _, of_one_file in itertools.groupby(records, lambda record: (record["model"], record["task"])):
-        writing.write(folder, list(of_one_file))
+        writing.write(folder, [Record.read(draft) for draft in of_one_file])
     return records
 
 
@@ -58,7 +59,7 @@ class _Study:
         self._plan, self._recorder = plan, recorder
         self._lists = _word_lists(plan.tasks)
 
-    def polysemy(self, wordnet: Path) -> Iterator[Record]:
+    def polysemy(self, wordnet: Path) -> Iterator[Draft]:
         senses = sense_counts((word for each in self._lists for word in each.words), wordnet)
         scores = [lexical.polysemy({word: senses[word] for word in each.words}) for each in self._lists]
         if any(score.value is None for score in scores[:-1]):  # the last is of all the tasks together
@@ -69,7 +70,7 @@ class _Study:
             record["provenance"]["model"] = {"spec": "wordnet", "options": {}, "fingerprint": ""}
             yield record
 
-    def tokens(self) -> Iterator[Record]:
+    def tokens(self) -> Iterator[Draft]:
         for subject, each in itertools.product(self._plan.working, self._lists):
             readout = Readout.static(each.tasks[0].protocol)
             score = Score(None, reason="The backend has no tokenizer.")
@@ -77,7 +78,7 @@ class _Study:
                 score = lexical.tokens_per_item(model.tokenize([readout.stimulus(w) for w in each.words]))
             yield self._record("tokens_per_item", score, each, subject)
 
-    def overlaps(self) -> Iterator[Record]:
+    def overlaps(self) -> Iterator[Draft]:
         vocabularies = {
             subject: lexical.cleaned(subject.model.vocabulary())
             for subject in self._plan.working
@@ -89,7 +90,7 @@ class _Study:
 
     def _record(
         self, metric: str, score: Score, about: _Words, subject: Subject, reference: str | None = None
-    ) -> Record:
+    ) -> Draft:
         planned = replace(about.tasks[0] if about.tasks else self._plan.tasks[0], name=about.name)
         details = {**score.details, "tasks": sorted(task.name for task in about.tasks)}
         estimate = Estimate(**vars(replace(score, details=details)), metric=metric)

@@ -1,21 +1,20 @@
-"""Finds each score of an old run in a new one, and refuses runs that measured different things."""
+"""Finds each score of an old run in a new one: the main scores, and those that are gated beside them."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from align_eval._records import Record, footing, key
-from align_eval._records.identity import differ, model_marks, reference_marks
+from align_eval._results import Record, differ, grouped
 from align_eval.core import UsageError
-from align_eval.harness._gate.refusal import Incomparable, refusal, require_same_footing
-from align_eval.harness._gate.runs import JOB, Run, is_gated, score_key
+from align_eval.harness._gate.refusal import Incomparable, for_each_pair, require_same_key
+from align_eval.harness._gate.rules import Rule, Rules
+from align_eval.harness._gate.runs import GatedResults, Layers, can_be_gated, gated_as
 
-_FAILURE = (*JOB, "reason")
+_ABSENT = "not among NEW's scores"
 
 
 @dataclass(frozen=True)
 class Match:
-    """The records whose mean is a score in each run; none where a run has no value to compare."""
+    """The records whose mean is a score in each run. There are none where a run has no value to compare."""
 
     record: Record
     old: Sequence[Record] = ()
@@ -23,133 +22,182 @@ class Match:
     note: str = ""
 
 
-def match(old: Run, new: Run, stand_ins: Sequence[Record]) -> tuple[list[Match], list[Match]]:
-    """Every main score of either run with every failure of the new one; and OLD's stand-ins for main scores."""
+def match(
+    old: GatedResults, new: GatedResults, stand_ins: Sequence[Record]
+) -> tuple[list[Match], list[Match]]:
+    """First every main score of either run and every failure of the new one, then OLD's stand-ins for main scores."""
     if not (old.mains or stand_ins):
         raise UsageError("There is nothing to compare: OLD has no main score with a value.")
-    errors = {key(record, _FAILURE): record for record in new.records if record["status"] == "error"}
+    errors = {(record.job, record.reason): record for record in new if record.status == "error"}
     pairs, lost, added = _paired(old.mains, new.mains)
-    others = [record for record in new.records if stand_ins and record["status"] == "ok" and is_gated(record)]
-    other_pairs, others_lost, _ = _paired(stand_ins, others)
+    other_pairs, others_lost, _ = _paired(stand_ins, list(filter(can_be_gated, new)) if stand_ins else [])
     if not (pairs or other_pairs or errors or old.jobs.keys() & new.jobs.keys()):
         raise UsageError(
             f"There is nothing to compare: OLD has {_contents(old)}, and NEW has {_contents(new)}."
         )
-
-    found, problems = [], []
-    for before, now in pairs + other_pairs:
-        try:
-            found.append(_comparable(before, now, old, new))
-        except Incomparable as problem:
-            problems.append((now["task"], problem))
-    if problems:
-        raise refusal(problems, pairs + other_pairs)
+    matched = for_each_pair(
+        pairs + other_pairs, lambda before, now: _on_shared_references(before, now, old, new)
+    )
 
     def missing(score: Record) -> Match:
-        cause = _cause(score, new)
-        errors.pop(key(cause or {}, _FAILURE), None)
-        return Match(score, old=[score], note=why_not(cause) or "not among NEW's scores")
+        if cause := _cause(score, new):
+            errors.pop((cause.job, cause.reason), None)
+        return Match(score, old=[score], note=(cause and _why_not_gated(cause)) or _ABSENT)
 
-    mains, further = (
-        [*found[: len(pairs)], *map(missing, lost)],
-        [*found[len(pairs) :], *map(missing, others_lost)],
-    )
-    mains += [Match(error, note=error.get("reason", "")) for error in errors.values()]
-    return mains + [Match(score, new=[score], note="not among OLD's main scores") for score in added], further
+    mains = [*matched[: len(pairs)], *map(missing, lost)]
+    others = [*matched[len(pairs) :], *map(missing, others_lost)]
+    mains += [Match(error, note=error.reason) for error in errors.values()]
+    return mains + [Match(score, new=[score], note="not among OLD's main scores") for score in added], others
 
 
-def why_not(record: Record | None) -> str:
-    """Why a record cannot be gated."""
-    return (record.get("reason") or record["details"].get("flag") or "") if record else ""
+def _why_not_gated(record: Record) -> str:
+    return record.reason or record.flag
 
 
 def _paired(
     old: Sequence[Record], new: Sequence[Record]
 ) -> tuple[list[tuple[Record, Record]], list[Record], list[Record]]:
-    """The pairs, the likest first, and what is left of each run. The loosest are made to say how they differ."""
-    alike = defaultdict(list)
-    for j, score in enumerate(new):
-        alike[score_key(score)].append(j)
-    candidates = [(i, j) for i, score in enumerate(old) for j in alike[score_key(score)]]
-    partners: dict[int, int] = {}
+    """The pairs of records of one score, and then the records of each run that have no partner.
+
+    The most alike are paired first. Two that cannot be compared are paired last, so that the refusal can say why.
+    """
+    rivals = grouped(new, gated_as)
+    candidates = [(before, now) for before in old for now in rivals.get(gated_as(before), ())]
+    partners: dict[Record, Record] = {}
     taken = set()
-    for i, j in sorted(candidates, key=lambda pair: _unlikeness(old[pair[0]], new[pair[1]])):
-        if i not in partners and j not in taken:
-            partners[i] = j
-            taken.add(j)
+    for before, now in sorted(candidates, key=lambda pair: _unlikeness(*pair)):
+        if before not in partners and now not in taken:
+            partners[before] = now
+            taken.add(now)
     return (
-        [(old[i], new[j]) for i, j in sorted(partners.items())],
-        [score for i, score in enumerate(old) if i not in partners],
-        [score for j, score in enumerate(new) if j not in taken],
+        [(before, partners[before]) for before in old if before in partners],
+        [before for before in old if before not in partners],
+        [now for now in new if now not in taken],
     )
 
 
 def _unlikeness(before: Record, now: Record) -> tuple[bool, ...]:
     return (
-        footing(before) != footing(now),
-        differ(reference_marks(before), reference_marks(now)),
-        before["reference"] != now["reference"],
-        before["protocol"] != now["protocol"],
+        before.comparison != now.comparison,
+        differ(before.reference_fingerprints, now.reference_fingerprints),
+        before.reference != now.reference,
+        before.protocol != now.protocol,
     )
 
 
-def _comparable(before: Record, now: Record, old: Run, new: Run) -> Match:
-    require_same_footing(before, now)
-    was, has = reference_marks(before), reference_marks(now)
+def _on_shared_references(before: Record, now: Record, old: GatedResults, new: GatedResults) -> Match:
+    require_same_key(before, now)
+    was, has = before.reference_fingerprints, now.reference_fingerprints
     if not differ(was, has):
         return Match(now, [before], [now])
-    if old.tests(was, now["task"]) and new.tests(has, now["task"]):  # peers
-        if differ(model_marks(before), model_marks(now)):
-            first, second = sorted([now["model"], now["reference"]])
+    if old.tests(was, now.task) and new.tests(has, now.task):  # The models are each other's peers.
+        if differ(before.model_fingerprints, now.model_fingerprints):
+            first, second = sorted([now.model, now.reference])
             raise Incomparable(
                 f"{first} and {second} both changed, so neither is a fixed reference for the other"
             )
         return Match(now, note="only the reference changed, and its own row is gated")
 
-    old_parts, new_parts = old.parts(before), new.parts(now)
-    shared = [(a, b) for a in old_parts for b in new_parts if reference_marks(a) & reference_marks(b)]
-    kept, keeps = [a for a, _ in shared], [b for _, b in shared]
+    # A copy of a file repeats a reference.
+    old_parts, new_parts = (
+        [*{r.reference: r for r in parts}.values()] for parts in (old.parts(before), new.parts(now))
+    )
+    shared = [
+        (a, b) for a in old_parts for b in new_parts if a.reference_fingerprints & b.reference_fingerprints
+    ]
+    old_shared, new_shared = [a for a, _ in shared], [b for _, b in shared]
     if not (
         shared
-        and before["provenance"]["panel"] == now["provenance"]["panel"]
-        and _lacks_only_itself(before, [part for part in new_parts if part not in keeps])
-        and _lacks_only_itself(now, [part for part in old_parts if part not in kept])
+        and before.provenance.panel == now.provenance.panel
+        and _lacks_only_itself(before, [part for part in new_parts if part not in new_shared])
+        and _lacks_only_itself(now, [part for part in old_parts if part not in old_shared])
     ):
-        custom = before["provenance"]["panel"] == "custom"
         raise Incomparable(
             f"other references: {_listed(old_parts)} in OLD, and {_listed(new_parts)} in NEW",
-            {"--reference": [part["reference"] for part in old_parts]} if custom else {},
+            {("--reference", ""): [part.reference for part in old_parts]}
+            if before.provenance.panel == "custom"
+            else {},
         )
     if len(shared) == len(old_parts) == len(new_parts):
         return Match(now, [before], [now])
-    names = ", ".join(sorted(part["reference"] for part in keeps))
-    return Match(now, kept, keeps, f"on the references that both have: {names}")
+    names = ", ".join(sorted(part.reference for part in new_shared))
+    return Match(now, old_shared, new_shared, f"on the references that both have: {names}")
 
 
 def _lacks_only_itself(score: Record, lacking: Sequence[Record]) -> bool:
     # The default panel also leaves out a member's weights in another dtype, which have another fingerprint.
-    member = score["details"].get("partial_panel") and score["provenance"]["panel"].startswith("default")
-    itself = all(reference_marks(part) & model_marks(score) for part in lacking)
-    return itself or bool(member and len(lacking) == 1)
+    member = score.details.partial_panel and not score.provenance.has_own_references
+    itself = all(part.reference_fingerprints & score.model_fingerprints for part in lacking)
+    return itself or (member and len(lacking) == 1)
 
 
 def _listed(parts: Sequence[Record]) -> str:
-    named = (f"{part['reference']} ({part['provenance']['reference'][:8]})" for part in parts)
+    named = (f"{part.reference} ({(part.provenance.reference or '')[:8]})" for part in parts)
     return ", ".join(sorted(named)) or "a panel"
 
 
-def _cause(score: Record, new: Run) -> Record | None:
+def _cause(score: Record, new: GatedResults) -> Record | None:
     """The new run's record that says why it lacks a score, if there is one."""
-    records = new.jobs.get(key(score, JOB), [])
+    records = new.jobs.get(score.job, [])
     own = [
-        each
-        for each in records
-        if each["reference"] == score["reference"] and score_key(each) == score_key(score)
+        record
+        for record in records
+        if record.reference == score.reference and gated_as(record) == gated_as(score)
     ]
     # A job that failed early could not know its layer or references, so its record has another key.
-    return next(iter(own + [record for record in records if record["status"] == "error"]), None)
+    return next(iter(own + [record for record in records if record.status == "error"]), None)
 
 
-def _contents(run: Run) -> str:
-    models, tasks = {record["model"] for record in run.records}, {record["task"] for record in run.records}
+def _contents(results: GatedResults) -> str:
+    models, tasks = {record.model for record in results}, {record.task for record in results}
     return f"{', '.join(sorted(models))} on {', '.join(sorted(tasks))}"
+
+
+def further(mains: Sequence[Match], old: GatedResults, new: GatedResults, rules: Rules) -> list[Match]:
+    """The last layer of each main score, and the layers and metrics that were asked for. Each is given once."""
+
+    def identity(scores: Match) -> tuple[Record, ...]:
+        return tuple(scores.old or [scores.record])
+
+    met: set[int | str] = set()
+    matches = {identity(main): main for main in mains}
+    known = len(matches)
+    for main in mains:
+        for other in _beside(
+            main, Layers(old, main.old), Layers(new, main.new), rules.of(main.record.task), met
+        ):
+            matches.setdefault(identity(other), other)
+    for rule in [rules.of(main.record.task) for main in mains]:
+        for kind, names in (("metric", rule.metrics), ("layer", rule.layers)):
+            for name in set(names) - met:
+                raise UsageError(
+                    f"Neither run has a score to gate for the {kind} {name}. Run both with --{kind}s."
+                )
+    for_each_pair([(m.old[0], m.new[0]) for m in matches.values() if m.old and m.new], require_same_key)
+    return list(matches.values())[known:]
+
+
+def _beside(main: Match, before: Layers, now: Layers, rule: Rule, met: set[int | str]) -> Iterator[Match]:
+    """`met` gathers the layers and metrics that were asked for and found."""
+    asked: list[int | str | None] = [None, *(layer for layer in rule.layers if layer != "all")]
+    for score in dict.fromkeys([main.record.score, *now.scores(rule.metrics), *before.scores(rule.metrics)]):
+        layers = list(asked)
+        if "all" in rule.layers:
+            layers += [layer for layer in before.of(score) if layer in now.of(score)]
+        if rule.holds("last-layer"):
+            layers.append("last")
+        for wanted in layers:
+            was, has = before.at(score, wanted), now.at(score, wanted)
+            if not (records := has or was) or records[0].better is None:
+                continue
+            met.update(name for name in (records[0].metric, wanted, "all") if name is not None)
+            had_value, has_value = (bool(side) and all(map(can_be_gated, side)) for side in (was, has))
+            if not had_value:
+                if wanted in asked and has_value:
+                    yield Match(has[0], note="OLD has no value for it")
+            elif has_value:
+                yield Match(has[0], was, has, main.note)
+            elif has or wanted in asked:
+                yield Match(was[0], old=was, note=next(filter(None, map(_why_not_gated, has)), _ABSENT))
+            else:
+                yield Match(was[0], note="NEW did not score its last layer")

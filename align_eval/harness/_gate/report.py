@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
 from align_eval._text import markdown_text, printable, text_table
-from align_eval.harness._gate.explain import Section, number
+from align_eval.harness._gate.explain import Explanation, number
 from align_eval.harness._gate.judging import Change
-from align_eval.leaderboard._names import reference_name, score_name, task_label
+from align_eval.leaderboard._names import qualified, reference_name, score_name, sentences, task_label
 
 _NUMBERS = ("Old", "New", "Change", "Interval", "Gain", "Entries")
 _HEADER = ("Verdict", "Task", "Model", "Against", "Score", "Old", "New", "Change", "Interval", "Notes")
@@ -25,7 +25,7 @@ class Comparison:
     """Further layers and metrics, coverage and health."""
     margins: Mapping[str, float] = field(default_factory=dict)
     """Of the tasks that have their own."""
-    explanation: Sequence[Section] = ()
+    explanation: Sequence[Explanation] = ()
 
     @property
     def passed(self) -> bool:
@@ -69,7 +69,7 @@ def junit(comparison: Comparison) -> str:
     suite = ElementTree.SubElement(root, "testsuite", name="align-eval", tests=str(len(shown)))
     for change in shown:
         verdict, task, model, against, score, old, new, difference, interval, note = _cells(change)
-        name = f"{model} against {against}: {score}, protocol {printable(change.record['protocol'])}"
+        name = f"{model} against {against}: {score}, protocol {printable(change.score.protocol)}"
         case = ElementTree.SubElement(suite, "testcase", classname=task, name=name)
         message = f"{verdict}: old {old}, new {new}, change {difference}, interval {interval}. {note}".strip()
         if verdict in ("ok", "better"):
@@ -84,7 +84,7 @@ def junit(comparison: Comparison) -> str:
 
 
 def _shown(comparison: Comparison) -> list[Change]:
-    """Failures first. Coverage and health get a row only if they fail."""
+    """Failures come first. Coverage and health get a row only if they fail."""
     checks = [check for check in comparison.checks if check.kind == "score" or check.failed]
     return sorted([*comparison.changes, *checks], key=lambda change: not change.failed)
 
@@ -92,16 +92,16 @@ def _shown(comparison: Comparison) -> list[Change]:
 def _summary(comparison: Comparison) -> list[str]:
     changes, checks = comparison.changes, comparison.checks
     own = ", ".join(f"{task} {margin:g}" for task, margin in comparison.margins.items())
-    line = (
-        f"{'Passed' if comparison else 'Failed'} at margin {comparison.margin:g}{f' ({own})' * bool(own)}: "
+    headline = qualified(f"{'Passed' if comparison else 'Failed'} at margin {comparison.margin:g}", own)
+    line = sentences(
+        f"{headline}: {_counts(changes) or 'no main score'}",
+        any(change.interval for change in changes) and "The intervals hold together at 95%",
+        checks and f"Further checks: {_counts(checks)}",
     )
-    line += f"{_counts(changes) or 'no main score'}."
-    line += " The intervals hold together at 95%." * any(change.interval for change in changes)
-    line += f" Further checks: {_counts(checks)}." * bool(checks)
     skipped = defaultdict(list)
     for check in checks:
         if check.verdict == "skipped" and check.kind != "score":
-            skipped[check.kind, check.note].append(check.record["task"])
+            skipped[check.kind, check.note].append(check.score.task)
     notes = [
         f"Skipped the {kind} check on {', '.join(dict.fromkeys(tasks))}: {why}."
         for (kind, why), tasks in skipped.items()
@@ -117,18 +117,18 @@ def _counts(changes: Sequence[Change]) -> str:
 
 def _cells(change: Change) -> list[str]:
     """The numbers are those that the verdict rests on."""
-    record, notes = change.record, [change.note]
+    record, notes = change.score, [change.note]
     old, new, interval = change.adjusted or (change.old, change.new, change.interval)
-    score = f"{score_name(record)} at {record['layer']}"
+    score = f"{score_name(record)} at {record.layer}"
     if change.kind != "score":
-        score = f"coverage of {score}" if change.kind == "coverage" else f"health at {record['layer']}"
+        score = f"coverage of {score}" if change.kind == "coverage" else f"health at {record.layer}"
     elif change.adjusted:
         notes.append(f"adjusted for chance; raw {number(change.old)} to {number(change.new)}")
-    elif record["better"] == "lower":
+    elif record.better == "lower":
         notes.append("lower is better")
     return [
         change.verdict,
-        *map(printable, [task_label(record), record["model"], reference_name(record), score]),
+        *map(printable, [task_label(record), record.model, reference_name(record), score]),
         *(number(old), number(new), number(None if old is None or new is None else new - old, "+")),
         "[{:+z.4f}, {:+z.4f}]".format(*interval) if interval else "-",
         printable("; ".join(filter(None, notes))),

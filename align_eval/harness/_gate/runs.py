@@ -1,135 +1,127 @@
 """One side of a comparison: its records, and which of them the gate starts from."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from os import PathLike, fspath
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias
 
-from align_eval._records import Record, between_models, checked, footing, key, read_folder, result_files
-from align_eval._records.identity import differ, model_marks, reference_marks
-from align_eval._records.samples import read_with_samples
+from align_eval._results import Record, ResultSet, differ, grouped, read_file, result_files
+from align_eval._results.files import read_with_samples
+from align_eval._results.fingerprints import Fingerprints
+from align_eval._results.record import Score
 from align_eval.core import UsageError
 
-Source: TypeAlias = str | PathLike[str] | Iterable[Record]
-
-JOB = ("protocol", "task", "model")
-SETTING = ("metric", "params", "condition")
+FolderOrRecords: TypeAlias = str | PathLike[str] | Iterable[Mapping[str, Any]]
 
 
-class Run:
+class GatedResults(ResultSet):
+    """The results of OLD or of NEW. They must be of one run, with one value for each score."""
+
     def __init__(self, name: str, records: Sequence[Record]) -> None:
-        self.name, self.records = name, records
-        self.jobs: dict[str, list[Record]] = defaultdict(list)
-        for record in records:
-            self.jobs[key(record, JOB)].append(record)
-        self.mains = self._once(
-            record for record in records if record["main"] and record["status"] != "error"
-        )
+        super().__init__(records)
+        self.name, self.jobs = name, grouped(records, lambda record: record.job)
+        self.mains = self._once(record for record in records if record.main and record.status != "error")
         self._require_one_set_of_weights()
+
+    def _once(self, records: Iterable[Record]) -> list[Record]:
+        """The scores that have a value. A copy of a file counts once, but two values leave no way to choose."""
+        copies = grouped(
+            records, lambda r: (gated_as(r), r.protocol, r.reference, r.comparison, r.provenance.reference)
+        )
+        for first, *others in copies.values():
+            if any(other.value != first.value for other in others):
+                raise UsageError(
+                    f"{self.name} holds the {first.metric} of {first.model} on {first.task} twice, "
+                    "so it mixes several runs. Give each run an empty folder."
+                )
+        return [first for first, *_ in copies.values() if first.status == "ok"]
 
     def _require_one_set_of_weights(self) -> None:
         """Scores that are left over from earlier weights would pass for the model's own."""
-        firsts: dict[str, Record] = {}
-        for record in self.records:
-            if record["status"] != "error" and model_marks(record):
-                first = firsts.setdefault(record["model"], record)
-                if differ(model_marks(first), model_marks(record)):
+        scored = (record for record in self if record.status != "error" and record.model_fingerprints)
+        for first, *others in grouped(scored, lambda record: record.model).values():
+            for other in others:
+                if differ(first.model_fingerprints, other.model_fingerprints):
                     raise UsageError(
-                        f"{self.name} mixes several runs: {record['model']} had other weights or settings on "
-                        f"{first['task']} than on {record['task']}. Give each run an empty folder."
+                        f"{self.name} mixes several runs: {first.model} had other weights or settings on "
+                        f"{first.task} than on {other.task}. Give each run an empty folder."
                     )
-
-    def _once(self, records: Iterable[Record]) -> list[Record]:
-        """Those with a value. A copy of a file counts once, but two runs of one score leave no way to choose."""
-        found: dict[object, Record] = {}
-        for record in records:
-            place = score_key(record), key(record, ("protocol", "reference")), footing(record)
-            first = found.setdefault((*place, record["provenance"].get("reference")), record)
-            if first["value"] != record["value"]:
-                raise UsageError(
-                    f"{self.name} holds the {record['metric']} of {record['model']} on {record['task']} twice, "
-                    "so it mixes several runs. Give each run an empty folder."
-                )
-        return [record for record in found.values() if record["status"] == "ok"]
-
-    def with_it(self, score: Record) -> list[Record]:
-        """The records of the same model, task and data, against any reference."""
-        on, marks = footing(score).of_any_metric(), model_marks(score)
-        return [
-            record
-            for record in self.jobs[key(score, JOB)]
-            if not differ(model_marks(record), marks) and footing(record).of_any_metric() == on
-        ]
-
-    def siblings(self, score: Record) -> list[Record]:
-        """The other layers and metrics against the same reference."""
-        name, marks = score["reference"], reference_marks(score)
-        return [
-            each
-            for each in self.with_it(score)
-            if (each["reference"], reference_marks(each)) == (name, marks)
-        ]
-
-    def parts(self, score: Record) -> list[Record]:
-        """The record of each reference behind a two-model score."""
-        names, place = score["details"].get("references", [score["reference"]]), (*SETTING, "layer")
-        found = {
-            record["reference"]: record
-            for record in self.jobs[key(score, JOB)]
-            if record["reference"] in names and record["status"] == "ok"
-            if key(record, place) == key(score, place) and footing(record) == footing(score)
-        }
-        return list(found.values())
 
     def without_main(self) -> list[list[Record]]:
         """The jobs to which `--metrics` or `--layers` left no main score."""
-        with_main = {key(score, JOB) for score in self.mains}
-        return [records for job, records in self.jobs.items() if job not in with_main and records]
+        with_main = {main.job for main in self.mains}
+        return [records for job, records in self.jobs.items() if job not in with_main]
 
     def stand_ins(self) -> list[Record]:
         """What is gated in such a job: each score's mean over the references, at its best layer if that is known."""
-        found = []
+        gated = []
         for job in self.without_main():
-            scores = [record for record in job if record["status"] == "ok" and is_gated(record)]
-            scores = [record for record in scores if "references" in record["details"]] or scores
-            swept = any(record["layer"] == "peak" for record in scores)
-            found += [record for record in scores if not swept or record["layer"] in ("static", "peak")]
-        return self._once(found)
+            scores = [record for record in job if can_be_gated(record)]
+            scores = [record for record in scores if record.details.references] or scores
+            swept = any(record.layer == "peak" for record in scores)
+            gated += [record for record in scores if not swept or record.layer in ("static", "peak")]
+        return self._once(gated)
 
-    def tests(self, marks: set[str], task: str) -> bool:
-        return any(each["task"] == task and marks & model_marks(each) for each in self.records)
-
-
-def is_gated(record: Record) -> bool:
-    return record["better"] is not None and not record["details"].get("flag")
+    def tests(self, weights: Fingerprints, task: str) -> bool:
+        """Whether a model with these weights is under test on the task."""
+        return any(record.task == task and weights & record.model_fingerprints for record in self)
 
 
-def place_of(record: Record) -> int | str:
-    """The layer, in terms that hold between models of different depth."""
-    if record.get("depth") == 1:
-        return "last"
-    return "penultimate" if between_models(record) and record.get("depth") is None else record["layer"]
+class Layers:
+    """Every layer and metric that was scored along with some records, such as the parts of a panel's mean.
+
+    For a score and a layer it gives one record for each of those records.
+    """
+
+    def __init__(self, results: ResultSet, records: Sequence[Record]) -> None:
+        first, *others = ({(r.score, r.layer): r for r in results.siblings(record)} for record in records)
+        self._rows = {
+            place: [record, *(other[place] for other in others)]
+            for place, record in first.items()
+            if all(place in other for other in others)
+        }
+        self._own, self._last = records[0].layer, results.last_layer(records[0])
+
+    def scores(self, metrics: Sequence[str]) -> list[Score]:
+        return list(dict.fromkeys(rows[0].score for rows in self._rows.values() if rows[0].metric in metrics))
+
+    def of(self, score: Score) -> list[int | str]:
+        return [layer for other, layer in self._rows if other == score and layer not in ("peak", "mean")]
+
+    def at(self, score: Score, wanted: int | str | None) -> list[Record]:
+        """`None` is the records' own layer, and a negative number counts from the last."""
+        layer = self._own if wanted is None else -1 if wanted == "last" else wanted
+        if isinstance(layer, int) and layer < 0 and self._last is not None:
+            layer += self._last + 1
+        # Where a whole metric is undefined, its one record has no params.
+        metric, _, condition = score
+        undefined = [r for r in self._rows.get(((metric, "{}", condition), layer), [])[:1] if r.value is None]
+        return self._rows.get((score, layer)) or undefined
 
 
-def score_key(record: Record) -> str:
-    return key(record, ("task", "model", *SETTING)) + str(record.get("stands_for") or place_of(record))
+def can_be_gated(record: Record) -> bool:
+    return record.status == "ok" and record.better is not None and not record.flag
 
 
-def runs(old: Source, new: Source, *, with_samples: bool) -> tuple[Run, Run]:
+def gated_as(record: Record) -> Hashable:
+    """What is equal for one score in two runs, even if the models differ in depth."""
+    return record.task, record.model, record.score, record.stands_for or record.layer_role
+
+
+def read_both(
+    old: FolderOrRecords, new: FolderOrRecords, *, with_samples: bool
+) -> tuple[GatedResults, GatedResults]:
     before, now = _read("OLD", old, with_samples), _read("NEW", new, with_samples)
-    return Run("OLD", _renamed(before, now)), Run("NEW", now)
+    return GatedResults("OLD", _renamed(before, now)), GatedResults("NEW", now)
 
 
-def _read(name: str, source: Source, with_samples: bool) -> list[Record]:
-    if not isinstance(source, str | PathLike):
-        try:
-            records = [checked(record) for record in source]
-        except UsageError as error:
-            raise UsageError(f"Cannot read {name} as result records: {error}") from error
-    elif with_samples:
-        records = [record for file in result_files(fspath(source)) for record in read_with_samples(file)]
-    else:
-        records = read_folder(fspath(source))
+def _read(name: str, given: FolderOrRecords, with_samples: bool) -> list[Record]:
+    if isinstance(given, str | PathLike):
+        read = read_with_samples if with_samples else read_file
+        return [record for file in result_files(fspath(given)) for record in read(file)]
+    try:
+        records = [Record.read(line) for line in given]
+    except UsageError as error:
+        raise UsageError(f"Cannot read {name} as result records: {error}") from error
     if not records:
         raise UsageError(f"There is nothing to compare: {name} has no records.")
     return records
@@ -137,11 +129,9 @@ def _read(name: str, source: Source, with_samples: bool) -> list[Record]:
 
 def _renamed(old: Sequence[Record], new: Sequence[Record]) -> list[Record]:
     """The old records under the new run's names: of its only model, and of tasks whose file has moved."""
-    old_models, new_models = ({record["model"] for record in side} for side in (old, new))
+    old_models, new_models = ({record.model for record in side} for side in (old, new))
     model = {"model": new_models.pop()} if len(old_models) == len(new_models) == 1 else {}
-    before, now = (
-        {each["task"]: each["provenance"].get("data_hash") for each in side} for side in (old, new)
-    )
+    before, now = ({record.task: record.provenance.data_hash for record in side} for side in (old, new))
     unclaimed = {data: task for task, data in now.items() if data and task not in before}
     moved = {task: unclaimed.pop(data or "", task) for task, data in before.items() if task not in now}
-    return [cast(Record, {**each, **model, "task": moved.get(each["task"], each["task"])}) for each in old]
+    return [record.changed(**model, task=moved.get(record.task, record.task)) for record in old]

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from align_eval._records import Record
-from align_eval._records.migration import counts_unscored_groups
-from align_eval._records.record import Health
+from align_eval._results import Record
+from align_eval._results.migration import counts_unscored_groups
+from align_eval._results.record import Health
 from align_eval.harness._gate.judging import Change, coverage_of
 from align_eval.harness._gate.matching import Match
-from align_eval.harness._gate.runs import Run
+from align_eval.harness._gate.runs import GatedResults
 
 _KEPT_DISTINCT = 0.95
 _KEPT_RANK = 0.5
@@ -34,27 +34,25 @@ def coverage(matches: Sequence[Match]) -> Change:
 
 def _loss(before: Record, now: Record) -> str:
     was, has = coverage_of([before]), coverage_of([now])
-    if now["n"] < before["n"]:
-        return (
-            f"{before['n'] - now['n']} of the {before['n']} items or groups that OLD scored have dropped out"
-        )
-    health = now.get("health")
-    recounted = not counts_unscored_groups(before) and health and health["vectors"] == health["stimuli"]
+    if now.n < before.n:
+        return f"{before.n - now.n} of the {before.n} items or groups that OLD scored have dropped out"
+    health = now.health
+    recounted = not counts_unscored_groups(before) and health and health.vectors == health.stimuli
     if has < was - 1e-9 and not recounted:
         return "items that OLD scored have dropped out"
-    digests = {record["details"].get("covered") for record in (before, now)}
+    digests = {record.details.covered for record in (before, now)}
     if math.isclose(has, was) and None not in digests and len(digests) > 1:
         return "items that OLD scored have dropped out, and as many others have come in"
-    old, new = (record["details"].get("lacking", "") for record in (before, now))
+    old, new = (record.details.lacking for record in (before, now))
     if new and len(old) == len(new) and int(new, 16) & ~int(old, 16):
         return "items that OLD scored have dropped out, though more have come in"
     return ""
 
 
-def health(scores: Match, old: Run, new: Run, improved: bool) -> list[Change]:
+def health(scores: Match, old: GatedResults, new: GatedResults, improved: bool) -> list[Change]:
     """For one model and task, each way in which a layer's vectors have decayed; or else one entry."""
     before, now = (
-        {record["layer"]: record for record in run.with_it(side[0]) if "health" in record}
+        {record.layer: record for record in run.run_of(side[0]) if record.health}
         for run, side in ((old, scores.old), (new, scores.new))
     )
     if not (before and now):
@@ -63,50 +61,51 @@ def health(scores: Match, old: Run, new: Run, improved: bool) -> list[Change]:
     faults: dict[str, list[tuple[Record, float, float]]] = {}
     pairs = [(_counterpart(record, list(before.values()), scores), record) for record in now.values()]
     for earlier, record in pairs:
-        for what, was, has in _decay(earlier["health"], record["health"], improved) if earlier else ():
-            faults.setdefault(what, []).append((record, was, has))
+        if earlier and earlier.health and record.health:
+            for what, was, has in _decay(earlier.health, record.health, improved):
+                faults.setdefault(what, []).append((record, was, has))
     if not any(earlier for earlier, _ in pairs):
         return [Change(scores.record, "skipped", note="the runs encoded no layer in common", kind="health")]
     return [
-        Change(*(found[-1][0], "worse", *found[-1][1:]), note=f"{what}, {_at(found)}", kind="health")
-        for what, found in faults.items()
+        Change(*(faulty[-1][0], "worse", *faulty[-1][1:]), note=f"{what}, {_at(faulty)}", kind="health")
+        for what, faulty in faults.items()
     ] or [Change(scores.record, "ok", kind="health")]
 
 
-def _at(found: Sequence[tuple[Record, float, float]]) -> str:
-    return f"at layer{'s' * (len(found) > 1)} {', '.join(str(record['layer']) for record, *_ in found)}"
+def _at(faulty: Sequence[tuple[Record, float, float]]) -> str:
+    return f"at {'layers' if len(faulty) > 1 else 'layer'} {', '.join(str(record.layer) for record, *_ in faulty)}"
 
 
 def _counterpart(record: Record, earlier: Sequence[Record], scores: Match) -> Record | None:
     """OLD's layer that does the same work: the main score's, or the one at the same relative depth."""
-    layer = scores.old[0]["layer"] if record["layer"] == scores.new[0]["layer"] else record["layer"]
-    same = next((each for each in earlier if each["layer"] == layer), None)
-    depth, deep = record.get("depth"), [each for each in earlier if each.get("depth") is not None]
-    if depth is None or not deep or layer != record["layer"]:
+    layer = scores.old[0].layer if record.layer == scores.new[0].layer else record.layer
+    same = next((each for each in earlier if each.layer == layer), None)
+    depth, deep = record.depth, [each for each in earlier if each.depth is not None]
+    if depth is None or not deep or layer != record.layer:
         return same
-    nearest = min(deep, key=lambda each: abs((each["depth"] or 0) - depth))
-    step = max((each["depth"] or 0) / (int(each["layer"]) or 1) for each in deep)
-    return nearest if abs((nearest["depth"] or 0) - depth) <= step / 2 + 1e-9 else None
+    nearest = min(deep, key=lambda each: abs((each.depth or 0) - depth))
+    step = max((each.depth or 0) / (int(each.layer) or 1) for each in deep)
+    return nearest if abs((nearest.depth or 0) - depth) <= step / 2 + 1e-9 else None
 
 
 def _decay(was: Health, has: Health, improved: bool) -> Iterator[tuple[str, float, float]]:
-    if was["constant"] or not was["vectors"] or not has["vectors"]:  # a loss of vectors is one of coverage
+    if was.constant or not was.vectors or not has.vectors:  # a loss of vectors is one of coverage
         return
-    if has["constant"]:
-        yield "every vector is the same", was["distinct"], has["distinct"]
+    if has.constant:
+        yield "every vector is the same", was.distinct, has.distinct
         return
-    old, new = (each["distinct"] / each["vectors"] for each in (was, has))
+    old, new = (each.distinct / each.vectors for each in (was, has))
     if new < _KEPT_DISTINCT * old:
         yield "the share of distinct vectors fell", old, new
     old, new = _spread(was), _spread(has)
     if new > _NORM_FACTOR * old:
         yield "extreme norms: the greatest factor between a vector's length and the median rose", old, new
     # A narrower model has less room, and one that has shed noise has a lower rank and better scores.
-    old, new = was["effective_rank"], has["effective_rank"]
-    if new < _KEPT_RANK * old * min(has["width"] / was["width"], 1) and not improved:
+    old, new = was.effective_rank, has.effective_rank
+    if new < _KEPT_RANK * old * min(has.width / was.width, 1) and not improved:
         yield "the effective rank fell", old, new
 
 
 def _spread(health: Health) -> float:
-    least, median, greatest = (max(norm, 1e-9 * health["norms"][2]) for norm in health["norms"])
+    least, median, greatest = (max(norm, 1e-9 * health.norms[2]) for norm in health.norms)
     return max(greatest / median, median / least)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from align_eval._options import options_for
-from align_eval._records.identity import differ, marks, versioned
+from align_eval._results.fingerprints import differ, fingerprints, versioned
 from align_eval._storage import digest
 from align_eval.core import AlignEvalError, Backend, Identity, Layer, Model, Options, Settings, UsageError
 from align_eval.harness._failure import Failure
@@ -74,7 +74,9 @@ class Subject:
             live = self.entry.live
             model = backend.wrap(*live, self.settings) if live else backend.open(self.target, self.settings)
             # Opened a second time, as on a cluster's worker, it must still be the same model.
-            if self.identity and differ(marks(_marks(backend, model.identify())), marks(self.marks)):
+            if self.identity and differ(
+                fingerprints(*_marks(backend, model.identify()).values()), fingerprints(*self.marks.values())
+            ):
                 raise AlignEvalError(
                     f"{self.name} is not the model that was planned: its files differ, or its replies."
                 )

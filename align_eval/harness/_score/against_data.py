@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from align_eval._records import Record
 from align_eval.core import Judgements, Layer, Metric, Traits
 from align_eval.harness._failure import Failure
 from align_eval.harness._plan.layers import chosen, depth
 from align_eval.harness._plan.links import Link, Side
 from align_eval.harness._plan.models import Subject
 from align_eval.harness._plan.tasks import PlannedTask
-from align_eval.harness._run_state import Run
+from align_eval.harness._run_state import Draft, Run
 from align_eval.harness._score.cross_fit import SPLITS
 from align_eval.harness._score.recorder import Recorder
 from align_eval.harness._score.statistics import Estimate
@@ -51,13 +50,13 @@ class AgainstData:
 
     def records(
         self, subjects: Sequence[Subject], results: Mapping[Link, list[Estimate] | Failure]
-    ) -> list[list[Record]]:
+    ) -> list[list[Draft]]:
         return [
             list(self._records(subject, {link.b.layer: results[link] for link in self.links(subject)}))
             for subject in subjects
         ]
 
-    def _records(self, subject: Subject, found: Mapping[Layer, list[Estimate] | Failure]) -> Iterator[Record]:
+    def _records(self, subject: Subject, found: Mapping[Layer, list[Estimate] | Failure]) -> Iterator[Draft]:
         recorder, planned = self._recorder, self._planned
         failures = [
             self._run.failure(planned, subject),

@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from align_eval._records import Record, key
 from align_eval.core import Judgements, Layer, Metric, Options
 from align_eval.harness._failure import Failure
 from align_eval.harness._plan.layers import Pairing
 from align_eval.harness._plan.links import Link, Side
 from align_eval.harness._plan.models import Subject
 from align_eval.harness._plan.tasks import PlannedTask
-from align_eval.harness._run_state import Run
+from align_eval.harness._run_state import Draft, Run
 from align_eval.harness._score.recorder import Recorder
 from align_eval.harness._score.statistics import Estimate
 from align_eval.harness._score.summaries import over_model_pairs, over_references, with_drops
@@ -35,7 +34,7 @@ class AgainstModels:
 
     def records(
         self, subjects: Sequence[Subject], results: Mapping[Link, list[Estimate] | Failure]
-    ) -> list[list[Record]]:
+    ) -> list[list[Draft]]:
         each = [list(self._records(subject, results)) for subject in subjects]
         if self.summarises_all:
             _add_means_over_pairs([record for records in each for record in records])
@@ -49,9 +48,7 @@ class AgainstModels:
                     if not self.run.failure(self.planned, reference):
                         yield pairing, reference, counterpart
 
-    def _records(
-        self, subject: Subject, results: Mapping[Link, list[Estimate] | Failure]
-    ) -> Iterator[Record]:
+    def _records(self, subject: Subject, results: Mapping[Link, list[Estimate] | Failure]) -> Iterator[Draft]:
         run, planned = self.run, self.planned
         references = run.plan.references_of(subject)
         has_mean = len(references) > 1 and not run.plan.peers
@@ -97,7 +94,7 @@ class AgainstModels:
         estimates: Sequence[Estimate],
         *,
         may_be_main: bool,
-    ) -> Iterator[Record]:
+    ) -> Iterator[Draft]:
         recorder = self.recorder
         fields: Options = {
             "reference": "panel" if references[1:] else references[0].name,
@@ -123,12 +120,14 @@ def _blame(run: Run, planned: PlannedTask, subject: Subject, reference: Subject)
     )
 
 
-def _add_means_over_pairs(records: Sequence[Record]) -> None:
+def _add_means_over_pairs(records: Sequence[Draft]) -> None:
     """The paper's figures are means over all pairs of models. Each penultimate-layer row carries its mean."""
     alike = defaultdict(list)
     for record in records:
         if record["status"] == "ok" and (record["depth"] is None or record["main"]):
-            alike[key(record, ("metric", "params", "condition"))].append(record)
+            alike[record["metric"], repr(sorted(record["params"].items())), record["condition"]].append(
+                record
+            )
     for rows in alike.values():
         summary = over_model_pairs({(row["model"], row["reference"]): row["value"] or 0.0 for row in rows})
         for row in rows:

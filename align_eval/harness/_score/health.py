@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from align_eval._records import Record
-from align_eval._records.record import Health
+from align_eval._results.record import Health
 from align_eval.core import Array, Layer, Stimulus
 from align_eval.harness._cache.vectors import keys_of
 from align_eval.harness._failure import log
 from align_eval.harness._plan.models import Subject
 from align_eval.harness._plan.tasks import PlannedTask
-from align_eval.harness._run_state import Run
+from align_eval.harness._run_state import Draft, Run
 
 _SAME = 1e-5
 """Two vectors are one if they differ by this share of their length, which is more than batching changes."""
@@ -67,7 +66,7 @@ class _Examined(NamedTuple):
     dropped: list[str]
 
 
-def examine(run: Run, planned: PlannedTask, subject: Subject, records: Sequence[Record]) -> None:
+def examine(run: Run, planned: PlannedTask, subject: Subject, records: Sequence[Draft]) -> None:
     """Give each record its layer's health, warn of a degenerate model, and name the items that dropped out."""
     scored = {record["layer"] for record in records if record["status"] != "error"}
     layers: dict[int | str, _Examined] = {
@@ -75,7 +74,7 @@ def examine(run: Run, planned: PlannedTask, subject: Subject, records: Sequence[
     }
     for record in records:
         if own := layers.get(record["layer"]):
-            record["health"] = own.health
+            record["health"] = own.health.to_dict()
         if record["main"] and (read := layers.get(record["details"].get("layer", record["layer"]))):
             if read.collapse and not record["provenance"]["model"].get("control"):
                 record["details"]["degenerate"] = read.collapse
@@ -109,7 +108,7 @@ def _load(
 
 
 def _lacking_in_references(
-    run: Run, planned: PlannedTask, subject: Subject, records: Sequence[Record]
+    run: Run, planned: PlannedTask, subject: Subject, records: Sequence[Draft]
 ) -> Iterator[tuple[str, str]]:
     partial = {
         (record["reference"], record.get("reference_layer"))
@@ -123,19 +122,19 @@ def _lacking_in_references(
 
 
 def _collapse(health: Health, stimuli: Sequence[Stimulus]) -> str:
-    if health["constant"]:
+    if health.constant:
         return "every vector is the same"
     # A sound model may give one vector to a word in any context, or to the same words in any order.
-    suspect = 2 * health["distinct"] < len(stimuli)
-    if suspect and 2 * health["distinct"] < len(
+    suspect = 2 * health.distinct < len(stimuli)
+    if suspect and 2 * health.distinct < len(
         {tuple(sorted(each.target.lower().split())) for each in stimuli}
     ):
-        return f"only {health['distinct']} of {health['vectors']} vectors are distinct"
+        return f"only {health.distinct} of {health.vectors} vectors are distinct"
     return ""
 
 
 def _extreme(health: Health) -> str:
-    least, median, greatest = health["norms"]
+    least, median, greatest = health.norms
     if greatest > _EXTREME * median or median > _EXTREME * least:
         return f"the vectors' lengths run from {least:g} to {greatest:g}, with a median of {median:g}"
     return ""

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from align_eval._records import SCHEMA, Record
-from align_eval._records.record import SuiteEntry, own_details
+from align_eval._results import SCHEMA
+from align_eval._results.record import SuiteEntry, own_details
 from align_eval._storage import digest
 from align_eval.core import DEFAULT_PROTOCOL, Ceiling, Layer, Main, Options, Suite, Traits
 from align_eval.harness._cache.code import versions
@@ -19,6 +19,7 @@ from align_eval.harness._failure import Failure
 from align_eval.harness._plan.models import Subject
 from align_eval.harness._plan.plan import Plan
 from align_eval.harness._plan.tasks import PlannedTask
+from align_eval.harness._run_state import Draft
 from align_eval.harness._score.statistics import Estimate
 
 _SECRET = re.compile(r"(^|[_=-])(token|key|secret|password)$", re.IGNORECASE)
@@ -77,7 +78,7 @@ class Recorder:
         may_be_main: bool = True,
         more_params: Options | None = None,
         **fields: Any,
-    ) -> Record:
+    ) -> Draft:
         """`reference` names another model. `serves` holds each `Main.layer` that this layer stands for.
 
         `fields` are further keys of the record. Its per-item results ride along under `samples`.
@@ -129,7 +130,7 @@ class Recorder:
             suites = self._plan.registry.suites.values()
             provenance = {
                 **provenance,
-                "suites": [_entry(suite) for suite in suites if planned.task.name in suite.tasks],
+                "suites": [_entry(suite).to_dict() for suite in suites if planned.task.name in suite.tasks],
                 "task_description": planned.task.description,
             }
         if metric and (mains or estimate.beside):
@@ -146,7 +147,7 @@ class Recorder:
         main: Main,
         reason: str | Failure,
         references: Sequence[Subject] = (),
-    ) -> Record:
+    ) -> Draft:
         """The row of a main score that failed, or that the model cannot have."""
         failed = isinstance(reason, Failure)
         text = reason.reason if isinstance(reason, Failure) else reason
@@ -196,7 +197,7 @@ def _entry(suite: Suite) -> SuiteEntry:
         name=suite.name,
         version=suite.version,
         description=suite.description,
-        protocol=DEFAULT_PROTOCOL,
+        protocol=str(DEFAULT_PROTOCOL),
         domains={domain: dict(tasks) for domain, tasks in suite.domains.items()},
         weights={domain: suite.weights.get(domain, 1.0) for domain in suite.domains},
     )

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from align_eval._intervals import margin_of_error
-from align_eval._records.record import own_details
+from align_eval._results.record import own_details
 from align_eval.core import Array, Metric, Options, Score, Traits, Undefined
 from align_eval.harness._failure import Failure
 

@@ -1,12 +1,13 @@
 """Every figure that the records allow."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from align_eval._records import Record, between_models
+from align_eval._results import Record
 from align_eval.leaderboard._figures.charts import Chart, Frame
 from align_eval.leaderboard._figures.colours import colours
 from align_eval.leaderboard._figures.concepts import concept_charts
@@ -15,8 +16,9 @@ from align_eval.leaderboard._figures.figure_3 import figure_3
 from align_eval.leaderboard._figures.frame import checkpoints, frame_of
 from align_eval.leaderboard._figures.scores import layer_grid, score_charts, suite_chart
 from align_eval.leaderboard._figures.sentences import sentence_charts
-from align_eval.leaderboard._select.merge import is_control, log
 from align_eval.leaderboard._tables.board import Board
+
+log = logging.getLogger("align_eval")
 
 MOST_MODELS = 24
 """More cannot be told apart in one figure."""
@@ -27,14 +29,12 @@ def charts(board: Board) -> list[Chart]:
     hidden = _too_many(models)
     # Of a hidden model, only what is drawn by step or averaged is needed.
     records = [
-        r
-        for r in board.records
-        if r["model"] not in hidden or between_models(r) or r["main"] or r["layer"] == "peak"
+        r for r in board.results if r.model not in hidden or r.between_models or r.main or r.layer == "peak"
     ]
     every = [
-        *(chart for grid in board.grids for chart in suite_chart(grid)),
-        *_of_tasks(frame_of([r for r in records if r["metric"] not in CONFOUNDS]), list(models)),
-        *confound_charts(frame_of([r for r in records if r["metric"] in CONFOUNDS])),
+        *(chart for overview in board.overviews for chart in suite_chart(overview)),
+        *_of_tasks(frame_of([r for r in records if r.metric not in CONFOUNDS]), list(models)),
+        *confound_charts(frame_of([r for r in records if r.metric in CONFOUNDS])),
     ]
     palette = colours(models)
     named = (replace(chart, name=re.sub(r"[^\w.-]+", "_", chart.name), colours=palette) for chart in every)
@@ -44,7 +44,7 @@ def charts(board: Board) -> list[Chart]:
 def _too_many(models: dict[str, Record]) -> set[str]:
     """All but the leaders, the controls, and checkpoints at even intervals."""
     steps = list(checkpoints(models))
-    others = [model for model, record in models.items() if model not in steps and not is_control(record)]
+    others = [model for model, record in models.items() if model not in steps and not record.is_control]
     if len(steps) + len(others) <= MOST_MODELS:
         return set()
     log.warning(

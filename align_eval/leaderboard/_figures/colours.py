@@ -4,8 +4,7 @@ import colorsys
 import itertools
 from collections.abc import Iterator, Mapping
 
-from align_eval._records import Record
-from align_eval.leaderboard._select.merge import is_control
+from align_eval._results import Record
 
 DISTINCT = (
     *("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#bcbd22", "#17becf"),
@@ -20,7 +19,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 def colours(models: Mapping[str, Record]) -> dict[str, str]:
     """The first models get the most distinct ones. Controls are grey."""
     hues, greys = itertools.chain(DISTINCT, _further()), itertools.cycle(GREYS)
-    return {model: next(greys if is_control(record) else hues) for model, record in models.items()}
+    return {model: next(greys if record.is_control else hues) for model, record in models.items()}
 
 
 def _further() -> Iterator[str]:

@@ -32,7 +32,7 @@ def confound_charts(frame: Frame) -> Iterator[Chart]:
                 "ylabel": "Share of items",
             }
             for row in rows[breadth == breadth.max()].itertuples()
-            for histogram in [row.details["histogram"]]
+            for histogram in [row.details.own["histogram"]]
             for count, items in histogram.items()
         )
         yield Chart(metric, title, "The distribution over the task's items.", "lines", data)

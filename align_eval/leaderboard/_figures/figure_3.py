@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from align_eval._results import PANEL
 from align_eval.leaderboard._figures.charts import Chart, Frame
 from align_eval.leaderboard._figures.frame import stacked
-from align_eval.leaderboard._select.selection import PANEL
 
 _PANELS = {"knn": ("Binary weights", "k_prop"), "geomean": ("Graded weights", "tau")}
 # Section 5.1, for 16 models on DCLM and FineWeb. The rest of the figure is only drawn there.

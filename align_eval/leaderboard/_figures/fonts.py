@@ -1,12 +1,13 @@
 """Fonts for the characters that matplotlib's own lacks, such as those of Chinese and Japanese names."""
 
+import logging
 from contextlib import suppress
 from functools import cache
 
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
-from align_eval.leaderboard._select.merge import log
+log = logging.getLogger("align_eval")
 
 DEFAULT = "DejaVu Sans"
 

@@ -5,12 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from align_eval._records import Record
+from align_eval._results import Record, ResultSet, grouped
 from align_eval.leaderboard._figures.charts import Frame
 from align_eval.leaderboard._names import score_name, setting_names, task_label
-from align_eval.leaderboard._select.merge import grouped, is_control, is_disputed
-from align_eval.leaderboard._select.selection import at_main_layers, in_grid, is_head, of_prevailing_data
-from align_eval.leaderboard._tables.scores import ceiling
 
 _FIELDS = ("protocol", "task", "model", "reference", "against", "metric", "layer", "main", "details")
 _NUMBERS = ("y", "low", "high", "chance", "ceiling", "depth", "beta", "k", "scale", "parameters", "step")
@@ -28,48 +25,48 @@ def checkpoints(models: Iterable[str]) -> Checkpoints:
 
 def frame_of(records: Sequence[Record]) -> Frame:
     """The scores that can be drawn together. `y` is the value, and `label` names the task with its marks."""
-    records = [record for record in of_prevailing_data(records) if not is_disputed(record)]
-    headline = set(map(id, at_main_layers(records)))
-    steps = checkpoints({record["model"] for record in records})
-    frame = pd.DataFrame([_row(record, steps) | {"headline": id(record) in headline} for record in records])
+    records = [record for record in ResultSet(records).comparable() if not record.disputed_in]
+    headline = set(ResultSet(records).at_main_layers())
+    steps = checkpoints({record.model for record in records})
+    frame = pd.DataFrame([_row(record, steps) | {"headline": record in headline} for record in records])
     return frame.astype(dict.fromkeys(_NUMBERS, float)) if records else frame
 
 
 def _row(record: Record, steps: Checkpoints) -> dict[str, object]:
-    provenance, params = record["provenance"], dict(record["params"])
+    provenance, params = record.provenance, dict(record.params)
     params.pop("match", None)
-    run, step = steps.get(record["model"], ("", None))
-    return {field: record.get(field) for field in _FIELDS} | {
+    run, step = steps.get(record.model, ("", None))
+    return {field: getattr(record, field) for field in _FIELDS} | {
         "label": task_label(record),
-        "score": score_name({**record, "params": params}),
+        "score": score_name(record, params),
         "setting": ", ".join(setting_names(record)),
-        "authorship": provenance.get("authorship"),
-        "condition": record["condition"] or "",
-        "y": record["value"],
-        "low": record["ci_low"],
-        "high": record["ci_high"],
-        "chance": record["chance"],
-        "ceiling": ceiling(record),
-        "depth": record.get("depth"),
-        "reference_layer": str(record.get("reference_layer")),
-        "is_head": is_head(record),
-        "in_grid": in_grid(record),
+        "authorship": provenance.authorship,
+        "condition": record.condition or "",
+        "y": record.value,
+        "low": record.ci_low,
+        "high": record.ci_high,
+        "chance": record.chance,
+        "ceiling": record.details.noise_ceiling,
+        "depth": record.depth,
+        "reference_layer": str(record.reference_layer),
+        "is_head": record.is_headline,
+        "in_grid": record.in_grid,
         "plain": not params,
         "variant": params.get("partition") or params.get("weights"),
         "beta": params.get("beta"),
-        "k": record["details"].get("k"),
+        "k": record.details.own.get("k"),
         "scale": params.get("k_prop") or params.get("tau"),
-        "parameters": provenance["model"].get("parameters"),
+        "parameters": provenance.model.reported("parameters"),
         "run": run,
         "step": step,
-        "control": is_control(record),
-        "series": record["model"] + " (control)" * is_control(record),
-        "flagged": "flag" in record["details"],
+        "control": record.is_control,
+        "series": record.model + " (control)" * record.is_control,
+        "flagged": bool(record.flag),
     }
 
 
 def detail(frame: Frame, name: str) -> Frame:
-    return frame.details.map(lambda details: details.get(name))
+    return frame.details.map(lambda details: getattr(details, name, None))
 
 
 def stacked(frames: Sequence[Frame]) -> Frame:

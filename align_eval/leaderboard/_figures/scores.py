@@ -5,19 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from align_eval._results.paired import estimates
 from align_eval.leaderboard._figures.charts import Chart, Frame
 from align_eval.leaderboard._figures.frame import stacked
-from align_eval.leaderboard._tables.grid import Grid, weighted
-from align_eval.leaderboard._tables.ranking import estimates
+from align_eval.leaderboard._tables.overview import Overview, weighted
 
 
-def suite_chart(grid: Grid) -> Iterator[Chart]:
-    if not grid.overall:
+def suite_chart(overview: Overview) -> Iterator[Chart]:
+    if not overview.overall:
         return
     points = []
-    ranked = [row for row in grid.overall.rows if row.rank]
-    for title, weights in grid.means.items():
-        found = estimates([weighted(grid.terms[row.model], weights) or () for row in ranked])
+    ranked = [row for row in overview.overall.rows if row.rank]
+    for title, weights in overview.means.items():
+        found = estimates([weighted(overview.terms[row.model], weights) or () for row in ranked])
         for row, (value, margin) in zip(ranked, found, strict=True):
             name, margin = row.model + " (control)" * row.control, np.nan if margin is None else margin
             points.append(
@@ -29,9 +29,8 @@ def suite_chart(grid: Grid) -> Iterator[Chart]:
                     "xlabel": "0 is chance, 1 is perfect",
                 }
             )
-    marks = [mark.removeprefix("protocol ").rpartition("=")[2] for mark in grid.overall.marks]
-    name = "_".join(["overall", grid.overall.score, *marks])
-    yield Chart(name, grid.overall.title, "With 95% intervals.", "strips", pd.DataFrame(points))
+    name = "_".join(["overall", overview.overall.score, *overview.overall.file_tags])
+    yield Chart(name, overview.overall.title, "With 95% intervals.", "strips", pd.DataFrame(points))
 
 
 def score_charts(rows: Frame) -> Iterator[Chart]:

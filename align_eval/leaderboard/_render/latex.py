@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from align_eval._text import printable
 from align_eval.leaderboard._names import number
 from align_eval.leaderboard._render.text_formats import padded
-from align_eval.leaderboard._tables import scores
 from align_eval.leaderboard._tables.board import Board
-from align_eval.leaderboard._tables.grid import Grid, rows_by_model
+from align_eval.leaderboard._tables.overview import Overview
 from align_eval.leaderboard._tables.table import OVERALL, TEXT_COLUMNS, Row, Table
 
 _ESCAPES = str.maketrans(
@@ -27,7 +26,7 @@ _MARKS = (
 def latex(board: Board) -> str:
     """The first table, then models by tasks, then the other tables."""
     first, *rest = map(ranked_table, board.tables)
-    return document([first, *map(models_by_tasks, board.grids), *rest])
+    return document([first, *map(models_by_tasks, board.overviews), *rest])
 
 
 def document(tables: Iterable[str]) -> str:
@@ -41,37 +40,36 @@ def ranked_table(table: Table) -> str:
     return _environment(f"{table.title}. {table.about}", alignment, header, rows)
 
 
-def models_by_tasks(grid: Grid) -> str:
-    tables = [*filter(None, [grid.overall]), *grid.columns]
-    titles = [OVERALL] * bool(grid.overall) + grid.labels
+def models_by_tasks(overview: Overview) -> str:
+    tables = [overview.overall, *overview.columns] if overview.overall else list(overview.columns)
+    titles = [OVERALL, *overview.labels] if overview.overall else overview.labels
     header = ["Model", *(rf"\rotatebox{{90}}{{{_text(title)}}}" for title in titles)]
-    found = [rows_by_model(table) for table in tables]
+    by_model = [table.by_model for table in tables]
     rows = [
-        [_text(model), *(_marked(rows.get(model), table) for rows, table in zip(found, tables, strict=True))]
-        for model in grid.terms
+        [
+            _text(model),
+            *(_marked(rows.get(model), table) for rows, table in zip(by_model, tables, strict=True)),
+        ]
+        for model in overview.terms
     ]
-    ceilings = [None] * bool(grid.overall) + [
-        scores.table_ceiling(c.records, adjust=c.adjusted) for c in grid.columns
+    ceilings = [
+        None if table is overview.overall else table.ceiling(adjust=table.adjusted) for table in tables
     ]
-    foot = [["Ceiling", *map(number, ceilings)]] * any(ceiling is not None for ceiling in ceilings)
+    foot = [["Ceiling", *map(number, ceilings)]] if any(ceiling is not None for ceiling in ceilings) else []
     return _environment(
-        f"Models by tasks: {grid.title}. {_MARKS}", "l" + "r" * len(tables), header, rows, foot
+        f"Models by tasks: {overview.title}. {_MARKS}", "l" + "r" * len(tables), header, rows, foot
     )
 
 
 def _marked(row: Row | None, table: Table) -> str:
     if row is None or row.value is None:
-        return "n/a" if row and row.records[0]["status"] == "not_applicable" else "-"
-    text = number(scores.adjusted(row.records[0], row.value) if table.adjusted else row.value)
+        return "n/a" if row and row.records[0].status == "not_applicable" else "-"
+    text = number(row.records[0].adjusted(row.value) if table.adjusted else row.value)
     if not row.rank:
         return f"({text})"
-    return (
-        rf"\textbf{{{text}}}"
-        if row.rank.place == 1
-        else rf"\underline{{{text}}}"
-        if row.rank.best == 1
-        else text
-    )
+    if row.rank.place == 1:
+        return rf"\textbf{{{text}}}"
+    return rf"\underline{{{text}}}" if row.rank.best == 1 else text
 
 
 def _text(text: str) -> str:

@@ -8,23 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from align_eval._records import Record, footing
+from align_eval._results import Record, ResultSet
+from align_eval._results.paired import Term, total
+from align_eval.leaderboard._commands import reproducing
 from align_eval.leaderboard._figures.charts import Chart
 from align_eval.leaderboard._figures.colours import colours
 from align_eval.leaderboard._names import number
 from align_eval.leaderboard._render import latex
 from align_eval.leaderboard._render.text_formats import comma_separated, csv_text
-from align_eval.leaderboard._select.merge import grouped, is_control, is_disputed
-from align_eval.leaderboard._tables import scores
 from align_eval.leaderboard._tables.board import Board
-from align_eval.leaderboard._tables.commands import reproducing
-from align_eval.leaderboard._tables.grid import Grid, rows_by_model
-from align_eval.leaderboard._tables.ranking import Term, total
+from align_eval.leaderboard._tables.overview import Overview
 from align_eval.leaderboard._tables.table import OVERALL, Row, Table
 
 _Json = dict[str, Any]
-_Layers = Mapping[tuple[str, str, str], list[Record]]
-"""The scores at each layer, by task, model and metric."""
 _FREEDOMS = 400
 
 
@@ -33,22 +29,18 @@ def page_data(board: Board, figures: Sequence[tuple[Chart, bytes]], with_files: 
 
     models = board.models
     places = {model: at for at, model in enumerate(models)}
-    layers = grouped(
-        (
-            r
-            for r in board.records
-            if r.get("depth") is not None and r["value"] is not None and not is_disputed(r)
-        ),
-        lambda record: (record["task"], record["model"], record["metric"]),
-    )
     return {
         "models": [
-            {"name": model, "colour": colour, "control": is_control(models[model])}
+            {"name": model, "colour": colour, "control": models[model].is_control}
             for model, colour in colours(models).items()
         ],
-        "tables": [_table(table, places, layers) for table in board.tables],
-        "grids": [_grid(grid, places) for grid in board.grids],
-        "unscored": [grid.overall.id for grid in board.suites if grid.overall and grid not in board.grids],
+        "tables": [_table(table, places, board.results) for table in board.tables],
+        "grids": [_overview(overview, places) for overview in board.overviews],
+        "unscored": [
+            overview.overall.id
+            for overview in board.suites
+            if overview.overall and overview not in board.overviews
+        ],
         "figures": [
             {
                 "id": chart.name,
@@ -63,7 +55,7 @@ def page_data(board: Board, figures: Sequence[tuple[Chart, bytes]], with_files: 
     }
 
 
-def _table(table: Table, places: Mapping[str, int], layers: _Layers) -> _Json:
+def _table(table: Table, places: Mapping[str, int], results: ResultSet) -> _Json:
     columns = table.columns
     texts = zip(*([cell.text for cell in cells] for title, cells in columns if title != "Model"), strict=True)
     is_a_task = table.task != OVERALL
@@ -75,9 +67,9 @@ def _table(table: Table, places: Mapping[str, int], layers: _Layers) -> _Json:
         "columns": [title for title, _ in columns],
         "models": [places[row.model] for row in table.rows],
         "cells": list(texts),
-        "curves": [list(_curve(row, table, layers)) if is_a_task else [] for row in table.rows],
-        "scale": "adjusted for chance" if table.adjusted else table.records[0]["metric"],
-        "ceiling": scores.table_ceiling(table.records, adjust=table.adjusted) if is_a_task else None,
+        "curves": [list(_curve(row, table, results)) if is_a_task else [] for row in table.rows],
+        "scale": "adjusted for chance" if table.adjusted else table.records[0].metric,
+        "ceiling": table.ceiling(adjust=table.adjusted) if is_a_task else None,
         "packed": _packed(
             {
                 "csv": comma_separated([table]),
@@ -90,62 +82,43 @@ def _table(table: Table, places: Mapping[str, int], layers: _Layers) -> _Json:
 
 
 def _provenance(row: Row, whole: bool) -> object:
-    provenance = row.records[0]["provenance"]
-    return (
-        {name: value for name, value in provenance.items() if name != "suites"}
-        if whole
-        else provenance["model"]
-    )
+    provenance = row.records[0].provenance.to_dict()
+    provenance.pop("suites", None)
+    return provenance if whole else provenance["model"]
 
 
-def _curve(row: Row, table: Table, layers: _Layers) -> Iterator[list[float]]:
+def _curve(row: Row, table: Table, results: ResultSet) -> Iterator[list[float]]:
     """The row's score at each layer, as depth, value and margin. A model with one layer gives a level line."""
-    (head,) = row.records
+    (main,) = row.records
 
     def point(depth: float, record: Record) -> list[float]:
-        value, high = (
-            scores.adjusted(record, each) if table.adjusted else each
-            for each in (record["value"], record["ci_high"])
-        )
-        return (
-            []
-            if value is None
-            else [round(each, 3) for each in (depth, value, 0 if high is None else abs(high - value))]
-        )
+        value, high = record.value, record.ci_high
+        if table.adjusted:
+            value, high = record.adjusted(value), record.adjusted(high)
+        if value is None:
+            return []
+        return [round(each, 3) for each in (depth, value, 0 if high is None else abs(high - value))]
 
-    def sameness(record: Record) -> tuple[object, ...]:
-        params = {"match": "depth"} | record["params"]
-        return (
-            params,
-            record["condition"],
-            record["reference"],
-            record["provenance"].get("reference"),
-            footing(record),
-        )
-
-    wanted = sameness(head)
-    found = [
-        r for r in layers.get((head["task"], head["model"], head["metric"]), ()) if sameness(r) == wanted
-    ]
-    points = sorted(point(record["depth"] or 0, record) for record in found)
-    is_flat = head["details"].get("layer", head["layer"]) == "static" and not found
-    yield from filter(None, [point(0, head), point(1, head)] if is_flat else points)
+    curve = [record for record in results.curve(main) if not record.disputed_in]
+    if not curve and "static" in (main.layer, main.details.layer):
+        return filter(None, [point(0, main), point(1, main)])
+    return filter(None, sorted(point(record.depth or 0, record) for record in curve))
 
 
-def _grid(grid: Grid, places: Mapping[str, int]) -> _Json:
+def _overview(overview: Overview, places: Mapping[str, int]) -> _Json:
     """`measures` are the means and then the columns, each with the weight that it gives every column."""
-    count = len(grid.columns)
-    measures = [*grid.means.items(), *zip(grid.labels, np.eye(count).tolist(), strict=True)]
-    found = [rows_by_model(column) for column in grid.columns]
-    overall = rows_by_model(grid.overall) if grid.overall else {}
-    ceilings = grid.ceilings
+    count = len(overview.columns)
+    measures = [*overview.means.items(), *zip(overview.labels, np.eye(count).tolist(), strict=True)]
+    found = [column.by_model for column in overview.columns]
+    overall = overview.overall.by_model if overview.overall else {}
+    ceilings = overview.ceilings
     tops = [
         None
         if any(weight and top is None for weight, top in zip(weights, ceilings, strict=True))
         else sum(weight * (top or 0) for weight, top in zip(weights, ceilings, strict=True))
         for _, weights in measures
     ]
-    values = {model: _values(grid, model, overall.get(model)) for model in grid.terms}
+    values = {model: _values(overview, model, overall.get(model)) for model in overview.terms}
     titles = [title for title, _ in measures]
     lines: list[dict[str, object]] = [
         {"model": model}
@@ -154,43 +127,48 @@ def _grid(grid: Grid, places: Mapping[str, int]) -> _Json:
         for model, own in values.items()
     ]
     return {
-        "id": grid.overall.id if grid.overall else "between-models" if grid.between_models else "tasks",
-        "title": grid.title,
-        "about": grid.about,
-        "between": grid.between_models,
-        "ranked": bool(grid.overall),
-        "tables": [column.id for column in grid.columns],
+        "id": overview.overall.id
+        if overview.overall
+        else "between-models"
+        if overview.between_models
+        else "tasks",
+        "title": overview.title,
+        "about": overview.about,
+        "between": overview.between_models,
+        "ranked": bool(overview.overall),
+        "tables": [column.id for column in overview.columns],
         "lower": [
-            not grid.overall and not c.adjusted and c.records[0]["better"] == "lower" for c in grid.columns
+            not overview.overall and not c.adjusted and c.records[0].better == "lower"
+            for c in overview.columns
         ],
         "measures": measures,
         "ceilings": [number(top) for top in tops],
-        "models": [places[model] for model in grid.terms],
+        "models": [places[model] for model in overview.terms],
         "cells": [
-            [*map(number, own[: len(grid.means)])]
+            [*map(number, own[: len(overview.means)])]
             + [
                 _marked(value, rows.get(model))
-                for value, rows in zip(own[len(grid.means) :], found, strict=True)
+                for value, rows in zip(own[len(overview.means) :], found, strict=True)
             ]
             for model, own in values.items()
         ],
-        "terms": [[_term(term) for term in terms] for terms in grid.terms.values()],
-        "packed": _packed({"csv": csv_text(lines), "tex": latex.document([latex.models_by_tasks(grid)])}),
+        "terms": [[_term(term) for term in terms] for terms in overview.terms.values()],
+        "packed": _packed({"csv": csv_text(lines), "tex": latex.document([latex.models_by_tasks(overview)])}),
     }
 
 
-def _values(grid: Grid, model: str, row: Row | None) -> list[float | None]:
+def _values(overview: Overview, model: str, row: Row | None) -> list[float | None]:
     """The means as the suite's table has them, which withholds those that lack a score; then the columns."""
     means = [
         row.value if name == OVERALL else row.beside[name].number if name in row.beside else None
-        for name in grid.means
+        for name in overview.means
         if row
     ]
-    return [*means, *(total([term]) if term else None for term in grid.terms[model])]
+    return [*means, *(total([term]) if term else None for term in overview.terms[model])]
 
 
 def _marked(value: float | None, row: Row | None) -> str:
-    return "n/a" if row and row.records[0]["status"] == "not_applicable" else number(value)
+    return "n/a" if row and row.records[0].status == "not_applicable" else number(value)
 
 
 def _term(term: Term | None) -> list[object] | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from align_eval._text import markdown_text, printable
 from align_eval.leaderboard._tables.board import RULES, Board
-from align_eval.leaderboard._tables.table import FLAGGED, TEXT_COLUMNS, Cell, Row, Table
+from align_eval.leaderboard._tables.table import TEXT_COLUMNS, Cell, Row, Table
 
 _CSV_FIELDS = ("model", "value", "ci_low", "ci_high", "chance", "coverage", "control")
 
@@ -51,10 +51,10 @@ def _csv_value(value: object) -> object:
 
 
 def _csv_line(table: Table, row: Row) -> dict[str, object]:
-    flagged = [f"{title} is flagged" for title, cell in row.beside.items() if cell.text.endswith(FLAGGED)]
+    flagged = [f"{title} is flagged" for title, cell in row.beside.items() if cell.flagged]
     line = {
         **{"task": table.task, "score": table.score, "protocol": table.protocol},
-        **{"setting": ", ".join(table.marks), "rank": row.rank and row.rank.best},
+        **{"setting": ", ".join(table.qualifiers), "rank": row.rank and row.rank.best},
         **{field: getattr(row, field) for field in _CSV_FIELDS},
         "notes": "; ".join([*row.notes, *flagged]),
         **{"rank_best": row.rank and row.rank.best, "rank_worst": row.rank and row.rank.worst},

@@ -1,11 +1,11 @@
-"""The whole board: its tables in their sections, and its grids."""
+"""The whole board: its tables in their sections, and its overviews of models by tasks."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from align_eval._records import Record
-from align_eval.leaderboard._tables.grid import Grid, other_grids
-from align_eval.leaderboard._tables.overall import is_scored, suite_grids
+from align_eval._results import Record, ResultSet, grouped
+from align_eval.leaderboard._tables.overview import other_overviews
+from align_eval.leaderboard._tables.suites import suite_overviews
 from align_eval.leaderboard._tables.table import Table
 from align_eval.leaderboard._tables.task_tables import task_tables
 
@@ -25,18 +25,18 @@ class Section(NamedTuple):
 
 
 class Board:
-    def __init__(self, records: Sequence[Record]) -> None:
-        self.records = records
-        self.tasks = list(task_tables(records))
-        self.suites = suite_grids(self.tasks)
-        scored = [grid for grid in self.suites if is_scored(grid)]
-        self.grids: list[Grid] = sorted(
-            [*scored, *other_grids(self.tasks, scored)], key=lambda g: g.between_models
+    def __init__(self, results: ResultSet) -> None:
+        self.results = results
+        self.tasks = list(task_tables(results))
+        self.suites = suite_overviews(self.tasks)
+        scored = [suite for suite in self.suites if suite.has_overall_scores]
+        self.overviews = sorted(
+            [*scored, *other_overviews(self.tasks, scored)], key=lambda o: o.between_models
         )
 
     @property
     def sections(self) -> list[Section]:
-        overall = [grid.overall for grid in self.suites if grid.overall]
+        overall = [suite.overall for suite in self.suites if suite.overall]
         every = [
             Section("Overall", "", [table for table in overall if not table.between_models]),
             Section("Each task", "", [table for table in self.tasks if not table.between_models]),
@@ -51,7 +51,5 @@ class Board:
     @property
     def models(self) -> dict[str, Record]:
         """A record of each model, from the leader of the first table down."""
-        found: dict[str, Record] = {}
-        for record in (*(record for table in self.tables for record in table.records), *self.records):
-            found.setdefault(record["model"], record)
-        return found
+        records = [*(record for table in self.tables for record in table.records), *self.results]
+        return {model: own[0] for model, own in grouped(records, lambda record: record.model).items()}

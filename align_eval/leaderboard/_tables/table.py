@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from align_eval._records import Record, between_models
-from align_eval.leaderboard._names import number
-from align_eval.leaderboard._select.merge import is_control
+from align_eval._results import Record
+from align_eval.leaderboard._names import non_empty, number, qualified
 from align_eval.leaderboard._tables.ranking import Rank
 
 OVERALL = "Overall"
@@ -14,7 +13,6 @@ OVERALL = "Overall"
 ADJUSTED = "Adjusted"
 INTERVAL = "95% interval"
 TEXT_COLUMNS = ("Model", "Notes")
-FLAGGED = " (flagged)"
 PANEL_RULE = (
     "A panel member's score leaves itself out, so two models are compared on the references that neither is"
 )
@@ -24,10 +22,13 @@ class Cell(NamedTuple):
     text: str
     number: float | None = None
     """What CSV holds."""
+    flagged: bool = False
 
 
-def number_cell(value: float | None, suffix: str = "") -> Cell:
-    return Cell("-") if value is None else Cell(number(value) + suffix, value)
+def number_cell(value: float | None, *, flagged: bool = False) -> Cell:
+    return (
+        Cell("-") if value is None else Cell(qualified(number(value), flagged and "flagged"), value, flagged)
+    )
 
 
 def interval_cell(low: float | None, high: float | None) -> Cell:
@@ -48,23 +49,26 @@ class Row:
     ahead: dict[str, Cell] = field(default_factory=dict)
     """Further numbers by column title, which stand before the rank."""
     beside: dict[str, Cell] = field(default_factory=dict)
-    """Those that stand after the score."""
+    """Further numbers that stand after the score."""
     variants: dict[str, Cell] = field(default_factory=dict)
-    """Of those, the ones that are the same metric in the same condition, with other params."""
+    """Those of `beside` that are the same metric in the same condition, with other params."""
     notes: Sequence[str] = ()
+    rank_note: str = ""
+    """The note that says why a value has no rank, or is ranked as a lower one."""
 
     @property
     def model(self) -> str:
-        return self.records[0]["model"]
+        return self.records[0].model
 
     @property
     def control(self) -> bool:
-        return is_control(self.records[0])
+        return self.records[0].is_control
 
     @property
     def coverage(self) -> float | None:
-        scored = [record["details"] for record in self.records if record["value"] is not None]
-        return min((details["coverage"] for details in scored if "coverage" in details), default=None)
+        return min(
+            (record.details.coverage for record in self.records if record.value is not None), default=None
+        )
 
 
 @dataclass(kw_only=True, eq=False)
@@ -72,13 +76,15 @@ class Table:
     """Rows that can be compared, in the order in which they are shown."""
 
     id: str
-    """Made of what the table holds and not of its place, so that a link to it outlasts changes to the board."""
+    """It is made of what the table holds and not of its place, so that a link outlasts changes to the board."""
     task: str
     score: str
     protocol: str
     rows: Sequence[Row]
-    marks: Sequence[str] = ()
+    qualifiers: Sequence[str] = ()
     """What sets these rows apart from others of the task, and who made the data if people did not."""
+    file_tags: Sequence[str] = ()
+    """For a suite's table, the qualifiers in the short form that names its figure."""
     about: str = ""
     """What is measured, what to know of the rank, and whose the data are."""
     adjusted: bool = False
@@ -86,27 +92,41 @@ class Table:
 
     @property
     def title(self) -> str:
-        return f"{self.task}: {self.score}" + f" ({', '.join(self.marks)})" * bool(self.marks)
+        return qualified(f"{self.task}: {self.score}", *self.qualifiers)
 
     @property
     def records(self) -> list[Record]:
         return [record for row in self.rows for record in row.records]
 
     @property
+    def by_model(self) -> dict[str, Row]:
+        return {row.model: row for row in self.rows}
+
+    @property
     def between_models(self) -> bool:
-        return all(map(between_models, self.records))
+        return all(record.between_models for record in self.records)
+
+    def ceiling(self, *, adjust: bool) -> float | None:
+        """The noise ceiling of the fullest row, since a ceiling is taken on the items that were scored."""
+        known = [r for r in self.records if r.details.noise_ceiling is not None and r.value is not None]
+        if not known:
+            return None
+        fullest = max(known, key=lambda record: record.details.coverage)
+        return fullest.adjusted(fullest.details.noise_ceiling) if adjust else fullest.details.noise_ceiling
 
     @property
     def columns(self) -> list[tuple[str, list[Cell]]]:
-        """Those in which some row has something to say."""
+        """The titles and cells of the columns in which some row has something to say."""
         ahead = [title for row in self.rows for title in row.ahead]
         beside = [title for row in self.rows for title in row.beside]
         front = ["Model", *ahead, "Rank"] if ahead else ["Rank", "Model"]
-        cells = [self._cells(row) for row in self.rows]
         score = [ADJUSTED, INTERVAL, "Score"] if self.adjusted else ["Score", INTERVAL]
         titles = dict.fromkeys([*front, *score, "Chance", *beside, "Coverage", "Notes"])
-        columns = [(title, [row.get(title, Cell("-")) for row in cells]) for title in titles]
-        return [(title, some) for title, some in columns if any(cell.text not in ("", "-") for cell in some)]
+        rows = [self._cells(row) for row in self.rows]
+        columns = [(title, [row.get(title, Cell("-")) for row in rows]) for title in titles]
+        return [
+            (title, cells) for title, cells in columns if any(cell.text not in ("", "-") for cell in cells)
+        ]
 
     def _cells(self, row: Row) -> dict[str, Cell]:
         return {
@@ -118,21 +138,12 @@ class Table:
             "Score": number_cell(row.value),
             "Chance": number_cell(None if self.task == OVERALL else row.chance),
             "Coverage": Cell("-" if row.coverage is None else f"{row.coverage:.1%}"),
-            "Notes": Cell("; ".join([*["control"] * row.control, *row.notes])),
+            "Notes": Cell("; ".join(non_empty(row.control and "control", *row.notes))),
         }
 
 
 def in_order(rows: Sequence[Row]) -> list[Row]:
-    """Ranked rows first. The rest go by name, since an order by value would be a ranking."""
+    """Ranked rows come first. The rest go by name, since an order by value would be a ranking."""
     return sorted(
         rows, key=lambda row: (not row.rank, row.value is None, row.rank and row.rank.place, row.model)
     )
-
-
-def said(*texts: object) -> list[str]:
-    """Those of the remarks whose condition held."""
-    return [str(text) for text in texts if text]
-
-
-def sentences(*texts: object) -> str:
-    return " ".join(f"{text.rstrip('.')}." for text in said(*texts))

@@ -1,231 +1,322 @@
-"""A table for each main score of each task, and for each footing on which it was run."""
+"""A table for each main score of each task, and for each comparison key under which it was run."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
-from align_eval._records import Record, between_models, differences, footing, key
+from align_eval._results import PANEL, Record, ResultSet, grouped
+from align_eval._results.paired import Sum, Term
+from align_eval._results.record import Score
 from align_eval._storage import digest
-from align_eval.leaderboard._names import number, panel_members, score_name, setting_names
-from align_eval.leaderboard._select.merge import grouped
-from align_eval.leaderboard._select.selection import PANEL, at_main_layers, is_head, without_panel_parts
-from align_eval.leaderboard._tables import beside, scores
-from align_eval.leaderboard._tables.ranking import ranks
-from align_eval.leaderboard._tables.table import PANEL_RULE, Row, Table, in_order, said, sentences
+from align_eval.leaderboard._names import (
+    non_empty,
+    number,
+    panel_members,
+    qualified,
+    score_name,
+    sentences,
+    setting_names,
+)
+from align_eval.leaderboard._tables.ranking import (
+    LEAST_COVERAGE,
+    coverage_penalty,
+    ranks,
+    scored_items,
+    why_no_value,
+)
+from align_eval.leaderboard._tables.table import (
+    ADJUSTED,
+    INTERVAL,
+    PANEL_RULE,
+    Cell,
+    Row,
+    Table,
+    in_order,
+    interval_cell,
+    number_cell,
+)
 
-_Places = dict[tuple[object, ...], list[Record]]
+_DROP = "Drop"
+_BAG_OF_WORDS = "bow:"
+_NEVER_RANKED = "never ranked"
 
 
-def task_tables(records: Sequence[Record]) -> Iterator[Table]:
-    for _, of_task in sorted(grouped(at_main_layers(records), lambda record: record["task"]).items()):
-        places = grouped(without_panel_parts(of_task), _place)
-        scored = grouped(filter(between_models, of_task), _score_of_a_model)
-        heads = [head for found in places.values() for head in _heads(found)]
-        sets = [rows for alike in grouped(heads, _setting).values() for rows in _by_panel(alike)]
-        sets.sort(key=lambda rows: (_order(rows[0]), -len(rows)))
-        for rows in sets:
-            yield _table(rows, places, scored, [other[0] for other in sets if other is not rows])
+def task_tables(results: ResultSet) -> Iterator[Table]:
+    for _, records in sorted(grouped(results.at_main_layers(), lambda record: record.task).items()):
+        of_task = ResultSet(records)
+        # A model's scores at one layer and against one reference give a row, and the columns beside it.
+        places = grouped(of_task.without_panel_parts(), _place).values()
+        neighbours = {record: place for place in places for record in _with_a_row(place)}
+        tables = [rows for alike in grouped(neighbours, _table_key).values() for rows in _by_panel(alike)]
+        tables.sort(key=lambda rows: (_order(rows[0]), -len(rows)))
+        for own in tables:
+            rows = [_row(record, of_task) for record in own]
+            adjust = any(record.needs_adjusting for record in own)
+            _rank(rows, adjust)
+            remarks = _add_columns(rows, [neighbours[record] for record in own], adjust)
+            yield _table(rows, adjust, remarks, [other[0] for other in tables if other is not own])
 
 
 def why_unranked(row: Row) -> str:
     """What keeps a row from a rank, whichever other rows there are."""
     (record,) = row.records
-    if record["value"] is None:
-        return scores.absence(record)
-    if reason := scores.doubt(record):
-        return f"not ranked: {reason}"
-    if record["details"].get("partial_panel") and not row.parts:
-        return "not ranked: it is in the panel, and its scores against each other member are not here"
-    return "" if record["main"] and record["better"] else "never ranked"
+    if record.value is None:
+        return why_no_value(record)
+    if record.doubt:
+        return record.doubt
+    if record.details.partial_panel and not row.parts:
+        return "it is in the panel, and its scores against each other member are not here"
+    return "" if record.main and record.better else _NEVER_RANKED
 
 
-def _place(record: Record) -> tuple[object, ...]:
-    against = record["reference"], record["provenance"].get("reference")
-    return record["model"], record["layer"], *against, footing(record)
+# Which records share a table.
 
 
-def _score_of_a_model(record: Record) -> tuple[object, ...]:
-    return record["model"], record["layer"], key(record, beside.SCORE), footing(record)
+def _place(record: Record) -> Hashable:
+    return record.model, record.layer, record.reference, record.provenance.reference, record.comparison
 
 
-def _heads(found: Sequence[Record]) -> list[Record]:
-    """The records of one place that get a row. Those that stand beside a main score do, if there is none."""
+def _with_a_row(place: Sequence[Record]) -> list[Record]:
+    """The main scores of a place. If it has none, those that would stand beside them get the rows."""
     others = [
         record
-        for record in found
-        if ("flag" in record["details"] and ("halves" in record["details"] or between_models(record)))
-        or ("beside" in record and record["layer"] == "peak")
+        for record in place
+        if (record.flag and (record.details.halves or record.between_models))
+        or (record.beside and record.layer == "peak")
     ]
-    return [record for record in found if is_head(record)] or others
+    return [record for record in place if record.is_headline] or others
 
 
-def _layer(record: Record) -> str:
-    return "" if between_models(record) else str(record.get("stands_for", record["layer"]))
+def _layer_name(record: Record) -> str:
+    return "" if record.between_models else str(record.stands_for or record.layer)
 
 
-def _setting(record: Record) -> tuple[object, ...]:
-    panel = record["provenance"].get("panel") if record["reference"] == PANEL else None
-    return key(record, beside.SCORE), _layer(record), record["reference"], panel, footing(record)
+def _table_key(record: Record) -> tuple[object, ...]:
+    panel = record.provenance.panel if record.reference == PANEL else None
+    return record.score, _layer_name(record), record.reference, panel, record.comparison
 
 
 def _by_panel(records: Sequence[Record]) -> list[list[Record]]:
-    """Split by the references' weights. A member's mean or a failure joins the rows that it belongs with."""
+    """Split by the references' weights. A member's mean or a failure joins the rows that it belongs with, last."""
 
-    def members(record: Record) -> set[str]:
-        return set(record["details"].get("references", ()))
+    def is_partial(record: Record) -> bool:
+        return record.value is None or record.details.partial_panel
 
-    def is_guest(record: Record) -> bool:
-        return record["value"] is None or bool(record["details"].get("partial_panel"))
-
-    hosts = grouped((r for r in records if not is_guest(r)), lambda r: r["provenance"].get("reference"))
-    sets, homeless = sorted(hosts.values(), key=len, reverse=True), list[Record]()
-    for guest in filter(is_guest, records):
-        next((rows for rows in sets if members(guest) <= members(rows[0])), homeless).append(guest)
-    return [rows for rows in (*sets, homeless) if rows]
-
-
-def _panel_of(records: Sequence[Record]) -> str | None:
-    """The weights of a table's references. `_by_panel` puts guests last."""
-    return records[0]["provenance"].get("reference")
-
-
-def _parts(mean: Record, scored: _Places) -> list[Record]:
-    """The scores that a panel's mean is made of, if all are here and come from the same halves."""
-
-    def halves(record: Record) -> tuple[object, ...]:
-        return record["provenance"].get("seed"), len(record["details"].get("halves", ()))
-
-    names = mean["details"].get("references", []) if mean["reference"] == PANEL else []
-    found = [
-        record
-        for record in scored.get(_score_of_a_model(mean), ())
-        if record["reference"] in names and record["value"] is not None and halves(record) == halves(mean)
-    ]
-    return found if sorted(record["reference"] for record in found) == sorted(names) else []
+    whole = grouped(
+        (record for record in records if not is_partial(record)), lambda r: r.provenance.reference
+    )
+    tables, unmatched = sorted(whole.values(), key=len, reverse=True), list[Record]()
+    for record in filter(is_partial, records):
+        members = set(record.details.references)
+        next((rows for rows in tables if members <= set(rows[0].details.references)), unmatched).append(
+            record
+        )
+    return [rows for rows in (*tables, unmatched) if rows]
 
 
 def _order(record: Record) -> tuple[object, ...]:
-    found = footing(record)
-    marks = found.limit, -found.version, record["reference"] != PANEL, found.protocol, found.settings
-    return *marks, not is_head(record), score_name(record)
+    key = record.comparison
+    data = key.limit, -key.version, record.reference != PANEL, key.protocol, key.settings
+    return *data, not record.is_headline, score_name(record)
 
 
-def _table(records: Sequence[Record], places: _Places, scored: _Places, others: Sequence[Record]) -> Table:
-    rows = [
-        Row(
-            records=[record],
-            parts=_parts(record, scored),
-            value=record["value"],
-            ci_low=record["ci_low"],
-            ci_high=record["ci_high"],
-            chance=record["chance"],
+# Rows and their ranks.
+
+
+def _row(record: Record, of_task: ResultSet) -> Row:
+    """A panel's mean gets its parts, if all are here and come from the same halves."""
+
+    def halves(each: Record) -> tuple[int | None, int]:
+        return each.provenance.seed, len(each.details.halves)
+
+    parts = [part for part in of_task.parts(record) if halves(part) == halves(record)]
+    complete = sorted(part.reference for part in parts) == sorted(record.details.references)
+    return Row(
+        records=[record],
+        parts=parts if complete else [],
+        value=record.value,
+        ci_low=record.ci_low,
+        ci_high=record.ci_high,
+        chance=record.chance,
+    )
+
+
+def _rank(rows: Sequence[Row], adjust: bool) -> None:
+    """Give each row its rank and its notes."""
+    sound = [row.records[0] for row in rows if not why_unranked(row)]
+    fullest = scored_items(max(sound, key=lambda record: record.details.coverage)) if sound else ""
+    uneven = any(scored_items(record) != fullest for record in sound)
+    sums: list[Sum | None] = []
+    for row in rows:
+        (record,), obstacle = row.records, why_unranked(row)
+        details = record.details
+        lacks = uneven and details.coverage < 1
+        if not obstacle and lacks and details.coverage < LEAST_COVERAGE and scored_items(record) != fullest:
+            obstacle = f"it lacks items that others have, and covers under {LEAST_COVERAGE:.0%}"
+        if not obstacle and (adjust or lacks) and record.headroom is None:
+            obstacle = "it has no chance level, as with --resamples 0"
+        penalty = coverage_penalty(record) if lacks else 0.0
+        term = Term.of(record, row.parts, adjust=adjust, penalty=penalty)
+        sums.append(None if obstacle else [term if adjust else term.scaled(record.direction)])
+
+        if obstacle and record.value is not None and obstacle != _NEVER_RANKED:
+            row.rank_note = obstacle = f"not ranked: {obstacle}"
+        elif penalty and not obstacle:
+            counted = (record.value or 0) - penalty * (record.headroom or 0)
+            row.rank_note = f"ranked as {number(counted)}, for the items that it lacks"
+        row.notes = non_empty(
+            obstacle or (record.ci_low is None and "no interval: ranked by value alone"),
+            not obstacle and row.rank_note,
+            row.parts and details.partial_panel and "panel member",
+            details.layer not in (None, "static") and f"layer {details.layer}",
+            details.above_ceiling and "above the ceiling",
+            details.below_chance and f"below chance: {details.below_chance}",
+            details.truncated and f"{details.truncated} truncated",
         )
-        for record in records
-    ]
-    adjust = any("chance_adjusted" in record["details"] for record in records)
-    _rank(rows, adjust)
-    remarks = beside.fill(rows, [places[_place(record)] for record in records], adjust)
-    first = records[0]
+    for row, rank in zip(rows, ranks(sums), strict=True):
+        row.rank = rank
+
+
+# The columns beside the main score.
+
+
+def _add_columns(rows: Sequence[Row], places: Sequence[Sequence[Record]], adjust: bool) -> list[str]:
+    """`places` holds all that was scored where each row was. Returns what a reader must know of the columns."""
+    flagged = {record.score for place in places for record in place if record.flag}
+    perturbed = []
+    for row, place in zip(rows, places, strict=True):
+        (main,) = row.records
+        others = [r for r in place if r is not main and r.value is not None and not r.disputed_in]
+        row.beside = dict(_of_the_score(main, adjust)) | dict(_of_other_scores(main, others, flagged))
+        alike = [r for r in others if r.beside and (r.metric, r.condition) == (main.metric, main.condition)]
+        row.variants = {record.beside: number_cell(record.value) for record in alike}
+        dropped = [record for record in others if record.details.drop is not None and not record.doubt]
+        # A main score that is not itself perturbed says nothing of the perturbation, so the drop leads.
+        if dropped and main.details.drop is None:
+            perturbed.append((row, min(dropped, key=_prominence)))
+    kinds = {row.records[0].details.noise_ceiling_kind for row in rows if "Ceiling" in row.beside}
+    return [*(f"The ceiling: {kind}" for kind in sorted(filter(None, kinds))), *_lead_with_drops(perturbed)]
+
+
+def _of_the_score(main: Record, adjust: bool) -> Iterator[tuple[str, Cell]]:
+    details = main.details
+    if adjust:
+        yield ADJUSTED, number_cell(main.adjusted(main.value))
+        yield INTERVAL, interval_cell(*main.adjusted_interval)
+    if details.noise_ceiling is not None:
+        yield "Ceiling", number_cell(details.noise_ceiling)
+        if details.ceiling_share is not None:
+            yield "Share of ceiling", Cell(f"{details.ceiling_share:z.0%}", details.ceiling_share)
+    if details.drop is not None:
+        yield _DROP, number_cell(details.drop)
+
+
+def _of_other_scores(
+    main: Record, others: Sequence[Record], flagged: set[Score]
+) -> Iterator[tuple[str, Cell]]:
+    """The scores that ask to stand beside the main one, its own in their conditions, and any that is flagged."""
+    metric, params, _ = main.score
+    wanted = flagged | {(metric, params, record.condition) for record in others if record.beside}
+    for record in sorted(others, key=score_name):
+        if not record.stands_for and (record.beside or record.score in wanted):
+            title = qualified(record.beside, record.condition) if record.beside else score_name(record)
+            yield title, number_cell(record.value, flagged=bool(record.flag))
+
+
+def _prominence(record: Record) -> tuple[bool, str]:
+    return not record.beside, score_name(record)
+
+
+def _lead_with_drops(perturbed: Sequence[tuple[Row, Record]]) -> Iterator[str]:
+    if not perturbed:
+        return
+    name = score_name(min((record for _, record in perturbed), key=_prominence))
+    alike = [(row, record) for row, record in perturbed if score_name(record) == name]
+    words = next((record for _, record in alike if record.provenance.model.spec == _BAG_OF_WORDS), None)
+    for row, record in alike:
+        row.ahead = {
+            _DROP: number_cell(record.details.drop),
+            "Drop's 95% interval": interval_cell(*record.details.drop_ci),
+            "Bag of words' drop": number_cell(words.details.drop if words else None),
+        }
+    yield f"The drop is the intact score minus {name}. Rows go by the drop, and the rank is the intact score's"
+    if words:
+        yield "A drop no larger than the bag of words' can come from the changed words alone"
+    else:
+        yield f"Add --model {_BAG_OF_WORDS} to see how much of a drop the changed words alone explain"
+
+
+# The title and the text under it. `others` holds a record from each other table of the task.
+
+
+def _table(rows: Sequence[Row], adjust: bool, remarks: Sequence[str], others: Sequence[Record]) -> Table:
+    records = [row.records[0] for row in rows]
+    first, layer = records[0], _layer_name(records[0])
+    by_drop = sorted(
+        in_order(rows), key=lambda row: (not row.ahead, row.ahead and -(row.ahead[_DROP].number or 0))
+    )
     return Table(
-        id=f"{first['task']}-{digest([_setting(first), _panel_of(records)])[:6]}",
-        task=first["task"],
-        score=score_name(first) + f" at {_layer(first)}" * bool(_layer(first)),
-        protocol=footing(first).protocol,
-        rows=beside.by_drop(in_order(rows)),
-        marks=_marks(records, others),
+        id=f"{first.task}-{digest([_table_key(first), first.provenance.reference])[:6]}",
+        task=first.task,
+        score=f"{score_name(first)} at {layer}" if layer else score_name(first),
+        protocol=first.comparison.protocol,
+        rows=by_drop,
+        qualifiers=_qualifiers(records, others),
         about=_about(rows, adjust, remarks, others),
         adjusted=adjust,
     )
 
 
-def _rank(rows: Sequence[Row], adjust: bool) -> None:
-    """Gives each row its rank and its notes."""
-    sound = [row.records[0] for row in rows if not why_unranked(row)]
-    fullest = scores.items_of(max(sound, key=scores.coverage)) if sound else ""
-    uneven = any(scores.items_of(record) != fullest for record in sound)
-    standings = []
-    for row in rows:
-        (record,) = row.records
-        details, share = record["details"], scores.coverage(record)
-        obstacle = why_unranked(row)
-        lacks = uneven and share < 1
-        if not obstacle and lacks and share < scores.LEAST_COVERAGE and scores.items_of(record) != fullest:
-            obstacle = (
-                f"not ranked: it lacks items that others have, and covers under {scores.LEAST_COVERAGE:.0%}"
-            )
-        if not obstacle and (adjust or lacks) and scores.span(record) is None:
-            obstacle = "not ranked: it has no chance level, as with --resamples 0"
-        loss = scores.forfeit(record) * lacks
-        term = scores.term(record, row.parts, adjust=adjust, loss=loss)
-        standings.append(None if obstacle else [term if adjust else term.scaled(scores.direction(record))])
-        counted = (record["value"] or 0) - loss * (scores.span(record) or 0)
-        notes = [
-            obstacle or (record["ci_low"] is None and "no interval: ranked by value alone"),
-            not obstacle and loss and f"ranked as {number(counted)}, for the items that it lacks",
-            row.parts and details.get("partial_panel") and "panel member",
-            details.get("layer", "static") != "static" and f"layer {details['layer']}",
-            details.get("above_ceiling") and "above the ceiling",
-            "below_chance" in details and f"below chance: {details['below_chance']}",
-            "truncated" in details and f"{details['truncated']} truncated",
-        ]
-        row.notes = said(*notes)
-    for row, rank in zip(rows, ranks(standings), strict=True):
-        row.rank = rank
-
-
-def _marks(records: Sequence[Record], others: Sequence[Record]) -> list[str]:
-    first, provenance, found = records[0], records[0]["provenance"], footing(records[0])
-    against = first["reference"]
+def _qualifiers(records: Sequence[Record], others: Sequence[Record]) -> list[str]:
+    first = records[0]
+    provenance, key, against = first.provenance, first.comparison, first.reference
     if against == PANEL:
-        panel = provenance.get("panel")
-        against = " + ".join(panel_members(records)) if panel == "custom" else f"panel {panel}"
-    rivals = [footing(other) for other in others]
-    other_data = any(found != rival == found._replace(data_hash=rival.data_hash) for rival in rivals)
+        against = (
+            " + ".join(panel_members(records))
+            if provenance.panel == "custom"
+            else f"panel {provenance.panel}"
+        )
+    rivals = [other.comparison for other in others]
+    other_data = any(key != rival == key._replace(data_hash=rival.data_hash) for rival in rivals)
     options = Counter(
         f"{name}={value!r}"
         for record in records
-        for name, value in record["provenance"].get("task_options", {}).items()
-        if name not in record["provenance"].get("settings", {})
+        for name, value in record.provenance.task_options.items()
+        if name not in record.provenance.settings
     )
-    marks = [
-        f"against {against}" if between_models(first) else f"protocol {first['protocol']}",
-        any(rival.version != found.version for rival in rivals) and f"version {found.version}",
+    return non_empty(
+        f"against {against}" if first.between_models else f"protocol {first.protocol}",
+        any(rival.version != key.version for rival in rivals) and f"version {key.version}",
         *setting_names(first),
-        provenance.get("authorship"),
-        found.limit and f"--limit {found.limit}",
-        other_data and f"data {found.data_hash[:8] or 'not loaded'}",
+        provenance.authorship,
+        key.limit and f"--limit {key.limit}",
+        other_data and f"data {key.data_hash[:8] or 'not loaded'}",
         *(option for option, count in options.items() if count == len(records)),
-        _setting(first) in map(_setting, others)
-        and f"reference weights {provenance.get('reference', '')[:8]}",
-    ]
-    return said(*marks)
+        _table_key(first) in map(_table_key, others)
+        and f"reference weights {(provenance.reference or '')[:8]}",
+    )
 
 
 def _about(rows: Sequence[Row], adjust: bool, remarks: Sequence[str], others: Sequence[Record]) -> str:
     records = [row.records[0] for row in rows]
-    first = max(records, key=lambda record: len(record["provenance"]))
-    provenance = first["provenance"]
+    fullest = max(records, key=lambda record: len(record.provenance.model_fields_set))
+    provenance, members = fullest.provenance, ", ".join(panel_members(records))
+    differences = (next(fullest.comparison.differences(other.comparison), None) for other in others)
     apart = dict.fromkeys(
-        f"{what} is {mine} here and {theirs} there"
-        for other in others
-        for what, mine, theirs in list(differences(first, other))[:1]
+        f"{one.what} is {one.mine} here and {one.theirs} there" for one in differences if one
     )
     return sentences(
-        provenance.get("task_description"),
-        provenance.get("metric_description"),
-        first["reference"] == PANEL
-        and panel_members(records)
-        and f"The score is the mean against {', '.join(panel_members(records))}",
-        first["better"] == "lower" and "Lower is better",
+        provenance.task_description,
+        provenance.metric_description,
+        members and f"The score is the mean against {members}",
+        fullest.better == "lower" and "Lower is better",
         adjust
         and "Chance differs from model to model, so the rank and the interval are the adjusted score's",
-        any(map(scores.is_best_layer, records))
+        any(record.is_best_of_layers for record in records)
         and "A score is the best of a model's layers, so it is biased upward, and more for a deep model",
-        any(row.parts and row.records[0]["details"].get("partial_panel") for row in rows) and PANEL_RULE,
+        any(row.parts and row.records[0].details.partial_panel for row in rows) and PANEL_RULE,
         *remarks,
         apart and f"Kept apart from other tables of this task: {'; '.join(apart)}",
-        *(
-            f"{label}: {text}"
-            for label, field in (("Data", "authorship"), ("Citation", "citation"), ("Licence", "licence"))
-            if (text := provenance.get(field))
-        ),
+        provenance.authorship and f"Data: {provenance.authorship}",
+        provenance.citation and f"Citation: {provenance.citation}",
+        provenance.licence and f"Licence: {provenance.licence}",
     )

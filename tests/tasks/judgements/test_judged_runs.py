@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import npz, one, table
+from running import npz, one, read_folder, table
 from scipy.stats import spearmanr
 
 from align_eval import evaluate
-from align_eval._records import read_folder
 from align_eval.metrics import encoding_r, odd_one_out, similarity_rho
 
 RAW = {"vectors": "raw"}

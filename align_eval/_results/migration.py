@@ -6,6 +6,14 @@ Version 0.1.0 wrote two forms. The first lacks `against` and the other keys that
 from collections.abc import Mapping
 from typing import Any
 
+from align_eval._results.fingerprints import versioned
+
+ALWAYS_WRITTEN = (
+    *("protocol", "task", "model", "reference", "metric", "status", "value", "ci_low", "ci_high", "chance"),
+    *("params", "details", "provenance", "condition", "layer", "n", "main"),
+)
+"""The keys that a record of any version has."""
+
 _NEVER_RANKED = ("l_objective", "effective_rank", "gini", "hoyer", "polysemy", "tokens_per_item")
 _SUITES: dict[str, dict[str, tuple[str, ...]]] = {
     "shani": {"Categories": ("rosch73", "rosch75", "mccloskey78")},
@@ -32,13 +40,24 @@ def upgraded(line: Mapping[str, Any]) -> dict[str, Any]:
     if provenance.get("versions", {}).get("align-eval") == "0.1.0":
         if why := _why_superseded(record, first_form):
             provenance["superseded"] = why
+        provenance["model"] = _with_versioned_fingerprints(provenance.get("model"))
         record["details"] = _without_another_metrics_ceiling(record)
     return record | {"provenance": provenance}
 
 
-def counts_unscored_groups(record: Mapping[str, Any]) -> bool:
+def counts_unscored_groups(record: Any) -> bool:
     """Whether groups without a score lower the record's coverage. In the first form, they lower only its `n`."""
-    return "health" in record
+    return record.health is not None
+
+
+def _with_versioned_fingerprints(model: Any) -> dict[str, Any]:
+    """A corrected network's version stood beside its fingerprints, under `readout`. Now it is within them."""
+    if "architecture" not in model or not isinstance(model.get("readout"), dict):
+        return model
+    version = (model := dict(model)).pop("readout")
+    return model | {
+        name: versioned(model[name], version) for name in ("fingerprint", "contents") if model.get(name)
+    }
 
 
 def _why_superseded(record: Mapping[str, Any], first_form: bool) -> str:
@@ -98,5 +117,5 @@ def _beside(line: Mapping[str, Any]) -> str:
     # Only the whole sample's own K was resampled, so the frontier's other points have no interval.
     at_human_k = params.get("partition") == "kmeans" and line["ci_low"] is not None
     if metric == "l_objective" and params.get("beta") == 1 and line["condition"] is None:
-        return "L human" if params.get("partition") == "human" else "L k-means" * at_human_k
+        return "L human" if params.get("partition") == "human" else "L k-means" if at_human_k else ""
     return ""

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from align_eval._records import Record
+from align_eval._results import Record, ResultSet
 
 if TYPE_CHECKING:
     import pandas
@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 class Results:
     """The records of one run, as dictionaries in the format of the result files."""
 
-    records: list[Record]
+    records: list[dict[str, Any]]
 
     @property
-    def failures(self) -> list[Record]:
+    def failures(self) -> list[dict[str, Any]]:
         """The records whose status is `error`. A failed job raises nothing, so that the rest can finish."""
         return [record for record in self.records if record["status"] == "error"]
 
@@ -26,10 +26,10 @@ class Results:
 
         return pandas.DataFrame(self.records)
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[dict[str, Any]]:
         return iter(self.records)
 
     def __repr__(self) -> str:
         from align_eval.leaderboard._render.terminal import run_table
 
-        return run_table(self.records)
+        return run_table(ResultSet(map(Record.read, self.records)))

@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from align_eval._results.paired import Sum, Term
 from align_eval.leaderboard._names import task_label
-from align_eval.leaderboard._tables import scores
-from align_eval.leaderboard._tables.ranking import Standing, Term
 from align_eval.leaderboard._tables.table import Row, Table
 
 
 @dataclass(kw_only=True, eq=False)
-class Grid:
+class Overview:
     title: str
     about: str
     description: str = ""
@@ -27,11 +26,15 @@ class Grid:
         return all(column.between_models for column in self.columns)
 
     @property
+    def has_overall_scores(self) -> bool:
+        return bool(self.overall and any(row.value is not None for row in self.overall.rows))
+
+    @property
     def labels(self) -> list[str]:
         """Each column's task, and as much more as tells it from the other columns."""
         firsts = [column.rows[0].records[0] for column in self.columns]
         forms = [
-            (task_label(first), f"{task_label(first)}: {first['metric']}", column.title)
+            (task_label(first), f"{task_label(first)}: {first.metric}", column.title)
             for first, column in zip(firsts, self.columns, strict=True)
         ]
         every = [label for form in forms for label in set(form)]
@@ -39,38 +42,31 @@ class Grid:
 
     @property
     def ceilings(self) -> list[float | None]:
-        """Each column's, on the scale of its terms."""
-        return [
-            scores.table_ceiling(column.records, adjust=bool(self.overall) or column.adjusted)
-            for column in self.columns
-        ]
+        """Each column's noise ceiling, on the scale of its terms."""
+        return [column.ceiling(adjust=bool(self.overall) or column.adjusted) for column in self.columns]
 
 
-def weighted(terms: Sequence[Term | None], weights: Sequence[float]) -> Standing | None:
-    """None if a term that has weight is lacking."""
+def weighted(terms: Sequence[Term | None], weights: Sequence[float]) -> Sum | None:
+    """The weighted sum, or None if a term that has weight is lacking."""
     counted = [term and term.scaled(weight) for term, weight in zip(terms, weights, strict=True) if weight]
     return [term for term in counted if term] if all(counted) else None
 
 
-def rows_by_model(table: Table) -> dict[str, Row]:
-    return {row.model: row for row in table.rows}
-
-
-def other_grids(tables: Sequence[Table], suites: Sequence[Grid]) -> Iterator[Grid]:
-    """The tasks that are in no suite's grid: those against data, and those between models."""
-    taken = {column for grid in suites for column in grid.columns}
+def other_overviews(tables: Sequence[Table], suites: Sequence[Overview]) -> Iterator[Overview]:
+    """The tasks that are in no suite's overview: those against data, and those between models."""
+    taken = {column for suite in suites for column in suite.columns}
     left = [table for table in tables if table not in taken and any(row.rank for row in table.rows)]
-    for between in (False, True):
+    for between, suffix in ((False, ""), (True, " between models")):
         if columns := [table for table in left if table.between_models == between]:
-            found = [rows_by_model(column) for column in columns]
+            rows = {column: column.by_model for column in columns}
             terms = {
-                model: [_term(rows.get(model), c.adjusted) for rows, c in zip(found, columns, strict=True)]
-                for model in dict.fromkeys(model for rows in found for model in rows)
+                model: [_term(rows[column].get(model), column.adjusted) for column in columns]
+                for model in dict.fromkeys(row.model for column in columns for row in column.rows)
             }
-            title = "Other tasks" if any(grid.between_models == between for grid in suites) else "Tasks"
+            title = "Other tasks" if any(suite.between_models == between for suite in suites) else "Tasks"
             about = "Each task's main score, on the scale on which it is ranked. They are not averaged."
-            yield Grid(title=title + " between models" * between, about=about, columns=columns, terms=terms)
+            yield Overview(title=title + suffix, about=about, columns=columns, terms=terms)
 
 
 def _term(row: Row | None, adjust: bool) -> Term | None:
-    return scores.term(row.records[0], row.parts, adjust=adjust) if row and row.rank else None
+    return Term.of(row.records[0], row.parts, adjust=adjust) if row and row.rank else None

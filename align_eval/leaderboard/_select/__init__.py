@@ -1,1 +1,0 @@
-"""Which records stand for a model on a task."""
