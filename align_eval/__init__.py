@@ -9,9 +9,8 @@ if TYPE_CHECKING:  # so that users' type checkers see through `__getattr__`
     from align_eval.harness._check.backend import check
     from align_eval.harness._check.metric import check_metric
     from align_eval.harness._check.task import check_task
-    from align_eval.harness._evaluate import evaluate
+    from align_eval.harness._evaluate import Results, evaluate
     from align_eval.harness._gate.compare import assert_no_regression, compare
-    from align_eval.harness._returned import Results
 
 __version__ = "0.2.0"
 __all__ = [
@@ -30,7 +29,7 @@ hookimpl = pluggy.HookimplMarker("align_eval")
 
 # Imported on first use, so that `align-eval --help` and a plugin's import stay quick.
 _HOMES = {
-    "Results": "_returned",
+    "Results": "_evaluate",
     "assert_no_regression": "_gate.compare",
     "check": "_check.backend",
     "check_metric": "_check.metric",

@@ -101,7 +101,7 @@ def file_digest(path: Path) -> str:
     if large and (known := recall("digests", key)):
         return known
     with path.open("rb") as file:
-        found = hashlib.file_digest(file, "sha256").hexdigest()
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
     if large:
-        remember("digests", key, found)
-    return found
+        remember("digests", key, checksum)
+    return checksum

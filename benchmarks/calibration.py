@@ -15,11 +15,10 @@ import judged_worlds as judged
 import numpy as np
 
 from align_eval.core import Array, Condition, Metric, Norms, Sentences, Traits
-from align_eval.harness._plan.links import Link, Side
-from align_eval.harness._score.cross_fit import cross_fitted
+from align_eval.harness._score.comparisons import LayerComparison, ModelLayer
+from align_eval.harness._score.estimates import Estimate
 from align_eval.harness._score.job import ScoreJob
-from align_eval.harness._score.statistics import Estimate
-from align_eval.harness._score.summaries import over_layers
+from align_eval.harness._score.peaks import cross_fitted, over_layers
 from align_eval.metrics import align_eval_metrics
 
 METRICS = {metric.name: metric for metric in align_eval_metrics()}
@@ -45,17 +44,17 @@ def _two_models(n: int, related: bool, rng: np.random.Generator) -> list[Array]:
 
 
 def _score_pair(conditions: Sequence[Condition], a: Array, b: Array, metrics: str, seed: int) -> Scores:
-    link = Link(Side("a", 0), Side("b", 0))
+    comparison = LayerComparison(ModelLayer("a", 0), ModelLayer("b", 0))
     (found,) = ScoreJob(
         data=Sentences(conditions).under("paper", None),
         options={"centre": "items"},
-        links=[link],
-        vectors={link.a: a, link.b: b},
+        comparisons=[comparison],
+        vectors={comparison.reference: a, comparison.tested: b},
         metrics=_chosen(metrics),
         seed=seed,
         resamples=16,
     ).run()
-    return ((_name(estimate), estimate) for estimate in found[link])
+    return ((_name(estimate), estimate) for estimate in found[comparison])
 
 
 def sentences(n: int, related: bool, seed: int, metrics: str = "rsa,nw_rsa,cf_rsa,procrustes") -> Scores:
@@ -86,16 +85,18 @@ def concepts(
     data = Norms([f"{i:05}" for i in range(n)], list(map(str, labels)), ratings.tolist()).under("paper", None)
     shared = names[labels] + 0.7 * spread[:, None] * rng.normal(size=(n, WIDTH))
     items = [(shared if related else 0) + rng.normal(size=(n, WIDTH)) for _ in range(layers)]
-    (by_link,) = ScoreJob(
+    (results,) = ScoreJob(
         data=data,
-        links=[Link(None, Side("", layer)) for layer in range(layers)],
-        vectors={Side("", layer): np.vstack([x, names[np.unique(labels)]]) for layer, x in enumerate(items)},
+        comparisons=[LayerComparison(None, ModelLayer("", layer)) for layer in range(layers)],
+        vectors={
+            ModelLayer("", layer): np.vstack([x, names[np.unique(labels)]]) for layer, x in enumerate(items)
+        },
         metrics=_chosen(metrics),
         options={"kmeans_seeds": 3},
         seed=seed,
         resamples=16,
     ).run()
-    found = {link.b.layer: estimates for link, estimates in by_link.items()}
+    found = {comparison.tested.layer: estimates for comparison, estimates in results.items()}
     traits = {name: Traits.of(metric) for name, metric in METRICS.items()}
     yield from ((_name(estimate), estimate) for estimate in found[0])
     yield from (

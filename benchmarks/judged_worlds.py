@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from align_eval.core import Array, Representation, Stimulus, Traits
-from align_eval.harness._plan.links import Link, Side
-from align_eval.harness._score.cross_fit import SPLITS, cross_fitted
+from align_eval.harness._score.comparisons import LayerComparison, ModelLayer
+from align_eval.harness._score.draws import PlannedDraw, plan_draws
+from align_eval.harness._score.estimates import Estimate
 from align_eval.harness._score.job import ScoreJob
-from align_eval.harness._score.schedule import Turn, turns
-from align_eval.harness._score.statistics import Estimate
-from align_eval.harness._score.summaries import over_layers
+from align_eval.harness._score.peaks import SPLITS, cross_fitted, over_layers
 from align_eval.metrics._judgements import METRICS, encoding
 from align_eval.tasks._judgements.compared import Ratings, Trials, Unit
 from align_eval.tasks._judgements.measured import Measurements
@@ -94,9 +93,9 @@ def responses(seed: int, items: int = 200, signal: float = 1.0) -> World:
 
 
 @cache
-def _schedule(units: int, fits: bool) -> tuple[list[Turn], Array]:
-    schedule = turns(RESAMPLES, 0, SPLITS, fits)
-    return schedule, np.array([turn.keeps(units, 0) for turn in schedule])
+def _schedule(units: int, fits: bool) -> tuple[list[PlannedDraw], Array]:
+    schedule = plan_draws(RESAMPLES, 0, SPLITS, fits)
+    return schedule, np.array([draw.mask(units, 0) for draw in schedule])
 
 
 def _cosines(layers: Array, first: Array, second: Array) -> Array:
@@ -118,12 +117,12 @@ def _spearman(similarities: Array, ratings: Array, kept: Array) -> Array:
         return np.where(n >= 3, (np.array(products) / n - (n + 1) ** 2 / 4) / ((n**2 - 1) / 12), np.nan)
 
 
-def _encoding(world: World, schedule: Sequence[Turn], kept: Array) -> Array:
+def _encoding(world: World, schedule: Sequence[PlannedDraw], kept: Array) -> Array:
     """For one channel, and rows that are their own blocks."""
     design, y = world.data.design, world.data.design.responses[:, 0]
-    fitted = [turn if turn.choosing else turn.outer for turn in schedule]
+    fitted = [draw if draw.choosing else draw.outer for draw in schedule]
     distinct = list(dict.fromkeys(fitted))
-    drawn = kept[[schedule.index(turn) for turn in distinct]]
+    drawn = kept[[schedule.index(draw) for draw in distinct]]
     by_row = np.zeros((len(world.layers), *drawn.shape))
     for fold, ridges in enumerate(
         zip(*(encoding._ridges(Representation(x), design) for x in world.layers), strict=True)
@@ -142,7 +141,7 @@ def _encoding(world: World, schedule: Sequence[Turn], kept: Array) -> Array:
         by_row[..., held] = (
             _unit(predicted, held_out) * _unit(y[held], held_out) * drawn.sum(axis=1)[:, None] / 5
         )
-    return np.vecdot(by_row[:, [distinct.index(turn) for turn in fitted]], kept) / kept.sum(axis=1)
+    return np.vecdot(by_row[:, [distinct.index(draw) for draw in fitted]], kept) / kept.sum(axis=1)
 
 
 def _unit(values: Array, kept: Array) -> Array:
@@ -168,8 +167,8 @@ def curves(world: World) -> list[Estimate]:
                     data.answers[np.arange(len(shown)), picks] @ kept.T / (kept @ data.answers.sum(axis=1))
                 )
     places = defaultdict(list)
-    for at, turn in enumerate(schedule):
-        places[turn.kind, "outer" if turn.inner is None else "choosing" if turn.choosing else "inner"].append(
+    for at, draw in enumerate(schedule):
+        places[draw.kind, "outer" if draw.inner is None else "choosing" if draw.choosing else "inner"].append(
             at
         )
 
@@ -195,11 +194,11 @@ def main_scores(world: World) -> dict[str, Estimate]:
 
 def by_harness(world: World, layers: Sequence[int]) -> Estimate:
     (metric,) = (each for each in METRICS if each.takes is world.data.takes)
-    sides = [Side("", at) for at in layers]
+    tested = [ModelLayer("", at) for at in layers]
     (found,) = ScoreJob(
         data=world.data,
-        links=[Link(None, side) for side in sides],
-        vectors={side: world.layers[side.layer] for side in sides},
+        comparisons=[LayerComparison(None, layer) for layer in tested],
+        vectors={layer: world.layers[layer.layer] for layer in tested},
         metrics=[metric],
         options={},
         seed=0,
@@ -207,6 +206,7 @@ def by_harness(world: World, layers: Sequence[int]) -> Estimate:
         splits=SPLITS,
     ).run()
     peaks = over_layers(
-        {link.b.layer: each for link, each in found.items()}, {metric.name: Traits.of(metric)}
+        {comparison.tested.layer: each for comparison, each in found.items()},
+        {metric.name: Traits.of(metric)},
     )
     return next(estimate for _, estimate in peaks)

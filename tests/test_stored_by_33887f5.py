@@ -41,7 +41,7 @@ def test_records_open_whole(name):
     "name", [pytest.param("words", marks=pytest.mark.slow), "concepts", "sentences", "plugin"]
 )
 def test_a_rerun_encodes_nothing_gives_the_same_results_and_passes_the_gate(name, monkeypatch):
-    monkeypatch.delattr("align_eval.harness._encode.job.EncodeJob.run")
+    monkeypatch.delattr("align_eval.harness._encode.EncodeJob.run")
     centre = {"centre": "items"} if name == "sentences" else None
     results = make_released.run(name, output_path="new", task_args=centre)
     new = {key(record): record for record in results}

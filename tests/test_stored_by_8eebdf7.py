@@ -42,7 +42,7 @@ def test_records_and_per_item_results_open_whole(name):
 
 @pytest.mark.parametrize("name", ["concepts_paper", "sentences", "ratings"])
 def test_where_no_main_score_is_redefined_a_rerun_encodes_nothing_and_passes_the_gate(name, monkeypatch):
-    monkeypatch.delattr("align_eval.harness._encode.job.EncodeJob.run")
+    monkeypatch.delattr("align_eval.harness._encode.EncodeJob.run")
     comparison = compare(f"results/{name}", make_8eebdf7.run(name))
     assert comparison.passed
     assert comparison.changes

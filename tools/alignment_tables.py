@@ -18,13 +18,13 @@ import numpy as np
 from align_eval._intervals import margin_of_error
 from align_eval._results import Record, ResultSet, grouped
 from align_eval.core import Array
-from align_eval.harness._plan.models import PANEL
-from align_eval.harness._score.summaries import over_model_pairs
+from align_eval.harness._score.estimates import over_model_pairs
 from align_eval.leaderboard._figures.figure_3 import PAPER_BY_K_PROP, PAPER_GLOBAL
+from align_eval.registry import Registry
 
 ROOT = Path(__file__).parent.parent
 STORED = {"scale": [ROOT / "docs" / "figure-3"], "controls": [ROOT / "leaderboard" / "results"]}
-MEMBERS = [entry.spec for entry in PANEL]
+MEMBERS = list(Registry.panel)
 PRINTED = {**PAPER_BY_K_PROP, None: PAPER_GLOBAL}
 """By `k_prop`, which global RSA lacks."""
 
@@ -60,8 +60,8 @@ def scale_rows(records: Sequence[Record]) -> Iterator[str]:
             found = over_model_pairs(
                 {pair: values[centre, k_prop, *pair] for pair in permutations(models, 2)}
             )
-            cells.append(f"{found['mean']:z.2f} ({found['jackknife_se']:.2f})")
-            gaps.append(f"{found['mean'] - printed:+z.2f}")
+            cells.append(f"{found.mean:z.2f} ({found.jackknife_se:.2f})")
+            gaps.append(f"{found.mean - printed:+z.2f}")
         name = f"All {len(models)}" if models is every else f"{len(models)} encoders"
         yield f"| {name} | `{centre}` | {' | '.join(cells)} | {', '.join(gaps)} |"
 

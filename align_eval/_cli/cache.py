@@ -13,9 +13,9 @@ def command(ctx: click.Context) -> None:
         return
     from align_eval._storage import cache_dir
     from align_eval._text import text_table
-    from align_eval.harness._cache.admin import entries
+    from align_eval.harness._cache import entries
 
-    found = list(entries())
+    cached = list(entries())
     rows = [
         (
             entry.kind,
@@ -23,10 +23,10 @@ def command(ctx: click.Context) -> None:
             f"{entry.size / 1e6:,.1f}",
             time.strftime("%Y-%m-%d", time.localtime(entry.last_used)),
         )
-        for entry in found
+        for entry in cached
     ]
     click.echo(text_table([("Kind", "Holds", "MB", "Last used"), *rows], ["MB"]))
-    click.echo(f"{sum(entry.size for entry in found) / 1e6:,.1f} MB in {cache_dir()}")
+    click.echo(f"{sum(entry.size for entry in cached) / 1e6:,.1f} MB in {cache_dir()}")
 
 
 @command.command("prune")
@@ -44,15 +44,15 @@ def command(ctx: click.Context) -> None:
 def prune(models: tuple[str, ...], older_than: float | None, everything: bool) -> None:
     """Delete cached work, and what killed runs left half-written. Results and model weights stay."""
     from align_eval.core import UsageError
-    from align_eval.harness._cache.admin import entries, leftovers
+    from align_eval.harness._cache import entries, leftovers
 
-    found, now = list(entries()), time.time()
-    known = list(dict.fromkeys(entry.model for entry in found if entry.model))
+    cached, now = list(entries()), time.time()
+    known = list(dict.fromkeys(entry.model for entry in cached if entry.model))
     for model in set(models) - set(known):
         raise UsageError.unknown("cached model", model, known)
     chosen = [
         entry
-        for entry in found
+        for entry in cached
         if everything or models or older_than is not None
         if not models or entry.model in models
         if older_than is None or now - entry.last_used >= older_than * _DAY

@@ -15,9 +15,8 @@ def command(**options: Any) -> None:
     from align_eval.harness._evaluate import make_plan
 
     plan = make_plan(options).open().identify()
-    outcomes = [(part.name, part.failure) for part in plan.tasks] + [
-        (s.name, s.failure) for s in plan.subjects
-    ]
+    outcomes = [(planned.name, planned.failure) for planned in plan.tasks]
+    outcomes += [(model.name, model.failure) for model in plan.all_models]
     for name in dict.fromkeys(name for name, failure in outcomes if not failure):
         click.echo(f"Ready: {name}")
     if failed := [name for name, failure in outcomes if failure]:

@@ -14,12 +14,12 @@ from align_eval._cli._options import models_and_tasks, stimuli
 def command(show: int, **options: Any) -> None:
     """Show what each model would be fed. Loads no weights."""
     from align_eval.harness._evaluate import make_plan
-    from align_eval.harness._plan.inspection import describe
+    from align_eval.harness._plan.tokens import describe
 
     plan = make_plan(options).open(with_references=False)
-    for subject in plan.working:
+    for model in plan.working:
         for planned in plan.tasks:
             if planned.data:
-                click.echo(f"{subject.name} on {planned.name}\n{describe(subject, planned.data, show)}\n")
+                click.echo(f"{model.name} on {planned.name}\n{describe(model, planned.data, show)}\n")
     if len(plan.working) < len(plan.models) or not all(planned.data for planned in plan.tasks):
         raise SystemExit(1)

@@ -28,9 +28,9 @@ def command(kind: str | None) -> None:
         "tasks": [("Task", "Group", "What it holds", "Options")]
         + [
             (
-                name + "PATH" * name.endswith(":"),
+                f"{name}PATH" if name.endswith(":") else name,
                 task.group or "",
-                task.description + f" ({task.authorship})" * bool(task.authorship),
+                f"{task.description} ({task.authorship})" if task.authorship else task.description,
                 _options(task.options),
             )
             for name, task in registry.tasks.items()

@@ -100,6 +100,8 @@ class Traits:
     """How the layer behind `peak` is chosen: `own` for the score's best, `cross_fitted` for the best on other
     units than it is scored on, or another metric's name for that metric's best.
     """
+    combine_details: Mapping[str, Callable[[list[Any]], Any]] = field(default_factory=dict)
+    """The details that a mean over layers or references keeps, each with a function such as `min`."""
     options: Options = field(default_factory=dict)
     """What `--task-arg` may set, with defaults. They reach the metric through its sample."""
     by_protocol: Mapping[str, Options] = field(default_factory=dict)

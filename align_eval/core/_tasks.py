@@ -48,6 +48,11 @@ class Task:
     licence: str = ""
     authorship: str = ""
     """Empty for people's data. Otherwise a mark such as `model-labelled`, shown beside every score."""
+    reference: str | Callable[[Options], str] = ""
+    """What a failure's record is against if the data does not load: a name such as `brain`, or `model`.
+
+    It may be a function of the options. It is needed only where the type of the samples does not tell.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)

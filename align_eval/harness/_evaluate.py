@@ -3,22 +3,51 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from align_eval._results import Record, ResultSet
 from align_eval._results.writing import require_readable, require_writable, warn_of_other_weights
 from align_eval._storage import cache_dir
 from align_eval.core import Options
-from align_eval.harness._encode.encoding import encoding
-from align_eval.harness._execute.executor import Executor, Work, run_here
+from align_eval.harness._encode import encoding
+from align_eval.harness._jobs import Executor, run_here
 from align_eval.harness._plan.options import run_options
 from align_eval.harness._plan.plan import Plan
-from align_eval.harness._progress import progress
-from align_eval.harness._returned import Results
-from align_eval.harness._run_state import Run
+from align_eval.harness._progress import progress_bars
+from align_eval.harness._run_state import RunState
 from align_eval.harness._score.recorder import Recorder
-from align_eval.harness._score.scoring import TaskScoring
+from align_eval.harness._score.scoring import scoring
 from align_eval.registry import Registry
+
+if TYPE_CHECKING:
+    import pandas
+
+
+@dataclass(frozen=True)
+class Results:
+    """The records of one run, as dictionaries in the format of the result files."""
+
+    records: list[dict[str, Any]]
+
+    @property
+    def failures(self) -> list[dict[str, Any]]:
+        """The records whose status is `error`. A failed job raises nothing, so that the rest can finish."""
+        return [record for record in self.records if record["status"] == "error"]
+
+    def to_frame(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(self.records)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self.records)
+
+    def __repr__(self) -> str:
+        from align_eval.leaderboard._render.terminal import run_table
+
+        return run_table(ResultSet(map(Record.read, self.records)))
 
 
 def evaluate(
@@ -45,14 +74,14 @@ def execute(plan: Plan, arguments: Sequence[str] | None = None) -> Results:
     require_writable(cache_dir())
     if folder := plan.options.output_path and Path(plan.options.output_path):
         require_writable(folder)
-        require_readable(folder, [subject.name for subject in plan.models])
+        require_readable(folder, [model.name for model in plan.models])
     with _executor(plan) as carry_out:  # a missing cluster is refused before any weights are fetched
         plan.prepare()
         recorder = Recorder(plan, arguments)
-        with progress() as bars, tempfile.TemporaryDirectory() as scratch:
-            run = Run(plan, Path(scratch), bars)
+        with progress_bars() as bars, tempfile.TemporaryDirectory() as scratch:
+            run = RunState(plan, Path(scratch), bars)
             carry_out(encoding(run))
-            carry_out(_scoring(run, recorder))
+            carry_out(scoring(run, recorder))
     if folder:
         warn_of_other_weights(folder, run.records)
     return Results([record.to_dict() for record in run.records])
@@ -63,16 +92,7 @@ def _executor(plan: Plan) -> Iterator[Executor]:
     if plan.options.executor == "local":
         yield run_here
     else:
-        from align_eval.harness._execute.ray import cluster
+        from align_eval.harness._ray import cluster
 
-        with cluster(plan) as run_there:
-            yield run_there
-
-
-def _scoring(run: Run, recorder: Recorder) -> Iterator[Work]:
-    for planned in run.plan.tasks:
-        if planned.data:
-            yield from TaskScoring(run, recorder, planned, planned.data).tiles()
-        elif failure := planned.failure:
-            for subject in run.plan.models:
-                run.publish([recorder.without_value(planned, subject, m, failure) for m in planned.stand_ins])
+        with cluster(plan) as run_on_cluster:
+            yield run_on_cluster

@@ -10,44 +10,41 @@ import numpy as np
 from align_eval._results.writing import file_stem, require_writable
 from align_eval._storage import cache_dir, replacing
 from align_eval.core import AlignEvalError, Array, Layer, Stimulus
-from align_eval.harness._cache.vectors import VectorCache, keys_of
-from align_eval.harness._encode.encoding import encoding
-from align_eval.harness._execute.executor import run_here
-from align_eval.harness._failure import Failure
-from align_eval.harness._plan.layers import chosen
-from align_eval.harness._plan.models import Subject
-from align_eval.harness._plan.plan import Plan
+from align_eval.harness._cache import VectorCache, keys_of
+from align_eval.harness._encode import encoding
+from align_eval.harness._jobs import Failure, run_here
+from align_eval.harness._plan.layers import scored_layers
+from align_eval.harness._plan.models import PlannedModel
+from align_eval.harness._plan.plan import Need, Plan
 from align_eval.harness._plan.tasks import PlannedTask
-from align_eval.harness._progress import progress
-from align_eval.harness._run_state import Run
-
-_Needs = Sequence[tuple[list[Stimulus], list[Layer]]]
+from align_eval.harness._progress import progress_bars
+from align_eval.harness._run_state import RunState
 
 
-class _Plan(Plan):
-    def layers_for(self, planned: PlannedTask, subject: Subject) -> list[Layer]:
-        """Those that were asked for, whatever the task compares them with."""
-        return chosen(subject, self.options.layers)
+class _ExportPlan(Plan):
+    def layers_for(self, planned: PlannedTask, model: PlannedModel) -> list[Layer]:
+        """The layers that were asked for, whatever the task compares them with."""
+        return scored_layers(model, self.options.layers)
 
 
 def export(asked: Plan, folder: Path) -> Iterator[tuple[str, Path | Failure]]:
     """For each model and task: what they are called, and the file or why there is none."""
     require_writable(cache_dir())
     require_writable(folder)
-    plan = _Plan(asked.options, asked.registry).prepare(with_references=False)
+    plan = _ExportPlan(asked.options, asked.registry).prepare(with_references=False)
     with tempfile.TemporaryDirectory() as scratch:
-        with progress() as bars:
-            run_here(encoding(run := Run(plan, Path(scratch), bars)))
-        for subject in plan.models:
+        with progress_bars() as bars:
+            run_here(encoding(run := RunState(plan, Path(scratch), bars)))
+        for model in plan.models:
             for planned in plan.tasks:
-                path = folder / f"{file_stem(subject.name, planned.name, planned.protocol)}.npz"
-                failure = run.failure(planned, subject) or _write(
-                    path, plan.needs(planned, subject), run.cache(subject)
+                path = folder / f"{file_stem(model.name, planned.name, planned.protocol)}.npz"
+                failure = run.failure(planned, model) or _write(
+                    path, plan.needs(planned, model), run.cache(model)
                 )
-                yield f"{subject.name} on {planned.name}", failure or path
+                yield f"{model.name} on {planned.name}", failure or path
 
 
-def _write(path: Path, needs: _Needs, cache: VectorCache) -> Failure | None:
+def _write(path: Path, needs: Sequence[Need], cache: VectorCache) -> Failure | None:
     try:
         arrays = _arrays(needs, cache)
     except AlignEvalError as error:
@@ -57,7 +54,7 @@ def _write(path: Path, needs: _Needs, cache: VectorCache) -> Failure | None:
     return None
 
 
-def _arrays(needs: _Needs, cache: VectorCache) -> dict[str, Any]:
+def _arrays(needs: Sequence[Need], cache: VectorCache) -> dict[str, Any]:
     """A row is a bare word or sentence where that says enough, and otherwise a text with its span."""
     bare = all(_bare_texts_suffice(stimuli) for stimuli, _ in needs)
 
@@ -65,7 +62,7 @@ def _arrays(needs: _Needs, cache: VectorCache) -> dict[str, Any]:
         return Stimulus(shown.target) if bare else shown
 
     labels = list(dict.fromkeys(label(shown) for stimuli, _ in reversed(needs) for shown in stimuli))
-    row_of = {each: row for row, each in enumerate(labels)}
+    row_of = {shown: row for row, shown in enumerate(labels)}
     tables: dict[Layer, Array] = {}
     for stimuli, layers in needs:
         keys, rows = keys_of(stimuli), [row_of[label(shown)] for shown in stimuli]
@@ -74,11 +71,11 @@ def _arrays(needs: _Needs, cache: VectorCache) -> dict[str, Any]:
             tables[layer] = np.zeros((len(labels), vectors.shape[1]), np.float32)
             tables[layer][rows] = np.nan_to_num(vectors, copy=False)  # a row of zeros is no vector
 
-    arrays = {"texts": np.array([each.text for each in labels], str)}
+    arrays = {"texts": np.array([shown.text for shown in labels], str)}
     if not bare:
-        arrays["spans"] = np.array([each.span or (-1, -1) for each in labels])
-        if any(each.pooling != "mean" for each in labels):
-            arrays["pooling"] = np.array([each.pooling for each in labels])
+        arrays["spans"] = np.array([shown.span or (-1, -1) for shown in labels])
+        if any(shown.pooling != "mean" for shown in labels):
+            arrays["pooling"] = np.array([shown.pooling for shown in labels])
     static = {"static": tables.pop("static")} if "static" in tables else {}
     if not tables:
         return arrays | {"vectors": static["static"]}

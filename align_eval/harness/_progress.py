@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from typing import Any
 
 from align_eval._text import printable
-from align_eval.harness._failure import log
+from align_eval.harness._jobs import log
 
 _LONG = 60
-"""Seconds from which work is announced, and between a log's lines on it."""
+"""Work that takes so many seconds is announced, and a log then gets a line on it this often."""
 
 
-class Step:
+class ProgressBar:
+    """The progress of one step of the run. Without rich's `bars`, it is logged."""
+
     def __init__(self, bars: Any, name: str, total: int) -> None:
         self._bars, self._name, self._total, self._done = bars, name, total, 0
         self._id = bars.add_task(printable(name), total=total) if bars else None
@@ -26,14 +28,14 @@ class Step:
         if not self._bars or self._done >= self._total:
             log.info("%s: %d of %d", self._name, self._done, self._total)
 
-    def expect(self, seconds: float, cores: int) -> None:
+    def announce(self, seconds: float, cores: int) -> None:
         """Announce the next piece of work if it is long. `seconds` are those of one core."""
         self._began = self._logged = time.monotonic()
         if seconds / cores >= _LONG:
             log.info("%s: about %s on %d core(s)", self._name, _duration(seconds / cores), cores)
 
-    def within(self, amount: int, share: float) -> None:
-        """That work, which will advance the step by `amount`, is so far done."""
+    def show_partial(self, amount: int, share: float) -> None:
+        """Show that `share` of the announced work is done. All of it will advance the bar by `amount`."""
         if self._bars:
             self._bars.update(self._id, completed=self._done + amount * share)
         elif share and (now := time.monotonic()) - self._logged >= _LONG:
@@ -46,7 +48,7 @@ def _duration(seconds: float) -> str:
 
 
 @contextmanager
-def progress() -> Iterator[Any]:
+def progress_bars() -> Iterator[Any]:
     """Rich's bars, or None if nobody is watching."""
     if not sys.stderr.isatty():
         yield None

@@ -6,35 +6,31 @@ from pathlib import Path
 from typing import Any
 
 from align_eval._results import Record, writing
-from align_eval.harness._cache.vectors import VectorCache, vectors_dir
-from align_eval.harness._failure import Failure
-from align_eval.harness._plan.models import Subject
+from align_eval.harness._cache import VectorCache, vectors_dir
+from align_eval.harness._jobs import Failure
+from align_eval.harness._plan.models import PlannedModel
 from align_eval.harness._plan.plan import Plan
 from align_eval.harness._plan.tasks import PlannedTask
 
-Draft = dict[str, Any]
-"""A record while it is being made."""
-
 
 @dataclass
-class Run:
+class RunState:
     plan: Plan
     scratch: Path
-    """Holds the vectors of live models, whose weights will have changed by the next run."""
+    """The folder for the vectors of live models, whose weights will have changed by the next run."""
     bars: Any
     failures: dict[tuple[str, str], Failure] = field(default_factory=dict)
-    """By model fingerprint and task name."""
+    """The failures of encoding, by the model's fingerprint and the task's name."""
     records: list[Record] = field(default_factory=list)
 
-    def cache(self, subject: Subject) -> VectorCache:
-        return VectorCache((self.scratch if subject.entry.live else vectors_dir()) / subject.fingerprint)
+    def cache(self, model: PlannedModel) -> VectorCache:
+        return VectorCache((self.scratch if model.entry.live else vectors_dir()) / model.fingerprint)
 
-    def failure(self, planned: PlannedTask, subject: Subject) -> Failure | None:
-        return planned.failure or subject.failure or self.failures.get((subject.fingerprint, planned.name))
+    def failure(self, planned: PlannedTask, model: PlannedModel) -> Failure | None:
+        return planned.failure or model.failure or self.failures.get((model.fingerprint, planned.name))
 
-    def publish(self, drafts: Sequence[Draft]) -> None:
+    def publish(self, records: Sequence[Record]) -> None:
         """Take the records of one model and task."""
-        records = [Record.read(draft) for draft in drafts]
         if records and self.plan.options.output_path:
             writing.write(Path(self.plan.options.output_path), records)
         self.records += records

@@ -33,7 +33,9 @@ def threads(most: int) -> Iterator[Callable[[list[Callable[[], _T]]], list[_T]]]
         yield run
 
 
-def spread(most: int, function: Callable[[Any, Any], _T], shared: Any, pieces: Sequence[Any]) -> Iterator[_T]:
+def thread_map(
+    most: int, function: Callable[[Any, Any], _T], shared: Any, pieces: Sequence[Any]
+) -> Iterator[_T]:
     """`function(shared, piece)` for each piece, in order and as they come, from up to `most` threads."""
     with _pool(min(most, len(pieces))) as pool:
         yield from pool.map(partial(function, shared), pieces)

@@ -6,7 +6,7 @@ import pytest
 
 import align_eval
 from align_eval.core import UsageError
-from align_eval.harness._encode.job import EncodeJob
+from align_eval.harness._encode import EncodeJob
 from align_eval.harness._evaluate import make_plan
 
 

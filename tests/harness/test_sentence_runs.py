@@ -12,10 +12,10 @@ from running import cli, corpus, key, npz, one, read_folder, scores, sentences, 
 
 from align_eval import evaluate
 from align_eval.core import UsageError
-from align_eval.harness._plan import memory, plan
-from align_eval.harness._plan.links import Link, Side
-from align_eval.harness._plan.options import Entry
+from align_eval.harness._plan import resources
+from align_eval.harness._score.comparisons import LayerComparison, ModelLayer, split_into_jobs
 from align_eval.metrics._pairs import rdm
+from align_eval.registry import Registry
 
 MAIN = {"weights": "knn", "k_prop": 0.05}
 TEXTS = sentences(80)
@@ -63,12 +63,12 @@ def test_peers_writes_both_directions_and_ranks_each_model_once(monkeypatch):
     assert all(r["ci_low"] is r["chance"] is None for r in records)
 
 
-def test_adding_a_model_or_tiling_changes_no_number(monkeypatch):
+def test_adding_a_model_or_splitting_the_jobs_changes_no_number(monkeypatch):
     specs, _ = models(5)
     common = {"tasks": [corpus("c.csv", TEXTS)], "resamples": 2}
     evaluate(specs[:1], reference=specs[3], output_path="alone", **common)
     monkeypatch.setenv("ALIGN_EVAL_CACHE_DIR", "other cache")
-    monkeypatch.setattr(memory, "capacity", lambda footprint, available: 2)
+    monkeypatch.setattr(resources, "layers_that_fit", lambda footprint, budget: 2)
     evaluate(specs, reference="peers", output_path="tiled", **common)
     alone, tiled = scores("alone"), scores("tiled")
     assert len(tiled) == 20 * 17
@@ -76,13 +76,13 @@ def test_adding_a_model_or_tiling_changes_no_number(monkeypatch):
 
 
 @pytest.mark.parametrize("capacity", [2, 3, 8, 16])
-def test_tiles_hold_every_link_once_within_their_capacity(capacity):
-    sides = [Side(str(i), 0) for i in range(16)]
-    links = [Link(a, b) for a in sides for b in sides if a != b]
-    tiles = memory.tiles(links, capacity)
-    assert sorted(link for tile in tiles for link in tile) == sorted(links)
-    assert max(len({side for link in tile for side in link}) for tile in tiles) <= capacity
-    assert len(tiles) <= {2: 120, 3: 120, 8: 6, 16: 1}[capacity]
+def test_jobs_hold_every_comparison_once_within_their_capacity(capacity):
+    layers = [ModelLayer(str(i), 0) for i in range(16)]
+    comparisons = [LayerComparison(a, b) for a in layers for b in layers if a != b]
+    jobs = split_into_jobs(comparisons, capacity)
+    assert sorted(comparison for job in jobs for comparison in job) == sorted(comparisons)
+    assert max(len({layer for comparison in job for layer in comparison}) for job in jobs) <= capacity
+    assert len(jobs) <= {2: 120, 3: 120, 8: 6, 16: 1}[capacity]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_a_run_that_cannot_fit_is_refused_while_planning(n, width, limit, messag
 
 def test_the_panel_row_is_the_mean_and_a_members_mean_is_marked(monkeypatch):
     specs, vectors = models(4)
-    monkeypatch.setattr(plan, "PANEL", [Entry(spec, spec) for spec in specs[1:]])
+    monkeypatch.setattr(Registry, "panel", {spec: {} for spec in specs[1:]})
     member = npz("copy.npz", TEXTS, vectors[1])
     results = evaluate([specs[0], member], [corpus("c.csv", TEXTS)], resamples=4)
     for model, i, others in ((specs[0], 0, [1, 2, 3]), (member, 1, [2, 3])):

@@ -10,7 +10,7 @@ from scipy import stats
 
 from align_eval import evaluate
 from align_eval.core import Pair, Score
-from align_eval.harness._score.summaries import over_model_pairs
+from align_eval.harness._score.estimates import over_model_pairs
 
 
 class Probe:
@@ -97,9 +97,9 @@ def test_sem_over_pairs_and_jackknife_over_models():
         (one, other): quality[one] + quality[other] for one, other in itertools.permutations(quality, 2)
     }
     found = over_model_pairs(values)
-    assert found["sem"] == pytest.approx(
+    assert found.sem == pytest.approx(
         stats.sem([sum(two) for two in itertools.combinations(quality.values(), 2)])
     )
     # The mean over pairs is twice the mean over models, whose jackknife error is its SEM.
-    assert found["jackknife_se"] == pytest.approx(2 * stats.sem(list(quality.values())))
-    assert found["jackknife_se"] > found["sem"]
+    assert found.jackknife_se == pytest.approx(2 * stats.sem(list(quality.values())))
+    assert found.jackknife_se > found.sem

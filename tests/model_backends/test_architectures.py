@@ -15,7 +15,7 @@ from running import cli, corpus, sentences
 
 from align_eval._storage import digest
 from align_eval.core import AlignEvalError, Stimulus
-from align_eval.harness._cache.vectors import VectorCache, keys_of, vectors_dir
+from align_eval.harness._cache import VectorCache, keys_of, vectors_dir
 from align_eval.model_backends._hf import verified
 from align_eval.model_backends._hf._run.forward import Forward
 

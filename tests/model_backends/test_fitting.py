@@ -18,8 +18,8 @@ import align_eval
 from align_eval import _memory
 from align_eval.core import AlignEvalError, Stimulus, UsageError
 from align_eval.harness._evaluate import make_plan
-from align_eval.harness._plan import hardware, memory
-from align_eval.harness._plan.models import PANEL, Subject
+from align_eval.harness._plan import resources
+from align_eval.harness._plan.models import default_panel
 from align_eval.model_backends._hf import fit
 
 GB = 10**9
@@ -103,7 +103,7 @@ def gpus(monkeypatch, *free):
 
 def fitted(**options):
     plan = make_plan({"models": "hf:Qwen2-7B", "tasks": "starter_concepts", **options}).open()
-    hardware.fit(plan.models[0], plan.options.dtype)
+    resources.choose_dtype(plan.models[0], plan.options.dtype)
     return plan.models[0].settings
 
 
@@ -165,11 +165,11 @@ def test_auto_is_cuda_then_mps_then_the_processor_and_no_backend_sees_it(monkeyp
 
 def test_the_panel_stays_in_float32(tmp_path, monkeypatch):
     plan = make_plan({"models": "bow:"})
-    member = Subject.named(plan.registry, PANEL[0], plan.options, {})
-    member._model = opened(f"hf:{tiny.save(tmp_path)}")
+    member = default_panel(plan.registry, plan.options)[0]
+    member._opened = opened(f"hf:{tiny.save(tmp_path)}")
     monkeypatch.setattr(fit, "shortage", lambda _, settings: "too large" * (settings.dtype == "float32"))
     with pytest.raises(UsageError, match="does not fit"):
-        hardware.fit(member, "auto")
+        resources.choose_dtype(member, "auto")
 
 
 @pytest.mark.slow
@@ -218,7 +218,7 @@ def test_the_budget_is_half_of_what_the_job_may_use(
     monkeypatch.setattr(_memory, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(_memory, "_GROUPS", tmp_path)
     monkeypatch.setattr("os.environ", variables)
-    assert memory.budget(None) == (expected or psutil.virtual_memory().total) / 2
+    assert resources.memory_budget(None) == (expected or psutil.virtual_memory().total) / 2
 
 
 def test_a_rate_limit_is_called_one(hub, monkeypatch):

@@ -16,9 +16,8 @@ from running import key, read_folder
 
 import align_eval
 from align_eval.core import Identity, UsageError
-from align_eval.harness._cache.vectors import VectorCache
-from align_eval.harness._encode import job as _encode_job
-from align_eval.harness._execute import ray as _ray
+from align_eval.harness import _encode, _ray
+from align_eval.harness._cache import VectorCache
 from align_eval.harness._plan.plan import Plan
 
 pytestmark = pytest.mark.usefixtures("nodes")
@@ -124,7 +123,7 @@ def test_the_command_gives_the_local_scores(nodes, home, monkeypatch):
 
 
 def test_a_killed_worker_costs_only_its_own_job(session, tmp_path, monkeypatch):
-    monkeypatch.setattr(_encode_job, "_CHUNK", 10)
+    monkeypatch.setattr(_encode, "_CHUNK", 10)
     stored, store = Counter(), VectorCache.store
 
     def counting(cache, layer, keys, vectors):
@@ -189,7 +188,7 @@ def test_so_are_workers_that_cannot_import_the_code(monkeypatch):
     module = ModuleType("only_on_the_driver")
     exec("def check(release): pass", vars(module))
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    monkeypatch.setattr(_ray, "_require_release", module.check)
+    monkeypatch.setattr(_ray, "_require_code_version", module.check)
     with pytest.raises(
         UsageError, match=r"Install this same align-eval .* No module named 'only_on_the_driver'"
     ):
@@ -220,7 +219,7 @@ class Errand:
 
 def test_jobs_are_made_only_as_room_comes_free(session):
     events = []
-    _ray._run_there(Errand(lambda: iter(["done"]), events) for _ in range(12))
+    _ray._run_on_cluster(Errand(lambda: iter(["done"]), events) for _ in range(12))
     assert events.count("done") == 12
     assert np.cumsum([1 if event == "made" else -1 for event in events]).max() == 3  # two run, one waits
 
@@ -243,7 +242,7 @@ def test_a_job_keeps_to_the_cores_that_were_reserved(session):
         )
 
     events = []
-    _ray._run_there([Errand(report, events, workers=64)])
+    _ray._run_on_cluster([Errand(report, events, workers=64)])
     assert events == ["made", (1, 1, 1, {1})]
 
 
@@ -258,7 +257,7 @@ def test_a_job_ends_once_whatever_goes_wrong(session):
 
     late, broken, greedy = [], [], []
     errands = [Errand(dies_after_its_result, late), Errand(raises, broken), Errand(raises, greedy, gpus=2)]
-    _ray._run_there(errands)
+    _ray._run_on_cluster(errands)
     assert late == ["made", "done"]
     assert [failure.reason for failure in broken[1:]] == ["OSError: the worker's disk is full"]
     assert [failure.reason for failure in greedy[1:]] == [
@@ -290,10 +289,10 @@ def test_a_full_disk_on_the_driver_stops_the_run_and_frees_the_cluster(session):
 
     started = Path("started").absolute()
     with pytest.raises(OSError, match="no space left"):
-        _ray._run_there([Errand(slow, []), Unwritable(quick, [])])
+        _ray._run_on_cluster([Errand(slow, []), Unwritable(quick, [])])
     (folder := Path("meeting").absolute()).mkdir()
     events = []
-    _ray._run_there([Errand(meets_a_twin, events), Errand(meets_a_twin, events)])  # takes both cores
+    _ray._run_on_cluster([Errand(meets_a_twin, events), Errand(meets_a_twin, events)])  # takes both cores
     assert events.count("met") == 2
 
 
@@ -305,7 +304,7 @@ def test_a_job_that_needs_a_gpu_goes_to_the_node_that_declares_one(nodes, sessio
 
     node, events = nodes.add_node(num_cpus=1, num_gpus=1, node_ip_address="127.0.0.1"), []
     try:
-        _ray._run_there([Errand(report, events, gpus=1)])
+        _ray._run_on_cluster([Errand(report, events, gpus=1)])
     finally:
         nodes.remove_node(node)
     assert events == ["made", (node.node_id, "0")]
@@ -327,9 +326,9 @@ def test_the_tiles_of_one_large_sample_run_on_both_nodes(session, monkeypatch):
         time.sleep(0.5)
         return piece(*given)
 
-    # Once replaced, `_spread` is sent to the workers by value, and takes `_piece` with it.
+    # Once replaced, `_cluster_map` is sent to the workers by value, and takes `_piece` with it.
     monkeypatch.setattr(_ray, "_piece", noting)
-    monkeypatch.setattr(_ray, "_spread", lambda *given, spread=_ray._spread: spread(*given))
+    monkeypatch.setattr(_ray, "_cluster_map", lambda *given, original=_ray._cluster_map: original(*given))
     how = {"tasks": "corpus:many.txt", "reference": "npz:y.npz", "resamples": 0}
     there = numbers(align_eval.evaluate("npz:x.npz", executor="ray", **how))
     assert len(list(folder.iterdir())) == 2

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from align_eval.core import Array, Metric, Options, Traits, Undefined, UsageError
+from align_eval.harness._check.dry_run import WIDTH, DryRun
 from align_eval.harness._check.outcomes import Outcome, require, verified
-from align_eval.harness._check.trial import WIDTH, Trial
-from align_eval.harness._score.statistics import Estimate
+from align_eval.harness._score.estimates import Estimate
 from align_eval.registry import Registry
 
 _TOLERANCE = 1e-5
@@ -29,12 +29,12 @@ def check_metric(
     outcome, or raises an `AssertionError` that names each failure and its cause.
     """
     registry = Registry(plugins)
-    trial = Trial.of(
+    dry_run = DryRun.of(
         task or _task_for(registry.find_metric(metric), registry), registry, [metric], task_args, limit
     )
-    if trial.data.takes is not (takes := registry.metrics[metric].takes):
-        raise UsageError(f"{metric} takes {takes.__name__}, and {task} gives {trial.data.takes.__name__}.")
-    return verified("metric", _PROPERTIES, trial, lambda: trial.answers)
+    if dry_run.data.takes is not (takes := registry.metrics[metric].takes):
+        raise UsageError(f"{metric} takes {takes.__name__}, and {task} gives {dry_run.data.takes.__name__}.")
+    return verified("metric", _PROPERTIES, dry_run, lambda: dry_run.answers)
 
 
 def _task_for(metric: Metric, registry: Registry) -> str:
@@ -56,53 +56,54 @@ def _same(one: Sequence[Estimate], other: Sequence[Estimate]) -> bool:
     return len(one) == len(other) and np.allclose(_values(one), _values(other), 0, _TOLERANCE, equal_nan=True)
 
 
-def _scores(trial: Trial) -> None:
-    estimates = trial.scores(resamples=1)
+def _scores(dry_run: DryRun) -> None:
+    estimates = dry_run.scores(resamples=1)
     reasons = "; ".join({estimate.reason for estimate in estimates})
     require(
-        any(e.value is not None for e in estimates), f"It has no value on {trial.planned.name}: {reasons}"
+        any(e.value is not None for e in estimates), f"It has no value on {dry_run.planned.name}: {reasons}"
     )
     require(len({e.key for e in estimates}) == len(estimates), "Two of its scores have the same params.")
     json.dumps([dict(estimate.params) for estimate in estimates], allow_nan=False)  # they key the records
 
 
-def _determinism(trial: Trial) -> None:
+def _determinism(dry_run: DryRun) -> None:
     require(
-        _same(trial.scores(), trial.scores()), "The same sample gives other scores. Use the sample's seed."
+        _same(dry_run.scores(), dry_run.scores()),
+        "The same sample gives other scores. Use the sample's seed.",
     )
 
 
-def _invariances(trial: Trial) -> None:
-    random, declared = np.random.default_rng(0), trial.planned.metrics[0].invariances
+def _invariances(dry_run: DryRun) -> None:
+    random, declared = np.random.default_rng(0), dry_run.planned.metrics[0].invariances
     rotation, shift = np.linalg.qr(random.normal(size=(WIDTH, WIDTH)))[0], 5 * random.normal(size=WIDTH)
     changes: dict[str, Callable[[Array], Array]] = {
         "rotation": lambda vectors: vectors @ rotation,
         "scale": lambda vectors: 37 * vectors,
         "translation": lambda vectors: vectors + shift,
     }
-    before = trial.scores()
+    before = dry_run.scores()
     for name in changes.keys() & set(declared):
-        require(_same(before, trial.scores(changes[name])), f"It declares {name}, which changes its score.")
-    if "symmetry" in declared and all(part.symmetric for part in trial.data.parts()):
-        swapped = trial.scores(seeds=(1, 0))
+        require(_same(before, dry_run.scores(changes[name])), f"It declares {name}, which changes its score.")
+    if "symmetry" in declared and all(part.symmetric for part in dry_run.data.parts()):
+        swapped = dry_run.scores(seeds=(1, 0))
         require(_same(before, swapped), "It declares symmetry, and two models' order changes its score.")
 
 
-def _direction(trial: Trial) -> None:
-    better = Traits.of(trial.planned.metrics[0]).better
-    if trial.data.reference or not better:
+def _direction(dry_run: DryRun) -> None:
+    better = Traits.of(dry_run.planned.metrics[0]).better
+    if dry_run.data.reference or not better:
         raise Undefined("Only between two models is a perfect score known: that of a model with itself.")
-    gain = np.nanmean(_values(trial.scores(seeds=(0, 0))) - _values(trial.scores()))
+    gain = np.nanmean(_values(dry_run.scores(seeds=(0, 0))) - _values(dry_run.scores()))
     require(
         (gain > 0) == (better == "higher"),
         f"A {better} score is not better: a model agrees less with itself.",
     )
 
 
-def _chance(trial: Trial) -> None:
-    if (chance := Traits.of(trial.planned.metrics[0]).chance) is None:
+def _chance(dry_run: DryRun) -> None:
+    if (chance := Traits.of(dry_run.planned.metrics[0]).chance) is None:
         raise Undefined("It leaves its chance level to permutations.")
-    values = np.array([_values(trial.scores(seeds=(2 * i, 2 * i + 1)))[0] for i in range(_UNRELATED)])
+    values = np.array([_values(dry_run.scores(seeds=(2 * i, 2 * i + 1)))[0] for i in range(_UNRELATED)])
     near = (
         abs(np.nanmean(values) - chance) <= 4 * np.nanstd(values, ddof=1) / np.sqrt(_UNRELATED) + _TOLERANCE
     )
@@ -111,10 +112,10 @@ def _chance(trial: Trial) -> None:
     )
 
 
-def _collapsed_vectors(trial: Trial) -> None:
+def _collapsed_vectors(dry_run: DryRun) -> None:
     """They may get no score or a poor one. An exception, or a perfect score, is a fault."""
-    traits = Traits.of(trial.planned.metrics[0])
-    values = _values(trial.scores(lambda vectors: np.tile(vectors[0], (len(vectors), 1))))
+    traits = Traits.of(dry_run.planned.metrics[0])
+    values = _values(dry_run.scores(lambda vectors: np.tile(vectors[0], (len(vectors), 1))))
     perfect = traits.better and np.isclose(values, traits.best).any()
     require(not perfect, "A model that gives every text one vector gets a perfect score. Raise `Undefined`.")
 

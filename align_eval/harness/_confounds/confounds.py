@@ -4,18 +4,18 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from align_eval._results import Record, writing
 from align_eval._storage import digest
 from align_eval.core import Options, Readout, Score, Tokenizing, UsageError
 from align_eval.harness._confounds import lexical
 from align_eval.harness._confounds.wordnet import sense_counts
-from align_eval.harness._plan.models import Subject
+from align_eval.harness._plan.models import PlannedModel
 from align_eval.harness._plan.plan import Plan
 from align_eval.harness._plan.tasks import PlannedTask
-from align_eval.harness._run_state import Draft
-from align_eval.harness._score.recorder import Recorder
-from align_eval.harness._score.statistics import Estimate
+from align_eval.harness._score.estimates import Estimate
+from align_eval.harness._score.recorder import PendingRecord, Recorder
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class _Words:
     tasks: Sequence[PlannedTask]
 
 
-def confounds(plan: Plan, wordnet: Path | None, arguments: Sequence[str] | None = None) -> list[Draft]:
+def confounds(
+    plan: Plan, wordnet: Path | None, arguments: Sequence[str] | None = None
+) -> list[dict[str, Any]]:
     """Write and return the records. A model or task that fails to open has none, and keeps its `failure`."""
     folder = Path(plan.options.output_path or "results")
     writing.require_writable(folder)
@@ -59,7 +61,7 @@ class _Study:
         self._plan, self._recorder = plan, recorder
         self._lists = _word_lists(plan.tasks)
 
-    def polysemy(self, wordnet: Path) -> Iterator[Draft]:
+    def polysemy(self, wordnet: Path) -> Iterator[dict[str, Any]]:
         senses = sense_counts((word for each in self._lists for word in each.words), wordnet)
         scores = [lexical.polysemy({word: senses[word] for word in each.words}) for each in self._lists]
         if any(score.value is None for score in scores[:-1]):  # the last is of all the tasks together
@@ -70,34 +72,33 @@ class _Study:
             record["provenance"]["model"] = {"spec": "wordnet", "options": {}, "fingerprint": ""}
             yield record
 
-    def tokens(self) -> Iterator[Draft]:
+    def tokens(self) -> Iterator[dict[str, Any]]:
         for subject, each in itertools.product(self._plan.working, self._lists):
             readout = Readout.static(each.tasks[0].protocol)
             score = Score(None, reason="The backend has no tokenizer.")
-            if isinstance(model := subject.model, Tokenizing):
+            if isinstance(model := subject.opened, Tokenizing):
                 score = lexical.tokens_per_item(model.tokenize([readout.stimulus(w) for w in each.words]))
             yield self._record("tokens_per_item", score, each, subject)
 
-    def overlaps(self) -> Iterator[Draft]:
+    def overlaps(self) -> Iterator[dict[str, Any]]:
         vocabularies = {
-            subject: lexical.cleaned(subject.model.vocabulary())
+            subject: lexical.cleaned(subject.opened.vocabulary())
             for subject in self._plan.working
-            if hasattr(subject.model, "vocabulary")
+            if hasattr(subject.opened, "vocabulary")
         }
         for one, other in itertools.permutations(vocabularies, 2):
             score = lexical.overlap(vocabularies[one], vocabularies[other])
-            yield self._record("vocabulary_overlap", score, _Words("vocabulary", [], []), one, other.name)
+            yield self._record("vocabulary_overlap", score, _Words("vocabulary", [], []), one, other)
 
     def _record(
-        self, metric: str, score: Score, about: _Words, subject: Subject, reference: str | None = None
-    ) -> Draft:
+        self, metric: str, score: Score, about: _Words, subject: PlannedModel, *references: PlannedModel
+    ) -> dict[str, Any]:
         planned = replace(about.tasks[0] if about.tasks else self._plan.tasks[0], name=about.name)
         details = {**score.details, "tasks": sorted(task.name for task in about.tasks)}
         estimate = Estimate(**vars(replace(score, details=details)), metric=metric)
         provenance = {**self._recorder.provenance(planned, subject), **_origin(about), "resamples": 0}
-        return self._recorder.record(
-            planned, subject, estimate, layer="static", provenance=provenance, reference=reference
-        )
+        pending = PendingRecord(estimate, "static", from_vectors=False, references=references)
+        return self._recorder.fields(planned, subject, pending, provenance)
 
 
 def _origin(about: _Words) -> Options:

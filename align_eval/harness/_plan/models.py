@@ -1,4 +1,4 @@
-"""The models of a run: opened, identified, and the default panel."""
+"""The models of a run: named, opened and identified."""
 
 import ctypes
 import gc
@@ -10,24 +10,14 @@ from align_eval._options import options_for
 from align_eval._results.fingerprints import differ, fingerprints, versioned
 from align_eval._storage import digest
 from align_eval.core import AlignEvalError, Backend, Identity, Layer, Model, Options, Settings, UsageError
-from align_eval.harness._failure import Failure
+from align_eval.core._models import ModelAbilities
+from align_eval.harness._jobs import Failure
 from align_eval.harness._plan.options import Entry, LayerName, RunOptions
 from align_eval.registry import Registry
 
-PANEL_VERSION = "default-v1"
-PANEL = tuple(
-    Entry(spec, spec, {"revision": revision})
-    for spec, revision in (
-        ("hf:bert-base-uncased", "86b5e0934494bd15c9632b12f734a8a67f723594"),
-        ("hf:roberta-base", "e2da8e2f811d1448a5b465c236feacd80ffbac7b"),
-        ("hf:all-MiniLM-L12-v2", "a50ef00143b4d5391434df20ae11632588ac25be"),
-        ("hf:gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
-    )
-)
-
 
 @dataclass(eq=False)
-class Subject:
+class PlannedModel:
     """A model under test, or a reference."""
 
     entry: Entry
@@ -36,40 +26,41 @@ class Subject:
     settings: Settings
     options: Options
     """The options that the user set."""
+    in_panel: bool = False
+    """Whether it is a member of the default panel, which always runs in float32."""
     layers: list[Layer] = field(default_factory=list)
     identity: Identity | None = None
     failure: Failure | None = None
-    unfit: str = ""
+    too_large: str = ""
     """Why the model cannot be loaded here, so that only its cached vectors can be scored."""
-    _model: Model | None = None
+    _opened: Model | None = None
 
     @classmethod
-    def named(cls, registry: Registry, entry: Entry, run: RunOptions, shared: Options) -> "Subject":
-        """Checks the backend's name and the options, and opens nothing."""
+    def named(
+        cls, registry: Registry, entry: Entry, run: RunOptions, shared: Options, in_panel: bool = False
+    ) -> "PlannedModel":
+        """Check the backend's name and the options, and open nothing."""
         backend, target = (
             (registry.find_wrapper(entry.live), "") if entry.live else registry.find_backend(entry.spec)
         )
         options = options_for(entry.name, backend.options, shared, entry.options)
         settings = Settings(
             device=run.device,
-            dtype="float32" if run.dtype == "auto" or _in_panel(entry) else run.dtype,
+            dtype="float32" if run.dtype == "auto" or in_panel else run.dtype,
             batch_size=run.batch_size,
             truncate=run.truncate,
             options={**backend.options, **options},
         )
-        return cls(entry, backend, target, settings, options)
+        return cls(entry, backend, target, settings, options, in_panel)
 
     @property
     def name(self) -> str:
         return self.entry.name
 
     @property
-    def in_panel(self) -> bool:
-        return _in_panel(self.entry)
-
-    @property
-    def model(self) -> Model:
-        if self._model is None:
+    def opened(self) -> Model:
+        """The backend's model. It is opened at its first use, and again after `release`."""
+        if self._opened is None:
             backend: Any = self.backend
             live = self.entry.live
             model = backend.wrap(*live, self.settings) if live else backend.open(self.target, self.settings)
@@ -80,12 +71,16 @@ class Subject:
                 raise AlignEvalError(
                     f"{self.name} is not the model that was planned: its files differ, or its replies."
                 )
-            self._model, self.layers = model, list(model.layers)
-        return self._model
+            self._opened, self.layers = model, list(model.layers)
+        return self._opened
+
+    @property
+    def abilities(self) -> ModelAbilities:
+        return ModelAbilities.of(self.opened)
 
     @property
     def fingerprint(self) -> str:
-        """What keys the model's cached vectors; empty until it is identified."""
+        """What keys the model's cached vectors. It is empty until the model is identified."""
         return _cache_key(self.backend, self.identity) if self.identity else ""
 
     @property
@@ -102,7 +97,7 @@ class Subject:
         return self.hidden[-2:][0] if self.hidden else "static"
 
     def layer(self, wanted: LayerName) -> Layer:
-        """Checks that the model has the layer. A negative index counts from the last."""
+        """The layer that a name stands for. Raises `UsageError` if the model has none such."""
         if wanted == "last":
             return self.layers[-1]
         if wanted != "static" and -len(self.hidden) <= wanted < 0:
@@ -115,29 +110,30 @@ class Subject:
             )
         return wanted
 
-    def is_same(self, other: "Subject") -> bool:
-        """The same model under any spelling. A copy in another place counts as another model."""
+    def is_same(self, other: "PlannedModel") -> bool:
+        """Whether it is the same model under any spelling. A copy in another place counts as another model."""
         mine, theirs = self.identity, other.identity
         same_source = mine and theirs and mine.source and mine.source == theirs.source
         return self is other or bool(same_source and self.fingerprint == other.fingerprint)
 
-    def shares_weights(self, other: "Subject") -> bool:
+    def shares_weights(self, other: "PlannedModel") -> bool:
         return bool(self.identity and other.identity and self.identity.weights == other.identity.weights)
 
     def release(self) -> None:
         """Free the model's memory."""
-        if self._model is not None:
-            getattr(self._model, "close", lambda: None)()
-            self._model, had_weights = None, not getattr(self._model, "looks_up", False)
-            if not had_weights:
-                return
+        if self._opened is None:
+            return
+        had_weights = not self.abilities.looks_up
+        self.abilities.close()
+        self._opened = None
+        if had_weights:
             gc.collect()
             # glibc keeps the gigabytes that a model's activations passed through, and scoring needs them.
             if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
                 trim(0)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_model": None}
+        return self.__dict__ | {"_opened": None}
 
 
 def _cache_key(backend: Backend, identity: Identity) -> str:
@@ -154,5 +150,6 @@ def _marks(backend: Backend, identity: Identity) -> dict[str, str]:
     }
 
 
-def _in_panel(entry: Entry) -> bool:
-    return any(entry is member for member in PANEL)
+def default_panel(registry: Registry, run: RunOptions) -> list[PlannedModel]:
+    entries = [Entry(spec, spec, options) for spec, options in registry.panel.items()]
+    return [PlannedModel.named(registry, entry, run, {}, in_panel=True) for entry in entries]

@@ -3,54 +3,70 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from align_eval._options import require_known
-from align_eval.core import Layer, Stimulus, UsageError
-from align_eval.harness._failure import Failure, log
-from align_eval.harness._plan import hardware, memory
-from align_eval.harness._plan.layers import Pairing, chosen, pairings
-from align_eval.harness._plan.models import PANEL, PANEL_VERSION, Subject
+from align_eval._results.record import PANEL
+from align_eval.core import Judgements, Layer, Stimulus, UsageError
+from align_eval.harness._jobs import Failure, log
+from align_eval.harness._plan import resources
+from align_eval.harness._plan.layers import LayerMatch, layer_matches, scored_layers
+from align_eval.harness._plan.models import PlannedModel, default_panel
 from align_eval.harness._plan.options import RunOptions
 from align_eval.harness._plan.tasks import PlannedTask, named_tasks
-from align_eval.harness._plan.token_checks import count_overlong, warn_if_bare_words_differ
+from align_eval.harness._plan.tokens import count_overlong, warn_if_bare_words_differ
 from align_eval.registry import Registry
 
-_Named = TypeVar("_Named", Subject, PlannedTask)
+_Named = TypeVar("_Named", PlannedModel, PlannedTask)
+_RESERVED_NAMES = (Judgements.reference, PANEL)
+"""In a record's `reference`, these stand for a task's data and for a mean over models."""
+
+
+class Need(NamedTuple):
+    """Stimuli that a model must encode, and the layers at which it must."""
+
+    stimuli: list[Stimulus]
+    layers: list[Layer]
 
 
 class Plan:
-    """Constructing one checks the names and options. The further steps cost more, each in turn."""
+    """The tasks and models of a run. Constructing one checks the names and options, which is quick.
+
+    `open`, `identify` and `prepare` each go further, and cost more.
+    """
 
     def __init__(self, options: RunOptions, registry: Registry) -> None:
-        options = hardware.on_device(options)
+        options = resources.with_device(options)
         self.options, self.registry = options, registry
         self._problems: dict[str, None] = {}
         self.tasks = _distinct("task", list(named_tasks(options, registry)))
+        require_known("task option", options.task_args, {name for t in self.tasks for name in t.defaults})
+        models = [
+            PlannedModel.named(registry, entry, options, options.model_args) for entry in options.models
+        ]
         require_known(
-            "task option", options.task_args, {name for planned in self.tasks for name in planned.defaults}
-        )
-        models = [Subject.named(registry, entry, options, options.model_args) for entry in options.models]
-        require_known(
-            "model option",
-            options.model_args,
-            {name for subject in models for name in subject.backend.options},
+            "model option", options.model_args, {name for m in models for name in m.backend.options}
         )
         self.models = _distinct("model", models)
+        """The models under test."""
 
         named = [entry for entry in options.reference if entry.spec != "peers"]
         self.peers = len(named) < len(options.reference)
-        self.panel = "custom" if named else "peers" if self.peers else PANEL_VERSION
-        references = [Subject.named(registry, entry, options, {}) for entry in named]
+        self.panel = "custom" if named else "peers" if self.peers else registry.panel_name
+        references = [PlannedModel.named(registry, entry, options, {}) for entry in named]
         self.references = _distinct("reference", (self.models if self.peers else []) + references)
+        self.reference_name = references[0].name if len(references) == 1 and not self.peers else PANEL
+        """What a task between models is recorded as against, if it fails before it meets a reference."""
 
     @property
-    def subjects(self) -> list[Subject]:
+    def all_models(self) -> list[PlannedModel]:
+        """The models under test, and then the references."""
         return list(dict.fromkeys([*self.models, *self.references]))
 
     @property
-    def working(self) -> list[Subject]:
-        return [subject for subject in self.subjects if not subject.failure]
+    def working(self) -> list[PlannedModel]:
+        """Those of all the models that have not failed."""
+        return [model for model in self.all_models if not model.failure]
 
     def resamples(self, planned: PlannedTask) -> int:
         if self.options.resamples is not None:
@@ -58,18 +74,18 @@ class Plan:
         return (16 if planned.units <= 2000 else 4) if planned.data else 0
 
     @contextmanager
-    def _attempt(self, part: Subject | PlannedTask) -> Iterator[None]:
-        """A user's mistakes are gathered, to be reported together. Any other error fails this part alone."""
+    def _attempt(self, owner: PlannedModel | PlannedTask) -> Iterator[None]:
+        """A user's mistakes are gathered, to be reported together. Any other error fails its owner alone."""
         try:
             yield
         except UsageError as error:
-            self._problems[str(error) if part.name in str(error) else f"{part.name}: {error}"] = None
-            part.failure = Failure.of(error)
+            self._problems[str(error) if owner.name in str(error) else f"{owner.name}: {error}"] = None
+            owner.failure = Failure.of(error)
         except Exception as error:
-            part.failure = Failure.of(error)
-            log.warning("%s failed: %s", part.name, part.failure.reason)
+            owner.failure = Failure.of(error)
+            log.warning("%s failed: %s", owner.name, owner.failure.reason)
 
-    def _refuse(self) -> None:
+    def _raise_problems(self) -> None:
         if self._problems:
             raise UsageError("\n".join(self._problems))
 
@@ -78,7 +94,7 @@ class Plan:
         for planned in self.tasks:
             with self._attempt(planned):
                 planned.load(self.options.limit)
-        self._refuse()
+        self._raise_problems()
         idle = [planned.name for planned in self.tasks if not planned.metrics]
         if len(idle) == len(self.tasks):
             raise UsageError(f"None of the metrics {', '.join(self.options.metrics)} applies to these tasks.")
@@ -88,109 +104,115 @@ class Plan:
 
         if not with_references or not any(planned.data and planned.between_models for planned in self.tasks):
             self.references = []
-        elif self.panel == PANEL_VERSION:
-            self.references = [Subject.named(self.registry, entry, self.options, {}) for entry in PANEL]
-        for subject in self.subjects:
-            with self._attempt(subject):
-                subject.model  # noqa: B018  (opens it)
-                if subject in self.models:
-                    chosen(subject, self.options.layers)
-        self._refuse()
+        elif not self.options.reference:
+            self.references = default_panel(self.registry, self.options)
+        for model in self.all_models:
+            with self._attempt(model):
+                model.opened  # noqa: B018  (opens it)
+                if model in self.models:
+                    scored_layers(model, self.options.layers)  # refuses a layer that it lacks
+        self._raise_problems()
         return self
 
     def identify(self) -> "Plan":
         """Fetch and digest the weights."""
-        for subject in self.working:
-            with self._attempt(subject):
-                subject.identity = subject.model.identify()
-        self._refuse()
+        for model in self.working:
+            with self._attempt(model):
+                model.identity = model.opened.identify()
+        self._raise_problems()
         for one, other in itertools.combinations(self.models, 2):
             if one.shares_weights(other):
                 log.warning("%s and %s have identical weights.", one.name, other.name)
         return self
 
     def prepare(self, *, with_references: bool = True) -> "Plan":
-        """All that comes before encoding."""
-        if here := self.options.executor == "local":
-            hardware.require_device(self.options.device)
+        """Do all that comes before encoding."""
+        runs_here = self.options.executor == "local"
+        if runs_here:
+            resources.require_device(self.options.device)
         self.open(with_references=with_references)
-        for planned in self.tasks:
-            if planned.data:
-                scored = [s for s in self.working if planned.between_models or s in self.models]
-                width = max((getattr(subject.model, "width", 0) for subject in scored), default=0)
-                footprint = planned.data.footprint(planned.metrics, width)
-                memory.require_room(planned.name, footprint, memory.budget(self.options.max_memory))
-        for subject in self.working if here else ():
-            with self._attempt(subject):
-                hardware.fit(subject, self.options.dtype)
-        self._refuse()
+        self._check_memory()
+        for model in self.working if runs_here else ():
+            with self._attempt(model):
+                resources.choose_dtype(model, self.options.dtype)
+        self._raise_problems()
         self.identify()
-        if self.references and not any(self.references_of(subject) for subject in self.models):
+        if self.references and not any(self.references_of(model) for model in self.models):
             raise UsageError("A model is never scored against itself. Name another model or reference.")
-        for subject in self.working:
-            with self._attempt(subject):
-                for caveat in () if subject.in_panel else getattr(subject.model, "caveats", list)():
-                    log.warning("%s: %s", subject.name, caveat)
-                self._check_tokens(subject)
-        self._refuse()
+        for model in self.working:
+            with self._attempt(model):
+                for caveat in () if model.in_panel else model.abilities.caveats():
+                    log.warning("%s: %s", model.name, caveat)
+                self._check_tokens(model)
+        self._raise_problems()
         return self
 
-    def _check_tokens(self, subject: Subject) -> None:
+    def _check_memory(self) -> None:
+        budget = resources.memory_budget(self.options.max_memory)
+        for planned in self.tasks:
+            if planned.data:
+                scored = [model for model in self.working if planned.between_models or model in self.models]
+                width = max((model.abilities.width for model in scored), default=0)
+                resources.require_memory(planned.name, planned.data.footprint(planned.metrics, width), budget)
+
+    def _check_tokens(self, model: PlannedModel) -> None:
         looked_up: list[Stimulus] = []
         for planned in self.tasks:
-            if planned.data and (needs := self.needs(planned, subject)):
-                stimuli = [stimulus for stimuli, _ in needs for stimulus in stimuli]
-                planned.truncated[subject] = count_overlong(subject, planned.name, planned.data, stimuli)
-                if planned.protocol == "paper":
-                    looked_up += [
-                        shown for stimuli, layers in needs if "static" in layers for shown in stimuli
-                    ]
-        warn_if_bare_words_differ(subject, looked_up)
+            if planned.data and (needs := self.needs(planned, model)):
+                stimuli = [shown for need in needs for shown in need.stimuli]
+                planned.truncated[model] = count_overlong(model, planned.name, planned.data, stimuli)
+                looked_up += [shown for need in needs if "static" in need.layers for shown in need.stimuli]
+        if self.options.protocol.looks_up_bare_words:
+            warn_if_bare_words_differ(model, looked_up)
 
-    def references_of(self, subject: Subject) -> list[Subject]:
-        """A model is never scored against itself, nor against its own weights in the panel."""
-        if self.panel == PANEL_VERSION:
-            return [other for other in self.references if not subject.shares_weights(other)]
-        return [other for other in self.references if not subject.is_same(other)]
+    def references_of(self, model: PlannedModel) -> list[PlannedModel]:
+        """A model is never scored against itself, nor against its own weights in the default panel."""
+        if not self.options.reference:
+            return [other for other in self.references if not model.shares_weights(other)]
+        return [other for other in self.references if not model.is_same(other)]
 
-    def pairings(self, subject: Subject) -> tuple[list[Subject], list[Pairing]]:
-        """The references that work, and how the model's layers meet theirs."""
-        references = [other for other in self.references_of(subject) if not other.failure]
-        return references, pairings(subject, references, self.options.layers) if references else []
+    def matched_layers(self, model: PlannedModel) -> Iterator[tuple[LayerMatch, PlannedModel, Layer]]:
+        """Each layer of the model that is compared, with each working reference and its layer there."""
+        references = [other for other in self.references_of(model) if not other.failure]
+        for match in layer_matches(model, references, self.options.layers) if references else ():
+            for reference, counterpart in zip(references, match.counterparts, strict=True):
+                yield match, reference, counterpart
 
-    def needs(self, planned: PlannedTask, subject: Subject) -> list[tuple[list[Stimulus], list[Layer]]]:
-        """What a model must encode for a task, as (stimuli, layers)."""
+    def needs(self, planned: PlannedTask, model: PlannedModel) -> list[Need]:
+        """What a model must encode for a task. The static layer has stimuli of its own."""
         if not planned.data:
             return []
-        layers, under_test = self.layers_for(planned, subject), subject in self.models
+        layers, under_test = self.layers_for(planned, model), model in self.models
         static: list[Layer] = [layer for layer in layers if layer == "static"]
         hidden: list[Layer] = [layer for layer in layers if layer != "static"]
-        return [(planned.stimuli(some[0], under_test), some) for some in (static, hidden) if some]
+        return [Need(planned.stimuli(alike[0], under_test), alike) for alike in (static, hidden) if alike]
 
-    def layers_for(self, planned: PlannedTask, subject: Subject) -> list[Layer]:
+    def layers_for(self, planned: PlannedTask, model: PlannedModel) -> list[Layer]:
+        """The model's layers that the task scores, under test or as a reference."""
         if not planned.between_models:
-            return chosen(subject, self.options.layers) if subject in self.models else []
+            return scored_layers(model, self.options.layers) if model in self.models else []
         layers: dict[Layer, None] = {}
-        for model in self.models:
-            references, found = ([], []) if model.failure else self.pairings(model)
-            for pairing in found:
-                sides = [(model, pairing.layer), *zip(references, pairing.counterparts, strict=True)]
-                layers |= {layer: None for owner, layer in sides if owner is subject}
+        for tested in self.models:
+            for match, reference, counterpart in () if tested.failure else self.matched_layers(tested):
+                if tested is model:
+                    layers[match.layer] = None
+                if reference is model:
+                    layers[counterpart] = None
         return list(layers)
 
 
-def _distinct(kind: str, parts: Sequence[_Named]) -> list[_Named]:
-    """Without repeats. One name cannot stand for two things, because it keys their records."""
+def _distinct(kind: str, named: Sequence[_Named]) -> list[_Named]:
+    """The models or tasks without repeats. One name cannot stand for two things, because it keys their records."""
 
-    def meaning(part: _Named) -> object:
-        if isinstance(part, PlannedTask):
-            return part.task.name, part.path, part.options
-        return part.entry.spec, part.options, part.entry.live and id(part.entry.live[0])
+    def meaning(item: _Named) -> object:
+        if isinstance(item, PlannedTask):
+            return item.task.name, item.path, item.options
+        return item.entry.spec, item.options, item.entry.live and id(item.entry.live[0])
 
     by_name: dict[str, _Named] = {}
-    for part in parts:
-        if meaning(by_name.setdefault(part.name, part)) != meaning(part) or part.name in ("human", "panel"):
+    for item in named:
+        if meaning(by_name.setdefault(item.name, item)) != meaning(item) or item.name in _RESERVED_NAMES:
             raise UsageError(
-                f"The name '{part.name}' stands for two different things. Give each {kind} its own name."
+                f"The name '{item.name}' stands for two different things. Give each {kind} its own name."
             )
     return list(by_name.values())

@@ -1,7 +1,15 @@
-"""Scores a tile of links on every draw, so that each side's share of the work is done once for all its partners."""
+"""The scoring job: it runs every metric on every draw, for a set of comparisons.
+
+The draws are the outer loop, so that the work on one layer, such as ranking its distances, is done once in a draw
+and serves every layer that it is compared with. `_DrawScorer.score` does one draw in three steps:
+
+1. It lists the metric calls that the draw needs.
+2. It has the task's data make the samples for those calls.
+3. It runs the calls on threads, and turns what the metrics return into estimates.
+"""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -22,21 +30,29 @@ from align_eval.core import (
     Traits,
     Vectors,
 )
-from align_eval.harness._plan.links import Link, Side, connected
-from align_eval.harness._score.pace import Pace, Spread, weight
-from align_eval.harness._score.schedule import Turn, resample, turns
-from align_eval.harness._score.statistics import Estimate, drawn, measure
+from align_eval.harness._plan.layers import LayerChoice
+from align_eval.harness._score.comparisons import (
+    LayerComparison,
+    ModelLayer,
+    connected_components,
+    count_undirected,
+    layers_of,
+)
+from align_eval.harness._score.draws import WHOLE, PlannedDraw, plan_draws, score_every_draw
+from align_eval.harness._score.estimates import Estimate, NoSample, measure, sample_or_why_not
+from align_eval.harness._score.timing import ParallelMap, ReportingPool, relative_cost
 from align_eval.harness._threads import threads
 
-_Runner: TypeAlias = Callable[[list[Callable[[], Any]]], list[Any]]
+Estimates: TypeAlias = dict[LayerComparison, list[Estimate]]
+_RunAll: TypeAlias = Callable[[list[Callable[[], Any]]], list[Any]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreJob:
     data: Judgements
-    links: Sequence[Link]
-    vectors: Mapping[Side, Array]
-    """A row for each of the task's stimuli; NaN where the model has none."""
+    comparisons: Sequence[LayerComparison]
+    vectors: Mapping[ModelLayer, Array]
+    """Each has a row for each of the task's stimuli, which is NaN where the model has no vector."""
     metrics: Sequence[Metric]
     options: Options
     seed: int
@@ -46,193 +62,261 @@ class ScoreJob:
     explain: bool = False
     device: str = "cpu"
     workers: int = 1
-    spread: Spread | None = None
+    parallel_map: ParallelMap | None = None
     """Where the pieces of a draw run, if a sample is large enough for its metrics to cut it up."""
     report: Callable[[float], None] | None = None
-    """Told what share of such a job is done."""
+    """Such a large job tells it what share is done."""
 
     @property
     def gpus(self) -> int:
         return int(self.device != "cpu")
 
     @property
-    def schedule(self) -> list[Turn]:
-        estimated = any(Traits.of(metric).chance is None for metric in self.metrics)
-        most = max(part.permutations(self.resamples) for part in self.data.parts()) * estimated
-        return turns(self.resamples, most, self.splits, any(part.fits for part in self.data.parts()))
+    def draws(self) -> list[PlannedDraw]:
+        parts, permutations = self.data.parts(), 0
+        if any(Traits.of(metric).chance is None for metric in self.metrics):
+            permutations = max(part.permutations(self.resamples) for part in parts)
+        return plan_draws(self.resamples, permutations, self.splits, any(part.fits for part in parts))
 
-    def run(self) -> Iterator[dict[Link, list[Estimate]]]:
-        apart = connected(self.links)  # such as layers, which share nothing and need not wait for each other
-        with threads(min(self.workers, len({frozenset(link) for link in self.links}))) as run:
-            if len(apart) >= self.workers and not self.spread:
-                found = run([partial(self._score, links, _in_turn, self._pace(1)) for links in apart])
+    def run(self) -> Iterator[Estimates]:
+        components = connected_components(self.comparisons)
+        with threads(min(self.workers, count_undirected(self.comparisons))) as on_threads:
+            if len(components) >= self.workers and not self.parallel_map:
+                # Components share no layer, so each gets a thread and none waits for another's draw.
+                results = on_threads([partial(self._score, c, _in_order, self._pool(1)) for c in components])
             else:
-                pace = self._pace(len(apart))
-                found = [self._score(links, run, pace) for links in apart]
-        yield {link: estimates for some in found for link, estimates in some.items()}
+                pool = self._pool(len(components))
+                results = [self._score(component, on_threads, pool) for component in components]
+        yield {comparison: estimates for result in results for comparison, estimates in result.items()}
 
-    def _pace(self, rounds: int) -> Pace:
-        return Pace(self.spread or _here, self.report, rounds * sum(map(weight, self.schedule)))
+    def _pool(self, components: int) -> ReportingPool:
+        total_cost = components * sum(map(relative_cost, self.draws))
+        return ReportingPool(self.parallel_map or _serial_map, self.report, total_cost)
 
-    def _score(self, links: Sequence[Link], run: _Runner, pace: Pace) -> dict[Link, list[Estimate]]:
-        return resample(_Scorer(self, links, run, pace).score, self.schedule)
+    def _score(
+        self, comparisons: Sequence[LayerComparison], run_all: _RunAll, pool: ReportingPool
+    ) -> Estimates:
+        return score_every_draw(_DrawScorer(self, comparisons, run_all, pool).score, self.draws)
 
 
-def _here(function: Callable[[Any, Any], Any], shared: Any, pieces: Sequence[Any]) -> Iterator[Any]:
+def _serial_map(function: Callable[[Any, Any], Any], shared: Any, pieces: Sequence[Any]) -> Iterator[Any]:
     return map(partial(function, shared), pieces)
 
 
-def _in_turn(calls: list[Callable[[], Any]]) -> list[Any]:
-    return [calls.pop(0)() for _ in range(len(calls))]
+def _in_order(functions: list[Callable[[], Any]]) -> list[Any]:
+    """Like `threads`, it empties the list, so that each function's samples are freed when it is done."""
+    return [functions.pop(0)() for _ in range(len(functions))]
 
 
-class _Unit(NamedTuple):
-    """One call of a metric, or one for each group: a link, and the positions of a part and a metric."""
+class _MetricCall(NamedTuple):
+    """One metric on one part of the data, for one comparison. The metric and the part are given by position."""
 
-    link: Link
+    comparison: LayerComparison
     part: int
     metric: int
 
 
-class _Drawn(NamedTuple):
-    """What the metrics get for one link and part."""
+class _Samples(NamedTuple):
+    """What the metrics get for one comparison and part, in one draw."""
 
-    samples: Mapping[int, object]
-    """The one sample; or for an averaged part, that of each unit."""
+    by_group: Mapping[int, object]
+    """An averaged part has a sample for each of its groups. Any other part has one, under the key 0."""
     rows: Array
-    known: Array
-    """What share of each unit has vectors."""
+    """The units in the draw."""
+    coverage: Array
+    """For every unit of the part, the share of it that has vectors."""
 
 
-class _Scorer:
-    def __init__(self, job: ScoreJob, links: Sequence[Link], run: _Runner, pace: Pace) -> None:
-        self._job, self._links, self._run, self._pace = job, links, run, pace
-        sides = {side for link in links for side in link.sides}
-        self._every = {side: Representation(job.vectors[side], device=job.device) for side in sides}
-        self._parts = {side: job.data.parts(static=side.layer == "static") for side in sides}
+class _SharedVectors:
+    """The layers' vectors, and the rows that were taken from them. What metrics derive is kept with those rows.
+
+    The whole sample's rows last through its permutations, and a half's rows through its inner halves. Rows that
+    only a permutation or an inner half takes are dropped with it.
+    """
+
+    def __init__(self, vectors: Mapping[ModelLayer, Array], device: str) -> None:
+        self._whole = {layer: Representation(rows, device=device) for layer, rows in vectors.items()}
+        self._taken: dict[ModelLayer, dict[bytes, Representation]] = defaultdict(dict)
+
+    def for_draw(self, draw: PlannedDraw) -> Callable[[LayerComparison], Vectors]:
+        if draw.kind == "half" and not draw.is_inner:
+            self._taken.clear()
+        taken: dict[ModelLayer, MutableMapping[bytes, Representation]]
+        taken = {layer: self._taken[layer] for layer in self._whole}
+        if draw.kind == "permuted" or draw.is_inner:
+            taken = {layer: ChainMap({}, lasting) for layer, lasting in taken.items()}
+
+        def vectors(comparison: LayerComparison) -> Vectors:
+            other, tested = comparison
+            reference = Vectors(self._whole[other], taken[other]) if other else None
+            return Vectors(self._whole[tested], taken[tested], reference)
+
+        return vectors
+
+
+class _DrawScorer:
+    """Scores some comparisons, one draw after another in the order of `plan_draws`."""
+
+    def __init__(
+        self, job: ScoreJob, comparisons: Sequence[LayerComparison], run_all: _RunAll, pool: ReportingPool
+    ) -> None:
+        self._job, self._comparisons, self._run_all, self._pool = job, comparisons, run_all, pool
+        layers = layers_of(comparisons)
+        self._vectors = _SharedVectors({layer: job.vectors[layer] for layer in layers}, job.device)
+        self._parts = {layer: job.data.parts(static=layer.layer == "static") for layer in layers}
         self._traits = [Traits.of(metric) for metric in job.metrics]
-        self._known: dict[tuple[Link, int], Array] = {}
-        self._taken: dict[Side, dict[bytes, Representation]] = defaultdict(dict)
-        """The rows that were taken for the whole sample, or for the half in hand."""
-        self._by_group: dict[tuple[_Unit, bool], dict[int, list[Estimate]]] = defaultdict(dict)
-        """Each group's scores, intact and last permuted. A half of the groups only averages them anew."""
+        self._coverage: dict[tuple[LayerComparison, int], Array] = {}
+        """By comparison and part, as in `_Samples`. It is the same in every draw."""
+        self._group_scores: dict[tuple[_MetricCall, bool], dict[int, list[Estimate]]] = defaultdict(dict)
+        """Each group's scores, intact and under the latest permutation. A half only averages them anew."""
 
-    def score(self, turn: Turn) -> dict[Link, list[Estimate]]:
-        self._pace.begin(turn)
-        wanted = {link: list(self._units(link, turn)) for link in self._links}
-        found: dict[_Unit, list[Estimate]] = {}
-        for some in self._run(self._calls({unit for units in wanted.values() for unit in units}, turn)):
-            found |= some
-        return {link: [each for unit in units for each in found[unit]] for link, units in wanted.items()}
+    def score(self, draw: PlannedDraw) -> Estimates:
+        self._pool.start(draw)
+        needed = {comparison: list(self._calls(comparison, draw)) for comparison in self._comparisons}
+        results: dict[_MetricCall, list[Estimate]] = {}
+        for result in self._run_all(
+            self._prepare({call for calls in needed.values() for call in calls}, draw)
+        ):
+            results |= result
+        return {
+            comparison: [estimate for call in calls for estimate in results[call]]
+            for comparison, calls in needed.items()
+        }
 
-    def _units(self, link: Link, turn: Turn) -> Iterator[_Unit]:
-        job = self._job
-        for p, part in enumerate(self._parts[link.b]):
-            for m, (metric, traits) in enumerate(zip(job.metrics, self._traits, strict=True)):
-                if metric.name in part.skip or (turn.inner is not None and traits.peak != "cross_fitted"):
+    def _explains(self, draw: PlannedDraw) -> bool:
+        return self._job.explain and draw == WHOLE
+
+    # Step 1: the calls that a draw needs.
+
+    def _calls(self, comparison: LayerComparison, draw: PlannedDraw) -> Iterator[_MetricCall]:
+        for p, part in enumerate(self._parts[comparison.tested]):
+            for m, (metric, traits) in enumerate(zip(self._job.metrics, self._traits, strict=True)):
+                if metric.name in part.skip or (draw.is_inner and not LayerChoice.of(traits).cross_fits):
                     continue
-                directions = self._directions(link, part, metric, turn)
+                directions = self._directions(comparison, part, metric, draw)
                 # Each direction counts as one of the part's permutations.
-                wanted = turn.number * len(directions) < part.permutations(job.resamples)
-                if turn.kind != "permuted" or (traits.chance is None and wanted):
-                    yield from (_Unit(direction, p, m) for direction in directions)
+                has_enough = draw.number * len(directions) >= part.permutations(self._job.resamples)
+                if draw.kind == "permuted" and (has_enough or traits.chance is not None):
+                    continue
+                yield from (_MetricCall(direction, p, m) for direction in directions)
 
-    def _explains(self, turn: Turn) -> bool:
-        return self._job.explain and turn == Turn("whole")
-
-    def _directions(self, link: Link, part: Part, metric: Metric, turn: Turn) -> list[Link]:
+    def _directions(
+        self, comparison: LayerComparison, part: Part, metric: Metric, draw: PlannedDraw
+    ) -> list[LayerComparison]:
         """For a symmetric score one direction serves for both, and always the same one.
 
         It does matter which model's items are permuted, so a permutation is scored in both directions.
         """
-        explained = self._explains(turn) and not part.averaged
-        if not (link.a and part.symmetric and "symmetry" in metric.invariances) or explained:
-            return [link]
-        first, second = sorted(link.sides, key=str)
-        return (
-            [Link(first, second), Link(second, first)] if turn.kind == "permuted" else [Link(first, second)]
+        is_symmetric = comparison.reference and part.symmetric and "symmetry" in metric.invariances
+        if not is_symmetric or (self._explains(draw) and not part.averaged):
+            return [comparison]
+        first, second = sorted(comparison.layers, key=str)
+        if draw.kind == "permuted":
+            return [LayerComparison(first, second), LayerComparison(second, first)]
+        return [LayerComparison(first, second)]
+
+    # Step 2: their samples.
+
+    def _prepare(
+        self, calls: set[_MetricCall], draw: PlannedDraw
+    ) -> list[Callable[[], dict[_MetricCall, list[Estimate]]]]:
+        """For each comparison, a function that holds its samples and makes its calls."""
+        by_comparison = defaultdict(list)
+        for call in sorted(calls, key=str):
+            by_comparison[call.comparison].append(call)
+        in_order = _in_thread_order(list(by_comparison), self._job.workers)
+        vectors_of = self._vectors.for_draw(draw)
+        samples: dict[_MetricCall, _Samples] = {}
+        for comparison in in_order:
+            vectors, own = vectors_of(comparison), by_comparison[comparison]
+            by_part = {p: self._samples(comparison, p, vectors, draw) for p in {call.part for call in own}}
+            samples |= {call: by_part[call.part] for call in own}
+        samples |= self._run_together(samples)
+        return [
+            partial(self._measure, {call: samples[call] for call in by_comparison[comparison]}, draw)
+            for comparison in in_order
+        ]
+
+    def _samples(
+        self, comparison: LayerComparison, p: int, vectors: Vectors, planned: PlannedDraw
+    ) -> _Samples:
+        part = self._parts[comparison.tested][p]
+        if (comparison, p) not in self._coverage:
+            self._coverage[comparison, p] = np.asarray(part.covered(vectors), float)[: self._job.data.limit]
+        coverage = self._coverage[comparison, p]
+        draw = self._draw(planned, part, coverage)
+        if not (part.averaged and len(draw.rows)):
+            draws = {0: draw}
+        elif planned.kind == "half" or planned.is_inner:
+            draws = {}  # Its groups have been scored already.
+        else:
+            draws = {group: replace(draw, rows=np.array([group])) for group in draw.rows.tolist()}
+        share = float(coverage.mean()) if len(draw.rows) else 0.0
+        by_group = {
+            group: sample_or_why_not(partial(_sample, part, vectors, own), share, part.needs)
+            for group, own in draws.items()
+        }
+        return _Samples(by_group, draw.rows, coverage)
+
+    def _draw(self, planned: PlannedDraw, part: Part, coverage: Array) -> Draw:
+        """The planned draw without the units that have no vectors."""
+        return Draw(
+            planned.kind,
+            np.flatnonzero((coverage > 0) & planned.mask(len(coverage), self._job.seed)),
+            index=planned.number,
+            seed=self._job.seed,
+            options=self._job.options,
+            explain=self._explains(planned) and not part.averaged,
+            parent=self._draw(planned.outer, part, coverage) if planned.is_inner else None,
+            choosing=planned.choosing,
         )
 
-    def _calls(self, units: set[_Unit], turn: Turn) -> list[Callable[[], dict[_Unit, list[Estimate]]]]:
-        by_link = defaultdict(list)
-        for unit in sorted(units, key=str):
-            by_link[unit.link].append(unit)
-        # Threads start on different models, and are done with each before long, which frees a permuted one.
-        place = {side: i for i, side in enumerate(sorted({link.b for link in by_link}, key=str))}
-        links = sorted(by_link, key=lambda to: (place[to.b] // self._job.workers, str(to.a), place[to.b]))
-        if turn.kind == "half" and turn.inner is None:
-            self._taken.clear()
-        lasts = turn.kind != "permuted" and turn.inner is None
-        taken = {
-            side: self._taken[side] if lasts else ChainMap({}, self._taken[side]) for side in self._every
-        }
-        samples: dict[_Unit, _Drawn] = {}
-        for link in links:
-            reference = Vectors(self._every[link.a], taken[link.a]) if link.a else None
-            vectors = Vectors(self._every[link.b], taken[link.b], reference)
-            parts = {p: self._drawn(link, p, vectors, turn) for p in {unit.part for unit in by_link[link]}}
-            samples |= {unit: parts[unit.part] for unit in by_link[link]}
-        self._together(samples)
-        return [partial(self._measure, {u: samples[u] for u in by_link[link]}, turn) for link in links]
-
-    def _together(self, samples: dict[_Unit, _Drawn]) -> None:
-        """Let metrics do a draw's samples in one go. If that fails, the error stands for each of them."""
+    def _run_together(self, samples: Mapping[_MetricCall, _Samples]) -> dict[_MetricCall, _Samples]:
+        """Give each `Traits.together` its metrics' samples. Returns what replaces those of any that fails."""
+        failed = {}
         for together in dict.fromkeys(traits.together for traits in self._traits if traits.together):
-            own = {
-                unit: each for unit, each in samples.items() if self._traits[unit.metric].together == together
-            }
-            asked = [(self._job.metrics[u.metric], each) for u in own for each in own[u].samples.values()]
+            calls = [call for call in samples if self._traits[call.metric].together == together]
+            asked = [
+                (self._job.metrics[call.metric], sample)
+                for call in calls
+                for sample in samples[call].by_group.values()
+                if not isinstance(sample, NoSample)
+            ]
             try:
-                together([each for each in asked if not isinstance(each[1], Exception)], self._pace)
+                together(asked, self._pool)
             except Exception as error:
-                for unit, each in own.items():
-                    samples[unit] = each._replace(samples=dict.fromkeys(each.samples, error))
+                why = NoSample.of(error)
+                for call in calls:
+                    failed[call] = samples[call]._replace(by_group=dict.fromkeys(samples[call].by_group, why))
+        return failed
 
-    def _drawn(self, link: Link, p: int, vectors: Vectors, turn: Turn) -> _Drawn:
-        job, part = self._job, self._parts[link.b][p]
-        if (link, p) not in self._known:
-            self._known[link, p] = np.asarray(part.covered(vectors), float)[: job.data.limit]
-        known = self._known[link, p]
+    # Step 3: their estimates.
 
-        def draw_of(turn: Turn) -> Draw:
-            return Draw(
-                turn.kind,
-                np.flatnonzero((known > 0) & turn.keeps(len(known), job.seed)),
-                index=turn.number,
-                seed=job.seed,
-                options=job.options,
-                explain=self._explains(turn) and not part.averaged,
-                parent=None if turn.inner is None else draw_of(turn.outer),
-                choosing=turn.choosing,
-            )
-
-        draw, coverage = draw_of(turn), float(known.mean())
-        draws = {0: draw}
-        if part.averaged and len(draw.rows):
-            anew = turn.inner is None and turn.kind != "half"
-            draws = {unit: replace(draw, rows=np.array([unit])) for unit in draw.rows.tolist() if anew}
-        coverage *= bool(len(draw.rows))
-        samples = {
-            unit: drawn(partial(_sample, part, vectors, each), coverage, part.needs)
-            for unit, each in draws.items()
-        }
-        return _Drawn(samples, draw.rows, known)
-
-    def _measure(self, units: Mapping[_Unit, _Drawn], turn: Turn) -> dict[_Unit, list[Estimate]]:
-        found = {}
-        for unit, (samples, rows, known) in units.items():
-            part, metric = self._parts[unit.link.b][unit.part], self._job.metrics[unit.metric]
-            about: Options = {"n": len(rows), "coverage": float(known.mean()), "condition": part.condition}
-            each = {group: measure(metric, sample, **about) for group, sample in samples.items()}
+    def _measure(
+        self, calls: Mapping[_MetricCall, _Samples], draw: PlannedDraw
+    ) -> dict[_MetricCall, list[Estimate]]:
+        results = {}
+        for call, (by_group, rows, coverage) in calls.items():
+            part, metric = self._parts[call.comparison.tested][call.part], self._job.metrics[call.metric]
+            about: Options = {"n": len(rows), "coverage": float(coverage.mean()), "condition": part.condition}
+            scores = {group: measure(metric, sample, **about) for group, sample in by_group.items()}
             if part.averaged and len(rows):
-                (kept := self._by_group[unit, turn.kind == "permuted"]).update(each)
-                groups = {group: kept[group] for group in rows.tolist()}
-                found[unit] = _mean_over_groups(groups, known, self._explains(turn))
-            elif turn == Turn("whole"):
-                found[unit] = [_marked(estimate.renumbered(rows), known) for estimate in each[0]]
+                known = self._group_scores[call, draw.kind == "permuted"]
+                known.update(scores)
+                groups = {group: known[group] for group in rows.tolist()}
+                results[call] = _mean_over_groups(groups, coverage, self._explains(draw))
+            elif draw == WHOLE:
+                covered = _covered(coverage)
+                results[call] = [replace(score.renumbered(rows), covered=covered) for score in scores[0]]
             else:
-                found[unit] = each[0]
-        return found
+                results[call] = scores[0]
+        return results
+
+
+def _in_thread_order(comparisons: Sequence[LayerComparison], workers: int) -> list[LayerComparison]:
+    """Threads start on different layers, and are done with each before long, which frees its permuted copy."""
+    place = {layer: i for i, layer in enumerate(sorted({c.tested for c in comparisons}, key=str))}
+    return sorted(comparisons, key=lambda c: (place[c.tested] // workers, str(c.reference), place[c.tested]))
 
 
 def _sample(part: Part, vectors: Vectors, draw: Draw) -> object:
@@ -243,36 +327,35 @@ def _sample(part: Part, vectors: Vectors, draw: Draw) -> object:
     return sample
 
 
-def _marked(estimate: Estimate, known: Array) -> Estimate:
-    """With a digest of which units were scored, if not all, by which two models are known to share them."""
-    if known.min() == 1:
-        return estimate
-    return replace(estimate, details={**estimate.details, "covered": digest(known.tolist())[:16]})
+def _covered(coverage: Array) -> str | None:
+    """A digest of which units were scored, if not all were. It shows whether two models share them."""
+    return None if coverage.min() == 1 else digest(coverage.tolist())[:16]
 
 
-def _mean_over_groups(groups: Mapping[int, list[Estimate]], known: Array, explain: bool) -> list[Estimate]:
+def _mean_over_groups(groups: Mapping[int, list[Estimate]], coverage: Array, explain: bool) -> list[Estimate]:
     """Groups without a value are left out, and count against the coverage."""
     everything = [(group, estimate) for group, estimates in groups.items() for estimate in estimates]
     if failed := [estimate for _, estimate in everything if estimate.failed]:
         return failed[:1]
-    settings: dict[object, dict[int, Estimate]] = defaultdict(dict)
+    by_key: dict[object, dict[int, Estimate]] = defaultdict(dict)
     for group, estimate in everything:
         if estimate.value is not None:
-            settings[estimate.key][group] = estimate
-    if not settings:
+            by_key[estimate.key][group] = estimate
+    if not by_key:
         return [replace(estimate, n=0) for _, estimate in everything[:1]]
     means = []
-    for scored in settings.values():
-        values = {group: each.value or 0.0 for group, each in scored.items()}
-        shares = known * np.isin(np.arange(len(known)), list(values))
+    for scored in by_key.values():
+        values = {group: estimate.value or 0.0 for group, estimate in scored.items()}
+        shares = np.where(np.isin(np.arange(len(coverage)), list(values)), coverage, 0.0)
         mean = replace(
             next(iter(scored.values())),
             value=float(np.mean(list(values.values()))),
             n=len(values),
             details={},
             coverage=float(shares.mean()),
-            flag=next((each.flag for each in scored.values() if each.flag), ""),
+            covered=_covered(shares),
+            flag=next((estimate.flag for estimate in scored.values() if estimate.flag), ""),
             samples=[{"group": group, "value": value} for group, value in values.items() if explain],
         )
-        means.append(_marked(mean, shares))
+        means.append(mean)
     return means

@@ -1,4 +1,4 @@
-"""Step 3 for one task: the links to score, in tiles that fit the memory, unless the cache has their scores."""
+"""Step 3: score each task in jobs that fit the memory, but for the comparisons whose scores are in the cache."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,66 +7,85 @@ from typing import Any
 
 from align_eval._storage import digest, recall, remember
 from align_eval.core import Array, Footprint, Judgements
-from align_eval.harness._cache.code import code_digest, versions
-from align_eval.harness._cache.vectors import keys_of
-from align_eval.harness._failure import Failure, log
-from align_eval.harness._plan import memory
-from align_eval.harness._plan.links import Link, Side, connected
-from align_eval.harness._plan.models import Subject
+from align_eval.harness._cache import code_digest, keys_of, versions
+from align_eval.harness._jobs import Failure, Work, log
+from align_eval.harness._plan import resources
+from align_eval.harness._plan.models import PlannedModel
 from align_eval.harness._plan.tasks import PlannedTask
-from align_eval.harness._progress import Step
-from align_eval.harness._run_state import Run
-from align_eval.harness._score import pace
-from align_eval.harness._score.against_data import AgainstData
-from align_eval.harness._score.against_models import AgainstModels
-from align_eval.harness._score.health import examine
-from align_eval.harness._score.job import ScoreJob
-from align_eval.harness._score.recorder import Recorder
-from align_eval.harness._score.statistics import Estimate
-from align_eval.harness._threads import spread
+from align_eval.harness._progress import ProgressBar
+from align_eval.harness._run_state import RunState
+from align_eval.harness._score.comparisons import (
+    LayerComparison,
+    ModelLayer,
+    connected_components,
+    count_undirected,
+    layers_of,
+    split_into_jobs,
+)
+from align_eval.harness._score.estimates import Estimate
+from align_eval.harness._score.health import with_health
+from align_eval.harness._score.job import Estimates, ScoreJob
+from align_eval.harness._score.pairing import AgainstData, AgainstModels, Outcomes
+from align_eval.harness._score.recorder import Recorder, failure_records
+from align_eval.harness._score.timing import expected_seconds
+from align_eval.harness._threads import thread_map
 
 
-class TaskScoring:
-    """A model's records are made when its last link is in, since a mean over references may span tiles."""
+def scoring(run: RunState, recorder: Recorder) -> Iterator[Work]:
+    """The work of every task. One whose data did not load only gets its failure recorded."""
+    for planned in run.plan.tasks:
+        if planned.data:
+            yield from _TaskScoring(run, recorder, planned, planned.data).work()
+        elif planned.failure:
+            for model in run.plan.models:
+                run.publish(
+                    recorder.records(planned, model, failure_records(planned, model, planned.failure))
+                )
 
-    def __init__(self, run: Run, recorder: Recorder, planned: PlannedTask, data: Judgements) -> None:
-        self.run, self.planned, self.data = run, planned, data
-        self.rows = (AgainstModels if planned.between_models else AgainstData)(run, recorder, planned, data)
-        self._owners: dict[str, Subject] = {}
-        for subject in run.plan.working:  # of two twins, the one under test has encoded more
-            self._owners.setdefault(subject.fingerprint, subject)
-        self._waiting = {subject: self.rows.links(subject) for subject in run.plan.models}
-        depths = {link: depth for links in self._waiting.values() for link, depth in links.items()}
-        self._links = sorted(depths, key=depths.__getitem__)  # links at one depth share their sides
-        self._tested = {link.b for link in self._links}
+
+class _TaskScoring:
+    """A model's records are made when its last comparison is in, since a mean over references may span jobs."""
+
+    def __init__(self, run: RunState, recorder: Recorder, planned: PlannedTask, data: Judgements) -> None:
+        self.run, self.planned, self.data, self._recorder = run, planned, data, recorder
+        self.rule = (AgainstModels if planned.between_models else AgainstData)(run, planned, data)
+        self._by_fingerprint: dict[str, PlannedModel] = {}
+        for model in run.plan.working:  # of two copies of a model, the one under test has encoded more
+            self._by_fingerprint.setdefault(model.fingerprint, model)
+        self._waiting = {model: self.rule.comparisons(model) for model in run.plan.models}
+        depths = {comparison: depth for own in self._waiting.values() for comparison, depth in own.items()}
+        self._comparisons = sorted(depths, key=depths.__getitem__)  # those at one depth share their layers
+        self._tested = {comparison.tested for comparison in self._comparisons}
         self._keys = {static: keys_of(planned.stimuli("static" if static else 0)) for static in (True, False)}
-        self._results: dict[Link, list[Estimate] | Failure] = {}
-        self.step = Step(run.bars, f"Scoring {planned.name}", len(self._links))
+        self._outcomes: dict[LayerComparison, list[Estimate] | Failure] = {}
+        self.progress = ProgressBar(run.bars, f"Scoring {planned.name}", len(self._comparisons))
 
-    def tiles(self) -> Iterator["_Tile"]:
-        stored = {link: self._key and recall("scores", self._place(link)) for link in self._links}
-        self.finish({link: [Estimate(**e) for e in found] for link, found in stored.items() if found})
-        available = memory.budget(self.run.plan.options.max_memory)
-        lacking = [link for link in self._links if not stored[link]]
-        for together in connected(lacking, lambda side: side.fingerprint):
-            a_side_of_each = {side.fingerprint: side for link in together for side in link.sides}.values()
-            width = max(self.vectors(side, 1).shape[1] for side in a_side_of_each)
-            footprint = self.data.footprint(self.rows.metrics(together[0]), width)
-            for links in memory.tiles(together, memory.capacity(footprint, available)):
-                yield _Tile(self, links, footprint, available)
+    def work(self) -> Iterator[Work]:
+        cached = self._cached_scores()
+        self.finish(cached)
+        budget = resources.memory_budget(self.run.plan.options.max_memory)
+        lacking = [comparison for comparison in self._comparisons if comparison not in cached]
+        for component in connected_components(lacking, lambda layer: layer.fingerprint):
+            a_layer_of_each_model = {
+                layer.fingerprint: layer for comparison in component for layer in comparison.layers
+            }
+            width = max(self.vectors(layer, 1).shape[1] for layer in a_layer_of_each_model.values())
+            footprint = self.data.footprint(self.rule.metrics(component[0]), width)
+            for comparisons in split_into_jobs(component, resources.layers_that_fit(footprint, budget)):
+                yield _ScoringWork(self, comparisons, footprint, budget)
 
-    def vectors(self, side: Side, most: int | None = None) -> Array:
-        keys = self._keys[side.layer == "static"][: None if side in self._tested else self.data.shared()]
-        return self.run.cache(self._owners[side.fingerprint]).load(side.layer, keys[:most])
+    def vectors(self, layer: ModelLayer, most: int | None = None) -> Array:
+        keys = self._keys[layer.layer == "static"][: None if layer in self._tested else self.data.shared()]
+        return self.run.cache(self._by_fingerprint[layer.fingerprint]).load(layer.layer, keys[:most])
 
     @cached_property
-    def _key(self) -> str | None:
-        """What finished scores are kept under, so that a run resumes. None if they cannot be trusted later."""
+    def _task_key(self) -> str | None:
+        """What finished scores are cached under, so that a run resumes. None if they cannot be trusted later."""
         plan, planned = self.run.plan, self.planned
         # A plugin's code can change in ways that no key would show.
         built_in = all(plan.registry.is_built_in("metric", metric.name) for metric in planned.metrics)
         own_kind = type(self.data).__module__.startswith("align_eval.")
-        if not (built_in and own_kind) or any(subject.entry.live for subject in plan.subjects):
+        if not (built_in and own_kind) or any(model.entry.live for model in plan.all_models):
             return None
         shown = [[key.hex() for key in keys] for keys in self._keys.values()]
         parts = [(part.condition, sorted(part.skip)) for part in self.data.parts()]
@@ -75,65 +94,75 @@ class TaskScoring:
         code = [code_digest(), versions()]
         return digest([code, planned.data_hash, shown, parts, repr(planned.all_options), protocol, how])
 
-    def _place(self, link: Link) -> list[Any]:
-        return [self._key, [metric.name for metric in self.rows.metrics(link)], self.rows.splits(link), link]
+    def _cache_key(self, comparison: LayerComparison) -> list[Any]:
+        metrics = [metric.name for metric in self.rule.metrics(comparison)]
+        return [self._task_key, metrics, self.rule.splits(comparison), comparison]
 
-    def keep(self, results: dict[Link, list[Estimate]]) -> None:
-        for link, estimates in results.items():
-            if self._key and not any(estimate.failed or estimate.failed_draw for estimate in estimates):
-                remember("scores", self._place(link), [vars(estimate) for estimate in estimates])
-        troubles = ((e.metric, e.failed_draw) for found in results.values() for e in found if not e.failed)
-        for metric, reason in dict.fromkeys(trouble for trouble in troubles if trouble[1]):
+    def _cached_scores(self) -> Estimates:
+        return {
+            comparison: [Estimate(**fields) for fields in stored]
+            for comparison in self._comparisons
+            if self._task_key and (stored := recall("scores", self._cache_key(comparison)))
+        }
+
+    def receive(self, results: Estimates) -> None:
+        for comparison, estimates in results.items():
+            if self._task_key and not any(estimate.failed or estimate.failed_draw for estimate in estimates):
+                remember("scores", self._cache_key(comparison), [vars(estimate) for estimate in estimates])
+        scored = (estimate for estimates in results.values() for estimate in estimates if not estimate.failed)
+        for metric, reason in dict.fromkeys((e.metric, e.failed_draw) for e in scored if e.failed_draw):
             lost = "so it has no interval or no chance level"
             log.warning("%s failed on a resample of %s, %s: %s", metric, self.planned.name, lost, reason)
-        self.finish(dict(results))
+        self.finish(results)
 
-    def finish(self, results: dict[Link, list[Estimate] | Failure]) -> None:
-        self._results |= results
-        if results:
-            self.step.advance(len(results))
-        done = [subject for subject, links in self._waiting.items() if links.keys() <= self._results.keys()]
-        if len(done) == len(self._waiting) or not self.rows.summarises_all:
-            for subject, records in zip(done, self.rows.records(done, self._results), strict=True):
-                examine(self.run, self.planned, subject, records)
-                self.run.publish(records)
-                del self._waiting[subject]  # only now, so that a failure above is recorded
+    def finish(self, outcomes: Outcomes) -> None:
+        """Take these outcomes, and publish the records of every model that they complete."""
+        self._outcomes.update(outcomes)
+        if outcomes:
+            self.progress.advance(len(outcomes))
+        done = [model for model, own in self._waiting.items() if own.keys() <= self._outcomes.keys()]
+        if self.rule.waits_for_all_models and len(done) < len(self._waiting):
+            return
+        for model, pending in zip(done, self.rule.records(done, self._outcomes), strict=True):
+            examined = with_health(self.run, self.planned, model, pending)
+            self.run.publish(self._recorder.records(self.planned, model, examined))
+            del self._waiting[model]  # only now, so that a failure above is recorded
 
 
 @dataclass
-class _Tile:
-    scoring: TaskScoring
-    links: Sequence[Link]
+class _ScoringWork:
+    task: _TaskScoring
+    comparisons: Sequence[LayerComparison]
     footprint: Footprint
-    available: float
+    budget: float
 
     def job(self) -> ScoreJob:
-        scoring, plan = self.scoring, self.scoring.run.plan
+        task, plan = self.task, self.task.run.plan
         # Not every backend knows its width before it has encoded.
-        memory.require_room(scoring.planned.name, self.footprint, self.available)
-        sides = {side for link in self.links for side in link.sides}
-        workers = memory.workers(self.footprint, self.available)
+        resources.require_memory(task.planned.name, self.footprint, self.budget)
+        workers = resources.threads_that_fit(self.footprint, self.budget)
         job = ScoreJob(
-            data=scoring.data,
-            links=self.links,
-            vectors={side: scoring.vectors(side) for side in sides},
-            metrics=scoring.rows.metrics(self.links[0]),
-            options=scoring.planned.all_options,
+            data=task.data,
+            comparisons=self.comparisons,
+            vectors={layer: task.vectors(layer) for layer in layers_of(self.comparisons)},
+            metrics=task.rule.metrics(self.comparisons[0]),
+            options=task.planned.all_options,
             seed=plan.options.seed,
-            resamples=plan.resamples(scoring.planned),
-            splits=scoring.rows.splits(self.links[0]),
+            resamples=plan.resamples(task.planned),
+            splits=task.rule.splits(self.comparisons[0]),
             explain=plan.options.log_samples,
             device=plan.options.device if plan.options.device.startswith("cuda") else "cpu",
-            workers=min(workers, len({frozenset(link) for link in self.links})),
+            workers=min(workers, count_undirected(self.comparisons)),
         )
         if not self.footprint.per_side:
             return job
-        scoring.step.expect(pace.seconds(self.footprint, self.links, job.schedule), workers)
-        report = partial(scoring.step.within, len(self.links))
-        return replace(job, workers=workers, spread=partial(spread, workers), report=report)
+        # The metrics cut a sample this large into pieces, which can keep every thread busy.
+        task.progress.announce(expected_seconds(self.footprint, self.comparisons, job.draws), workers)
+        report = partial(task.progress.show_partial, len(self.comparisons))
+        return replace(job, workers=workers, parallel_map=partial(thread_map, workers), report=report)
 
-    def receive(self, result: dict[Link, list[Estimate]]) -> None:
-        self.scoring.keep(result)
+    def receive(self, result: Estimates) -> None:
+        self.task.receive(result)
 
     def fail(self, failure: Failure) -> None:
-        self.scoring.finish(dict.fromkeys(self.links, failure))
+        self.task.finish(dict.fromkeys(self.comparisons, failure))

@@ -1,6 +1,7 @@
 """Neighbourhood-weighted RSA: equations 1 and 2 of Wu & Khosla, and their graded weights."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -100,4 +101,5 @@ def _score(pair: Pair) -> list[Score]:
     return scores
 
 
-METRICS = [Tallied("nw_rsa", Pair, _score, {"scale", "order", "symmetry"}, TALLIED, tallies=_tallies)]
+_TRAITS = replace(TALLIED, combine_details={"effective_pairs": min})
+METRICS = [Tallied("nw_rsa", Pair, _score, {"scale", "order", "symmetry"}, _TRAITS, tallies=_tallies)]

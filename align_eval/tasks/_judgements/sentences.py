@@ -87,6 +87,7 @@ TASKS = (
         description="The language network's fMRI response to 1,000 sentences",
         load=_tuckute,
         options={"region": "netw"},
+        reference="brain",
         citation="Tuckute et al. (2024), Driving and suppressing the human language network using large language "
         "models, Nature Human Behaviour 8:544-561.",
         licence=UNSTATED,

@@ -290,4 +290,5 @@ TASK = responses_task(
     options=Table.options(_TEXT, "participant", "block")
     | WORDING_OPTIONS
     | {"channels": "", "independent": False, "each_row": False, "brain": False},
+    reference=lambda options: "brain" if options["brain"] else "human",
 )

@@ -14,8 +14,7 @@ import align_eval
 from align_eval import assert_no_regression, compare
 from align_eval._cli import main
 from align_eval.core import UsageError
-from align_eval.harness._plan import plan
-from align_eval.harness._plan.options import Entry
+from align_eval.registry import Registry
 
 TEXTS = [f"text {i}" for i in range(60)]
 
@@ -196,7 +195,7 @@ def test_a_panel_member_is_compared_on_the_references_that_both_have(others):
 
 def test_so_is_a_member_of_the_default_panel_in_another_dtype(monkeypatch):
     members = [model(f"r{i}", 10 + i) for i in range(3)]
-    monkeypatch.setattr(plan, "PANEL", [Entry(spec, spec) for spec in members])
+    monkeypatch.setattr(Registry, "panel", {spec: {} for spec in members})
     old = run(members[0], reference=None)
     for record in old:
         record["provenance"]["model"] = {"fingerprint": "as in bfloat16"}

@@ -1,4 +1,4 @@
-"""A task and its metrics on made-up vectors, scored by the harness's own job."""
+"""A dry run: the harness's own job scores a task and its metrics on made-up vectors."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,18 +7,18 @@ import numpy as np
 
 from align_eval._options import require_known
 from align_eval.core import AlignEvalError, Array, Judgements, Options, UsageError
-from align_eval.harness._plan.links import Link, Side
 from align_eval.harness._plan.options import RunOptions
 from align_eval.harness._plan.tasks import PlannedTask, named_tasks
+from align_eval.harness._score.comparisons import LayerComparison, ModelLayer
+from align_eval.harness._score.estimates import Estimate
 from align_eval.harness._score.job import ScoreJob
-from align_eval.harness._score.statistics import Estimate
 from align_eval.registry import Registry
 
 WIDTH = 12
 
 
 @dataclass
-class Trial:
+class DryRun:
     planned: PlannedTask
     limit: int | None
     answers: bool = False
@@ -32,7 +32,7 @@ class Trial:
         metrics: Sequence[str],
         task_args: Options | None,
         limit: int | None,
-    ) -> "Trial":
+    ) -> "DryRun":
         run = RunOptions.parse({"tasks": [spec], "metrics": metrics, "task_args": task_args})
         planned, *others = named_tasks(run, registry)
         if others:
@@ -48,7 +48,7 @@ class Trial:
         return self.planned.data
 
     def vectors(self, seed: int) -> Array:
-        """An unrelated model's. A stimulus that stands twice has one vector, as it has in a run."""
+        """The vectors of an unrelated model. A stimulus that stands twice has one vector, as it has in a run."""
         row = {shown: i for i, shown in enumerate(dict.fromkeys(self.data.stimuli()))}
         return np.random.default_rng(seed).normal(size=(len(row), WIDTH))[
             [row[s] for s in self.data.stimuli()]
@@ -61,13 +61,15 @@ class Trial:
         seeds: tuple[int, int] = (0, 1),
         resamples: int = 0,
     ) -> list[Estimate]:
-        """Of the model and the reference that `seeds` make, once `change` is done to both."""
+        """The scores of the model and the reference that `seeds` make, once `change` is done to both."""
         model, reference = (change(self.vectors(seed)) for seed in seeds)
-        link = Link(None if self.data.reference else Side("a", 0), Side("b", 0))
-        vectors = {link.b: model} | ({link.a: reference} if link.a else {})
-        (found,) = ScoreJob(
+        comparison = LayerComparison(None if self.data.reference else ModelLayer("a", 0), ModelLayer("b", 0))
+        vectors = {comparison.tested: model}
+        if comparison.reference:
+            vectors[comparison.reference] = reference
+        (results,) = ScoreJob(
             data=self.data,
-            links=[link],
+            comparisons=[comparison],
             vectors=vectors,
             metrics=self.planned.metrics,
             options=self.planned.all_options,
@@ -75,8 +77,8 @@ class Trial:
             resamples=resamples,
             explain=bool(resamples),
         ).run()
-        for estimate in found[link]:
-            if trouble := estimate.reason * estimate.failed or estimate.failed_draw:
+        for estimate in results[comparison]:
+            if trouble := estimate.reason if estimate.failed else estimate.failed_draw:
                 raise AlignEvalError(f"{estimate.metric} failed: {trouble}")
         self.answers = True
-        return found[link]
+        return results[comparison]

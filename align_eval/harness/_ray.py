@@ -18,10 +18,9 @@ from threadpoolctl import threadpool_limits
 import align_eval
 from align_eval.core import AlignEvalError, UsageError
 from align_eval.harness import _threads
-from align_eval.harness._cache.code import code_digest
-from align_eval.harness._encode.job import EncodeJob
-from align_eval.harness._execute.executor import Executor, Job, Work
-from align_eval.harness._failure import Failure
+from align_eval.harness._cache import code_digest
+from align_eval.harness._encode import EncodeJob
+from align_eval.harness._jobs import Executor, Failure, Job, Work, failing_alone
 from align_eval.harness._plan.plan import Plan
 from align_eval.harness._score.job import ScoreJob
 
@@ -30,7 +29,7 @@ _RETRIES = 3
 
 @contextmanager
 def cluster(plan: Plan) -> Iterator[Executor]:
-    if live := [subject.name for subject in plan.subjects if subject.entry.live]:
+    if live := [model.name for model in plan.all_models if model.entry.live]:
         raise UsageError(f"{live[0]} lives in this process. For Ray, save it and name it as hf:FOLDER.")
     if plan.options.device.startswith("cuda:"):
         raise UsageError("Ray chooses each job's GPU. Use --device cuda, with no index.")
@@ -45,7 +44,7 @@ def cluster(plan: Plan) -> Iterator[Executor]:
     try:
         _most_cpus(gpus=int(plan.options.device != "cpu"))
         _check_nodes()
-        yield _run_there
+        yield _run_on_cluster
     finally:
         if not borrowed:
             ray.shutdown()
@@ -71,13 +70,13 @@ def _connect(address: str) -> None:
 
 
 def _latest_head() -> str:
-    """From the file that `ray.init` documents for `auto`."""
+    """The address in the file that `ray.init` documents for `auto`."""
     file = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir(), "ray", "ray_current_cluster")
     return file.read_text().strip() if file.exists() else ""
 
 
 def _nodes(gpus: int = 0) -> list[dict[str, Any]]:
-    """Those that could take a job."""
+    """The nodes that could take a job."""
     import ray
 
     alive = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
@@ -91,23 +90,25 @@ def _most_cpus(gpus: int) -> int:
     return max(int(node["Resources"]["CPU"]) for node in nodes)
 
 
-def _release() -> str:
+def _code_version() -> str:
     """Two checkouts can share a version and still score differently."""
     return f"{align_eval.__version__} (code {code_digest()[:8]})"
 
 
-def _require_release(expected: str) -> None:
-    if (found := _release()) != expected:
-        raise AlignEvalError(f"{socket.gethostname()} has align-eval {found}, and the driver has {expected}.")
+def _require_code_version(expected: str) -> None:
+    if (installed := _code_version()) != expected:
+        raise AlignEvalError(
+            f"{socket.gethostname()} has align-eval {installed}, and the driver has {expected}."
+        )
 
 
 def _check_nodes() -> None:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as On
 
-    check = ray.remote(num_cpus=0)(_require_release)
+    check = ray.remote(num_cpus=0)(_require_code_version)
     asked = [
-        (node, check.options(scheduling_strategy=On(node["NodeID"], soft=True)).remote(_release()))
+        (node, check.options(scheduling_strategy=On(node["NodeID"], soft=True)).remote(_code_version()))
         for node in _nodes()
     ]
     for node, answer in asked:
@@ -126,78 +127,69 @@ def _failure(error: Exception) -> Failure:
 
 
 @dataclass
-class _Flight:
+class _RunningJob:
     work: Work
     cpus: int
     streams: bool
+    """Whether it yields several results."""
 
 
-def _run_there(queue: Iterable[Work]) -> None:
+def _run_on_cluster(queue: Iterable[Work]) -> None:
     import ray
 
-    flights: dict[Any, _Flight] = {}
+    running: dict[Any, _RunningJob] = {}
     try:
         for work in queue:
-            with _blaming(work):
-                flights |= _launch(work)
+            with failing_alone(work):
+                running |= _launch(work)
             # A job holds its vectors, so none is made until the cluster is about to have room for it.
-            while sum(flight.cpus for flight in flights.values()) > ray.cluster_resources().get("CPU", 0):
-                _collect(flights)
-        while flights:
-            _collect(flights)
+            while sum(started.cpus for started in running.values()) > ray.cluster_resources().get("CPU", 0):
+                _collect(running)
+        while running:
+            _collect(running)
     finally:
-        for results in flights:
+        for results in running:
             ray.cancel(results, force=True)  # a job deep in native code would not hear a polite request
 
 
-@contextmanager
-def _blaming(work: Work) -> Iterator[None]:
-    try:
-        yield
-    except OSError:  # a full disk would fail every later job too
-        raise
-    except Exception as error:
-        work.fail(Failure.of(error))
-
-
-def _launch(work: Work) -> dict[Any, _Flight]:
+def _launch(work: Work) -> dict[Any, _RunningJob]:
     import ray
 
     job = work.job()
     encodes = isinstance(job, EncodeJob)
-    if isinstance(job, ScoreJob) and job.spread:
-        job = replace(job, spread=job.spread if job.gpus else _spread, report=None)
+    if isinstance(job, ScoreJob) and job.parallel_map:
+        job = replace(job, parallel_map=job.parallel_map if job.gpus else _cluster_map, report=None)
     # A scoring job names its threads. Beside a GPU, those of an encoding job only tokenize.
     cpus = min(getattr(job, "workers", 2 if job.gpus else 8), _most_cpus(job.gpus))
     # Only the end of its process is sure to give back a model's memory, or a GPU's.
     task = ray.remote(
         num_cpus=cpus, num_gpus=job.gpus, max_retries=_RETRIES, max_calls=int(encodes or job.gpus > 0)
     )
-    return {task(_on_worker).remote(job, cpus, _release(), Path.cwd()): _Flight(work, cpus, encodes)}
+    return {task(_on_worker).remote(job, cpus, _code_version(), Path.cwd()): _RunningJob(work, cpus, encodes)}
 
 
-def _collect(flights: dict[Any, _Flight]) -> None:
+def _collect(running: dict[Any, _RunningJob]) -> None:
     """Take one result. Ray runs a killed job again, and does not repeat the results that it had yielded."""
     import ray
 
-    [results], _ = ray.wait(list(flights))
-    flight = flights.pop(results)
+    [results], _ = ray.wait(list(running))
+    started = running.pop(results)
     try:
         result = ray.get(next(results))
     except StopIteration:
         return
     except Exception as error:
-        flight.work.fail(_failure(error))
+        started.work.fail(_failure(error))
         return
-    with _blaming(flight.work):
-        flight.work.receive(result)
+    with failing_alone(started.work):
+        started.work.receive(result)
         # A scoring job is done at its one result: were its worker to die now, it must not fail as well.
-        if flight.streams:
-            flights[results] = flight
+        if started.streams:
+            running[results] = started
 
 
-def _on_worker(job: Job, cpus: int, release: str, folder: Path) -> Iterator[Any]:
-    _require_release(release)  # the node may have joined since the start
+def _on_worker(job: Job, cpus: int, code_version: str, folder: Path) -> Iterator[Any]:
+    _require_code_version(code_version)  # the node may have joined since the start
     _threads.reserved = cpus
     # The variables reach the libraries that are yet to be loaded, such as torch.
     os.environ.update({f"{pool}_NUM_THREADS": str(cpus) for pool in ("OMP", "MKL", "OPENBLAS", "RAYON")})
@@ -207,7 +199,7 @@ def _on_worker(job: Job, cpus: int, release: str, folder: Path) -> Iterator[Any]
         yield from job.run()
 
 
-def _spread(function: Callable[[Any, Any], Any], shared: Any, pieces: Sequence[Any]) -> Iterator[Any]:
+def _cluster_map(function: Callable[[Any, Any], Any], shared: Any, pieces: Sequence[Any]) -> Iterator[Any]:
     """A job's pieces as tasks on any node. While the job waits for them, Ray lends out its cores."""
     import ray
 
@@ -215,15 +207,15 @@ def _spread(function: Callable[[Any, Any], Any], shared: Any, pieces: Sequence[A
     started: deque[Any] = deque()
     ahead = 2 * ray.cluster_resources()["CPU"]
     for piece in pieces:
-        started.append(task.remote(function, stored, piece, _release()))
+        started.append(task.remote(function, stored, piece, _code_version()))
         if len(started) > ahead:  # or results would pile up in the object store
             yield ray.get(started.popleft())
     while started:
         yield ray.get(started.popleft())
 
 
-def _piece(function: Callable[[Any, Any], Any], shared: Any, piece: Any, release: str) -> Any:
-    _require_release(release)
+def _piece(function: Callable[[Any, Any], Any], shared: Any, piece: Any, code_version: str) -> Any:
+    _require_code_version(code_version)
     with threadpool_limits(1):
         return function(shared, piece)
 
@@ -232,9 +224,9 @@ def _open(job: EncodeJob, folder: Path) -> None:
     with suppress(OSError):  # on a shared disk, a relative path then means what it does to the driver
         os.chdir(folder)
     try:
-        job.subject.model  # noqa: B018  (opens it)
+        job.model.opened  # noqa: B018  (opens it)
     except (AlignEvalError, OSError) as error:
         raise AlignEvalError(
-            f"The Ray worker on {socket.gethostname()} cannot open {job.subject.name}: {error} "
+            f"The Ray worker on {socket.gethostname()} cannot open {job.model.name}: {error} "
             "Models are not sent to workers, so a local path must hold the same files on every node."
         ) from error

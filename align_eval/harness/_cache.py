@@ -1,0 +1,197 @@
+"""What is kept between runs: vectors and finished scores.
+
+Pooled vectors are keyed by the model's fingerprint, the layer and the stimulus. A layer is a folder of shards
+that are never changed, so any number of processes can share it without a lock. A shard is an .npz of `keys`
+(n x 16 bytes) and float32 `vectors`, whose zip checksums reveal damage. A row of NaN records that the model has
+no vector for that stimulus.
+"""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import numpy as np
+
+import align_eval
+from align_eval._storage import PARTIAL_SUFFIX, cache_dir, digest, file_digest, replacing
+from align_eval.core import AlignEvalError, Array, Layer, Options, Stimulus
+from align_eval.harness._jobs import log
+
+_FORMAT = "v1"
+_ABOUT = "about.json"
+
+
+def vectors_dir() -> Path:
+    return cache_dir() / "vectors" / _FORMAT
+
+
+def model_of(folder: Path) -> str | None:
+    """The spec that a model's part of the cache was last used under."""
+    with suppress(OSError, ValueError, KeyError):
+        return str(json.loads((folder / _ABOUT).read_text())["model"])
+    return None
+
+
+def cached_models() -> set[str | None]:
+    return set(map(model_of, vectors_dir().glob("*/")))
+
+
+def keys_of(stimuli: Sequence[Stimulus]) -> list[bytes]:
+    described = (
+        f"{stimulus.span and tuple(stimulus.span)}|{stimulus.pooling}|{stimulus.text}" for stimulus in stimuli
+    )
+    return [hashlib.sha256(text.encode()).digest()[:16] for text in described]
+
+
+class VectorCache:
+    """One model's part of the cache."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def label(self, about: Options) -> None:
+        """Say whose vectors these are, for `align-eval cache`. Its time of change is the time of last use."""
+        with replacing(self._folder / _ABOUT) as partial:
+            partial.write_text(json.dumps(about))
+
+    def store(self, layer: Layer, keys: Sequence[bytes], vectors: Array) -> None:
+        joined = b"".join(keys)
+        path = self._folder / str(layer) / f"{hashlib.sha256(joined).hexdigest()[:32]}.npz"
+        with replacing(path) as partial, partial.open("wb") as file:
+            np.savez(file, keys=np.frombuffer(joined, np.uint8).reshape(-1, 16), vectors=vectors)
+
+    def lacking(self, layer: Layer, keys: Sequence[bytes]) -> set[bytes]:
+        wanted = set(keys)
+        for row_of, _ in self._read(layer, wanted):
+            wanted -= row_of.keys()
+        return wanted
+
+    def load(self, layer: Layer, keys: Sequence[bytes]) -> Array:
+        wanted, matrix = set(keys), np.full((len(keys), 1), np.nan, np.float32)
+        for row_of, vectors in self._read(layer, wanted):
+            # A shard that holds no vector at all is one wide.
+            if vectors.shape[1] > matrix.shape[1]:
+                matrix = np.full((len(keys), vectors.shape[1]), np.nan, np.float32)
+            places = [at for at, key in enumerate(keys) if key in row_of]
+            matrix[places] = vectors[[row_of[keys[at]] for at in places]]
+            wanted -= row_of.keys()
+        if wanted:
+            raise AlignEvalError("Vectors left the cache during the run. Run the command again.")
+        return matrix
+
+    def _read(self, layer: Layer, wanted: set[bytes]) -> Iterator[tuple[dict[bytes, int], Array]]:
+        """The shards that hold any of the keys still in `wanted`, each with those keys' rows."""
+        for path in sorted((self._folder / str(layer)).glob("*.npz")):
+            if not wanted:
+                return
+            try:
+                with path.open("rb") as file, np.load(file, allow_pickle=False) as shard:
+                    held = shard["keys"].view("V16").ravel().tolist()
+                    row_of = {key: row for row, key in enumerate(held) if key in wanted}
+                    vectors = shard["vectors"] if row_of else None
+            except (FileNotFoundError, PermissionError):  # another process pruned it, or another user owns it
+                continue
+            except MemoryError:
+                raise
+            except Exception as error:  # damage surfaces as any of a dozen errors of zipfile and numpy
+                log.warning(
+                    "Dropped a damaged cache entry, which will be computed again: %s (%s)", path, error
+                )
+                path.unlink(missing_ok=True)
+                continue
+            if vectors is not None:
+                yield row_of, vectors
+
+
+# Finished scores, and the nodes of a cluster, are trusted only under the same code.
+
+
+@cache
+def code_digest() -> str:
+    """A digest of every module of the package, so that no scoring code can be left out."""
+    return digest(sorted(map(file_digest, Path(align_eval.__file__).parent.rglob("*.py"))))
+
+
+@cache
+def versions() -> dict[str, str]:
+    """The versions of this package, and of the libraries that compute its vectors and scores."""
+    installed = {"align-eval": align_eval.__version__}
+    for package in ("numpy", "scipy", "numba", "torch", "transformers"):
+        with suppress(PackageNotFoundError):
+            installed[package] = version(package)
+    return installed
+
+
+# What the cache holds, entry by entry, for `align-eval cache`.
+
+# Only these are ever deleted: ALIGN_EVAL_CACHE_DIR may name a folder that holds other things too.
+_WHOLE_KINDS = {
+    "scores": "finished scores, for resuming",
+    "digests": "checksums of large files",
+    "kernels": "compiled kernels, if the installation is read-only",
+}
+_DOWNLOADS = {
+    "data": "source data",
+    "corpora": "sentences drawn from web corpora",
+    "hub": "rows of Hugging Face data sets",
+    "static": "word vectors, downloaded and parsed",
+}
+
+
+@dataclass(frozen=True)
+class CacheEntry:
+    kind: str
+    holds: str
+    path: Path
+    model: str | None = None
+    """The spec of the model that it belongs to, if it belongs to one."""
+
+    def _files(self) -> list[Path]:
+        return (
+            [path for path in self.path.rglob("*") if path.is_file()] if self.path.is_dir() else [self.path]
+        )
+
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self._files())
+
+    @property
+    def last_used(self) -> float:
+        return max((path.stat().st_mtime for path in self._files()), default=0)
+
+    @property
+    def is_download(self) -> bool:
+        """Whether it cannot be made again without a network."""
+        return self.kind in (*_DOWNLOADS, "embeddings")
+
+    def delete(self) -> None:
+        if self.path.is_dir():
+            shutil.rmtree(self.path)
+        else:
+            self.path.unlink(missing_ok=True)
+
+
+def entries() -> Iterator[CacheEntry]:
+    for folder in sorted(vectors_dir().glob("*/")):
+        model = model_of(folder)
+        yield CacheEntry("vectors", model or "an unnamed model", folder, model)
+    for path in sorted((cache_dir() / "embeddings").glob("*")):
+        model = model_of(path)
+        yield CacheEntry("embeddings", f"replies of {model or 'an unnamed service'}", path, model)
+    for kind, holds in (_WHOLE_KINDS | _DOWNLOADS).items():
+        if (cache_dir() / kind).is_dir():
+            yield CacheEntry(kind, holds, cache_dir() / kind)
+
+
+def leftovers() -> Iterator[CacheEntry]:
+    """Files that a killed run did not finish."""
+    for entry in list(entries()):
+        yield from (
+            CacheEntry("partial", path.name, path) for path in entry.path.rglob(f".*{PARTIAL_SUFFIX}")
+        )

@@ -1,1 +1,0 @@
-"""What is kept between runs: vectors and finished scores."""

@@ -1,0 +1,144 @@
+"""Step 2: fill the cache with the vectors that the plan needs, one model at a time.
+
+A model encodes the stimuli that the cache lacks a chunk at a time, so that a killed run loses little.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from align_eval.core import AlignEvalError, Array, Layer, Stimulus
+from align_eval.core._models import BackendAbilities
+from align_eval.harness._cache import VectorCache, keys_of
+from align_eval.harness._jobs import Failure, Work, log
+from align_eval.harness._plan.models import PlannedModel
+from align_eval.harness._plan.plan import Need
+from align_eval.harness._progress import ProgressBar
+from align_eval.harness._run_state import RunState
+
+_CHUNK = 2048
+
+
+class Chunk(NamedTuple):
+    task: str
+    stimuli: Sequence[Stimulus]
+    layers: Sequence[Layer]
+
+
+def encoding(run: RunState) -> Iterator[Work]:
+    """The work of each model whose vectors are not all in the cache."""
+    by_fingerprint = defaultdict(list)  # a model under test may be in the panel too
+    for model in run.plan.working:
+        by_fingerprint[model.fingerprint].append(model)
+    for copies in by_fingerprint.values():
+        cache, chunks = run.cache(copies[0]), []
+        cache.label({"model": copies[0].entry.spec})
+        for planned in run.plan.tasks:
+            needs = [need for model in copies for need in run.plan.needs(planned, model)]
+            chunks += _uncached_chunks(planned.name, needs, cache)
+        if chunks:
+            yield _EncodingWork(run, copies[0], chunks)
+
+
+def _uncached_chunks(task: str, needs: Sequence[Need], cache: VectorCache) -> list[Chunk]:
+    lacking: dict[Stimulus, dict[Layer, None]] = defaultdict(dict)
+    for stimuli, layers in needs:
+        by_key = dict(zip(keys_of(stimuli), stimuli, strict=True))
+        for layer in layers:
+            for key in cache.lacking(layer, list(by_key)):
+                lacking[by_key[key]][layer] = None
+    # Texts of like length batch without padding, and the stimuli of one text share a pass.
+    in_order = sorted(
+        lacking, key=lambda shown: (len(shown.text), shown.text, shown.span or (), shown.pooling)
+    )
+    by_layers = defaultdict(list)
+    for stimulus in in_order:
+        by_layers[tuple(lacking[stimulus])].append(stimulus)
+    return [
+        Chunk(task, stimuli[start : start + _CHUNK], layers)
+        for layers, stimuli in by_layers.items()
+        for start in range(0, len(stimuli), _CHUNK)
+    ]
+
+
+@dataclass(frozen=True)
+class EncodeJob:
+    model: PlannedModel
+    chunks: Sequence[Chunk]
+
+    @property
+    def gpus(self) -> int:
+        return BackendAbilities.of(self.model.backend).gpus(self.model.settings)
+
+    def run(self) -> Iterator[tuple[Chunk, dict[Layer, Array] | Failure]]:
+        failed_tasks = set()
+        try:
+            for chunk in self.chunks:
+                if chunk.task in failed_tasks:
+                    continue
+                result: dict[Layer, Array] | Failure
+                try:
+                    if self.model.too_large:
+                        raise AlignEvalError(self.model.too_large)
+                    encoded = self.model.opened.encode(chunk.stimuli, chunk.layers)
+                    result = {layer: self._checked(encoded[layer], chunk, layer) for layer in chunk.layers}
+                except Exception as error:
+                    failed_tasks.add(chunk.task)
+                    result = Failure.of(error)
+                yield chunk, result
+        finally:
+            self.model.release()
+
+    def _checked(self, rows: Any, chunk: Chunk, layer: Layer) -> Array:
+        """The rows as a float32 matrix, with NaN for `None` and nowhere else."""
+        name = self.model.name
+        if len(rows) != len(chunk.stimuli):
+            raise AlignEvalError(f"{name} gave {len(rows)} vectors for {len(chunk.stimuli)} texts.")
+        present = [i for i, row in enumerate(rows) if row is not None]
+        if not present:
+            return np.full((len(rows), 1), np.nan, np.float32)
+        vectors = np.array([rows[i] for i in present], np.float32)
+        if vectors.ndim != 2 or not vectors.shape[1]:
+            raise AlignEvalError(f"{name} gave an array of shape {vectors.shape} at layer {layer}.")
+        if not (finite := np.isfinite(vectors).all(axis=1)).all():
+            text = chunk.stimuli[present[np.argmin(finite)]].text
+            problem = f"{name} gave NaN or infinity at layer {layer} for {text!r}."
+            if self.model.settings.dtype == "float16":
+                problem += " float16 overflows easily: try --dtype bfloat16."
+            raise AlignEvalError(problem)
+        if len(present) == len(rows):
+            return vectors
+        matrix = np.full((len(rows), vectors.shape[1]), np.nan, np.float32)
+        matrix[present] = vectors
+        return matrix
+
+
+@dataclass
+class _EncodingWork:
+    run: RunState
+    model: PlannedModel
+    chunks: Sequence[Chunk]
+    progress: ProgressBar = field(init=False)
+
+    def job(self) -> EncodeJob:
+        total = sum(len(chunk.stimuli) for chunk in self.chunks)
+        self.progress = ProgressBar(self.run.bars, f"Encoding with {self.model.name}", total)
+        return EncodeJob(self.model, self.chunks)
+
+    def receive(self, result: tuple[Chunk, dict[Layer, Array] | Failure]) -> None:
+        chunk, encoded = result
+        if isinstance(encoded, Failure):
+            self.fail(encoded, chunk.task)
+            return
+        keys = keys_of(chunk.stimuli)
+        for layer, vectors in encoded.items():
+            self.run.cache(self.model).store(layer, keys, vectors)
+        self.progress.advance(len(keys))
+
+    def fail(self, failure: Failure, task: str | None = None) -> None:
+        log.warning("%s failed: %s", self.model.name, failure.reason)
+        for name in [task] if task else {chunk.task for chunk in self.chunks}:
+            self.run.failures[self.model.fingerprint, name] = failure

@@ -1,1 +1,0 @@
-"""Where jobs run: on threads in this process, or on Ray."""
