@@ -10,6 +10,7 @@ import json
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from align_eval._records import Record
@@ -49,9 +50,9 @@ def _line(record: Record) -> str:
 
 
 def texts(board: Board) -> dict[Path, str]:
-    columns = [
-        column for column in board.tables[0].columns if column[0] not in ("Coverage", "Notes", BELOW_CEILING)
-    ]
+    first = board.tables[0]
+    ranked = replace(first, rows=[row for row in first.rows if row.rank])
+    columns = [column for column in ranked.columns if column[0] not in ("Coverage", "Notes", BELOW_CEILING)]
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     return {
         ROOT / "leaderboard" / "README.md": markdown(board),
