@@ -16,9 +16,10 @@ from pathlib import Path
 from align_eval._results import Record, ResultSet, differ, grouped
 from align_eval._results.result_set import identity
 from align_eval._storage import digest
+from align_eval._text import markdown_table
 from align_eval.leaderboard._figures.catalogue import charts
 from align_eval.leaderboard._figures.charts import render
-from align_eval.leaderboard._render.text_formats import markdown, markdown_table
+from align_eval.leaderboard._render.text_formats import markdown
 from align_eval.leaderboard._tables.board import Board
 from align_eval.leaderboard._tables.suites import BELOW_CEILING
 
@@ -56,11 +57,11 @@ def _line(record: Record) -> str:
 def texts(board: Board) -> dict[Path, str]:
     first = board.tables[0]
     ranked = replace(first, rows=[row for row in first.rows if row.rank])
-    columns = [column for column in ranked.columns if column[0] not in ("Coverage", "Notes", BELOW_CEILING)]
+    headline = markdown_table(*ranked.as_text(without=("Coverage", "Notes", BELOW_CEILING)))
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     return {
         ROOT / "leaderboard" / "README.md": markdown(board),
-        ROOT / "README.md": _HEADLINE.sub(lambda _: markdown_table(columns), readme),
+        ROOT / "README.md": _HEADLINE.sub(lambda _: headline, readme),
     }
 
 

@@ -47,11 +47,9 @@ def _strict_json(value: Mapping[str, Any]) -> str:
 
 
 def read_file(path: Path) -> list[Record]:
-    records: list[Record] = []
     try:
         with _opened(path) as file:
-            for line in jsonlines.Reader(_lines(file)).iter(type=dict, skip_empty=True):
-                records.append(Record.read(line, records[-1] if records else None))
+            records = Record.read_all(jsonlines.Reader(_lines(file)).iter(type=dict, skip_empty=True))
         if not records:
             raise ValueError("it is empty, as after a failed copy, so there is nothing to compare or rank")
     except _UNREADABLE as error:

@@ -4,7 +4,7 @@ The fields mirror the result files, which docs/results.md describes. Keys that a
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
@@ -270,25 +270,31 @@ class Record(_Stored):
     __hash__ = object.__hash__
 
     @classmethod
-    def read(cls, line: Mapping[str, Any], previous: "Record | None" = None) -> "Record":
-        """A record that any version wrote, in today's form. Raises `UsageError` for anything else.
+    def read(cls, line: Mapping[str, Any]) -> "Record":
+        """A record that any version wrote, in today's form. Raises `UsageError` for anything else."""
+        return cls.read_all([line])[0]
 
-        Provenance is most of a record, so it is shared with the `previous` one if it is equal.
-        """
-        if line.get("schema") != SCHEMA:
-            raise UsageError(f"its schema is {line.get('schema')!r}, and this version reads {SCHEMA}")
-        if lacking := [field for field in migration.ALWAYS_WRITTEN if field not in line]:
-            raise UsageError(f"a line has no {', '.join(lacking)}")
-        try:
-            record = cls.model_validate(migration.upgraded(line))
-        except ValidationError as error:
-            fault = _fault(error)
-        except (TypeError, AttributeError):  # The migration met a value of another type.
-            fault = "its provenance is incomplete"
-        else:
-            shared = previous and previous.provenance == record.provenance
-            return record.changed(provenance=previous.provenance) if previous and shared else record
-        raise UsageError(f"a record of {line['model']} on {line['task']} is malformed: {fault}")
+    @classmethod
+    def read_all(cls, lines: Iterable[Mapping[str, Any]]) -> "list[Record]":
+        """Provenance is most of a record, so neighbours that have the same one share it."""
+        records: list[Record] = []
+        last_provenance = None
+        for line in lines:
+            if line.get("schema") != SCHEMA:
+                raise UsageError(f"its schema is {line.get('schema')!r}, and this version reads {SCHEMA}")
+            if lacking := [field for field in migration.ALWAYS_WRITTEN if field not in line]:
+                raise UsageError(f"a line has no {', '.join(lacking)}")
+            try:
+                fields = migration.upgraded(line)
+                shared = (
+                    {"provenance": records[-1].provenance} if fields["provenance"] == last_provenance else {}
+                )
+                records.append(cls.model_validate(fields | shared))
+            except (ValidationError, TypeError, AttributeError) as error:
+                malformed = f"a record of {line['model']} on {line['task']} is malformed"
+                raise UsageError(f"{malformed}: {_fault(error)}") from None
+            last_provenance = fields["provenance"]
+        return records
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -426,7 +432,9 @@ def key_of(fields: Mapping[str, Any]) -> str:
     return json.dumps([fields.get(field) for field in KEY_FIELDS], sort_keys=True)
 
 
-def _fault(error: ValidationError) -> str:
+def _fault(error: Exception) -> str:
+    if not isinstance(error, ValidationError):  # The migration met a value of another type.
+        return "its details or its provenance have another form"
     problem = error.errors()[0]
     if problem["type"] == "value_error":
         return str(problem["ctx"]["error"])

@@ -47,7 +47,7 @@ class Results:
     def __repr__(self) -> str:
         from align_eval.leaderboard._render.terminal import run_table
 
-        return run_table(ResultSet(map(Record.read, self.records)))
+        return run_table(ResultSet(Record.read_all(self.records)))
 
 
 def evaluate(

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
-from align_eval._text import markdown_text, printable, text_table
+from align_eval._text import markdown_table, markdown_text, printable, text_table
 from align_eval.harness._gate.explain import Explanation, number
 from align_eval.harness._gate.judging import Change
 from align_eval.leaderboard._names import qualified, reference_name, score_name, sentences, task_label
@@ -46,21 +46,15 @@ class Comparison:
 def markdown(comparison: Comparison) -> str:
     blocks = [
         *map(markdown_text, _summary(comparison)),
-        _markdown([_HEADER, *map(_cells, _shown(comparison))]),
+        markdown_table([_HEADER, *map(_cells, _shown(comparison))], _NUMBERS),
     ]
     for title, rows in comparison.explanation:
-        blocks += [f"### {markdown_text(title)}", _markdown(rows)] if rows else [markdown_text(title)]
+        blocks += (
+            [f"### {markdown_text(title)}", markdown_table(rows, _NUMBERS)]
+            if rows
+            else [markdown_text(title)]
+        )
     return "\n\n".join(blocks) + "\n"
-
-
-def _markdown(table: Sequence[Sequence[str]]) -> str:
-    header, *body = table
-    rule = ["--:" if title in _NUMBERS else "---" for title in header]
-    rows = [
-        [cell if title in _NUMBERS else markdown_text(cell) for title, cell in zip(header, row, strict=True)]
-        for row in body
-    ]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
 
 
 def junit(comparison: Comparison) -> str:

@@ -119,7 +119,7 @@ def _read(name: str, given: FolderOrRecords, with_samples: bool) -> list[Record]
         read = read_with_samples if with_samples else read_file
         return [record for file in result_files(fspath(given)) for record in read(file)]
     try:
-        records = [Record.read(line) for line in given]
+        records = Record.read_all(given)
     except UsageError as error:
         raise UsageError(f"Cannot read {name} as result records: {error}") from error
     if not records:

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from align_eval._text import printable
+from align_eval._text import aligned, printable
 from align_eval.leaderboard._names import number
-from align_eval.leaderboard._render.text_formats import padded
 from align_eval.leaderboard._tables.board import Board
 from align_eval.leaderboard._tables.overview import Overview
-from align_eval.leaderboard._tables.table import OVERALL, TEXT_COLUMNS, Row, Table
+from align_eval.leaderboard._tables.table import OVERALL, Row, Table
 
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -34,9 +33,9 @@ def document(tables: Iterable[str]) -> str:
 
 
 def ranked_table(table: Table) -> str:
-    columns = table.columns
-    header, *rows = padded(columns, _text)
-    alignment = "".join("l" if title in TEXT_COLUMNS else "r" for title, _ in columns)
+    cells, numbers = table.as_text()
+    header, *rows = aligned(cells, numbers, _text)
+    alignment = "".join("r" if title in numbers else "l" for title in cells[0])
     return _environment(f"{table.title}. {table.about}", alignment, header, rows)
 
 

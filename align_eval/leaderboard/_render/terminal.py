@@ -17,7 +17,7 @@ from align_eval.leaderboard._names import (
 )
 from align_eval.leaderboard._tables.board import Board
 from align_eval.leaderboard._tables.ranking import why_no_value
-from align_eval.leaderboard._tables.table import TEXT_COLUMNS, Row
+from align_eval.leaderboard._tables.table import Row
 
 _RAW_FIRST = ("Value", "95% interval", "Chance", "Adjusted")
 _ADJUSTED_FIRST = ("Adjusted", "95% interval", "Value", "Chance")
@@ -185,11 +185,5 @@ def _suites(board: Board) -> Iterator[str]:
     for suite in suites:
         if suite.overall and not any(set(suite.columns) < set(other.columns) for other in suites):
             hidden = ("Coverage", "Rank") if len(suite.overall.rows) == 1 else ("Coverage",)
-            columns = [
-                [title, *(c.text for c in cells)]
-                for title, cells in suite.overall.columns
-                if title not in hidden
-            ]
-            numbers = [column[0] for column in columns if column[0] not in TEXT_COLUMNS]
             title = printable(f"{suite.overall.title}, where 0 is chance and 1 is perfect")
-            yield f"{title}\n{text_table(list(zip(*columns, strict=True)), numbers)}"
+            yield f"{title}\n{text_table(*suite.overall.as_text(hidden))}"

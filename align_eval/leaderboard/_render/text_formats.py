@@ -3,31 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from align_eval._text import markdown_text, printable
+from align_eval._text import markdown_table, markdown_text, printable
 from align_eval.leaderboard._tables.board import RULES, Board
-from align_eval.leaderboard._tables.table import TEXT_COLUMNS, Cell, Row, Table
+from align_eval.leaderboard._tables.table import Row, Table
 
 _CSV_FIELDS = ("model", "value", "ci_low", "ci_high", "chance", "coverage", "control")
-
-
-def padded(
-    columns: Sequence[tuple[str, Sequence[Cell]]], escape: Callable[[str], str]
-) -> list[tuple[str, ...]]:
-    """The header and the rows, aligned so that the source can be read too."""
-    found = []
-    for title, cells in columns:
-        texts = [escape(text) for text in (title, *(cell.text for cell in cells))]
-        width = 0 if title == "Notes" else max(map(len, texts))
-        found.append([text.ljust(width) if title in TEXT_COLUMNS else text.rjust(width) for text in texts])
-    return list(zip(*found, strict=True))
-
-
-def markdown_table(columns: Sequence[tuple[str, Sequence[Cell]]]) -> str:
-    header, *rows = padded(columns, markdown_text)
-    rule = ["-" * (len(title) - 1) + ("-" if title.strip() in TEXT_COLUMNS else ":") for title in header]
-    return "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *rows))
 
 
 def markdown(board: Board) -> str:
@@ -40,7 +22,7 @@ def _markdown_blocks(board: Board) -> Iterator[str]:
         for table in section.tables:
             yield from (
                 f"### {markdown_text(table.title)}",
-                markdown_table(table.columns),
+                markdown_table(*table.as_text()),
                 markdown_text(table.about),
             )
 

@@ -1,6 +1,6 @@
 """What every format is made from: tables of rows, and the text of their cells."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ OVERALL = "Overall"
 """The `task` of a suite's table."""
 ADJUSTED = "Adjusted"
 INTERVAL = "95% interval"
-TEXT_COLUMNS = ("Model", "Notes")
+_TEXT_COLUMNS = ("Model", "Notes")
 PANEL_RULE = (
     "A panel member's score leaves itself out, so two models are compared on the references that neither is"
 )
@@ -126,6 +126,15 @@ class Table:
         columns = [(title, [row.get(title, Cell("-")) for row in rows]) for title in titles]
         return [
             (title, cells) for title, cells in columns if any(cell.text not in ("", "-") for cell in cells)
+        ]
+
+    def as_text(self, without: Collection[str] = ()) -> tuple[list[tuple[str, ...]], list[str]]:
+        """The header and the rows, and then the titles of the columns that hold numbers."""
+        columns = [
+            [title, *(cell.text for cell in cells)] for title, cells in self.columns if title not in without
+        ]
+        return list(zip(*columns, strict=True)), [
+            title for title, *_ in columns if title not in _TEXT_COLUMNS
         ]
 
     def _cells(self, row: Row) -> dict[str, Cell]:
