@@ -19,8 +19,10 @@ from align_eval.harness._score.estimates import Estimate
 from align_eval.harness._score.job import ScoreJob
 from align_eval.harness._score.peaks import SPLITS, cross_fitted, over_layers
 from align_eval.metrics._judgements import METRICS, encoding
-from align_eval.tasks._judgements.compared import Ratings, Trials, Unit
-from align_eval.tasks._judgements.measured import Measurements
+from align_eval.tasks._kinds.comparisons import Resample
+from align_eval.tasks._kinds.ratings import Ratings
+from align_eval.tasks._kinds.responses import Measurements
+from align_eval.tasks._kinds.triplets import Trials
 
 LAYERS, WIDTH, LATENT, RESAMPLES = 25, 12, 4, 16
 BEST = LAYERS + 12
@@ -55,14 +57,16 @@ def _world(loaded: Any, layers: Array) -> World:
     return World(data, layers[:, [int(item.text) for item in data.items]])
 
 
-def pairs(seed: int, items: int = 200, count: int = 200, signal: float = 1.3, unit: Unit = "auto") -> World:
+def pairs(
+    seed: int, items: int = 200, count: int = 200, signal: float = 1.3, unit: Resample = "auto"
+) -> World:
     rng = np.random.default_rng([4, seed])
     names, latent, layers = _items(items, signal, rng)
     every = np.column_stack(np.triu_indices(items, 1))
     a, b = every[rng.choice(len(every), count, replace=False)].T
     ratings = np.vecdot(latent[a], latent[b]) + rng.normal(size=count)
     shown = [(names[i], names[j]) for i, j in zip(a, b, strict=True)]
-    return _world(Ratings(shown=shown, ratings=ratings.tolist(), unit=unit), layers)
+    return _world(Ratings(shown, ratings.tolist(), resample=unit), layers)
 
 
 def matrix(seed: int) -> World:
@@ -70,7 +74,7 @@ def matrix(seed: int) -> World:
 
 
 def triplets(
-    seed: int, items: int = 200, count: int = 600, signal: float = 1.3, unit: Unit = "auto"
+    seed: int, items: int = 200, count: int = 600, signal: float = 1.3, unit: Resample = "auto"
 ) -> World:
     rng = np.random.default_rng([5, seed])
     names, latent, layers = _items(items, signal, rng)
@@ -82,14 +86,14 @@ def triplets(
         [names[i] for i in np.roll(row, 2 - odd)]
         for row, odd in zip(rows, closeness.argmax(axis=1), strict=True)
     ]
-    return _world(Trials(shown=shown, unit=unit), layers)
+    return _world(Trials(shown, resample=unit), layers)
 
 
 def responses(seed: int, items: int = 200, signal: float = 1.0) -> World:
     rng = np.random.default_rng([6, seed])
     names, latent, layers = _items(items, signal, rng)
     measured = latent[:, :1] + rng.normal(size=(items, 1))
-    return _world(Measurements(shown=names, responses=measured, channels=["one"]), layers)
+    return _world(Measurements(names, measured), layers)
 
 
 @cache

@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -40,3 +41,12 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("ALIGN_EVAL_CACHE_DIR", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _restore_the_log_level():
+    """The command line raises it, which would show in the logs that later tests capture."""
+    log = logging.getLogger("align_eval")
+    level = log.level
+    yield
+    log.setLevel(level)

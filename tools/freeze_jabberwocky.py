@@ -14,13 +14,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from align_eval.tasks._build.derive import parse, tagged
 from align_eval.tasks._build.pseudowords import PROFANITIES, Pseudowords
-from align_eval.tasks._build.tagger import parse, tagged
 from align_eval.tasks._english.off_manifold import LETTERS, Tagged
 from align_eval.tasks._english.words import detokenise, word_overlap
 from align_eval.tasks._sampling import shuffled
 from align_eval.tasks._sentences.jabberwocky import ANCHORS, PSEUDOWORDS, SEED
-from align_eval.tasks._sentences.sources import Row, paws, rocstories, sick, stsb
+from align_eval.tasks._sentences.published import SentencePair, paws, rocstories, sick, stsb
 
 # Digits, brackets and abbreviations would survive in jabberwocky and give its meaning away.
 PLAIN = re.compile(r"[A-Z][a-z]*(?:'s|n't)?(?:,? [A-Za-z][a-z]*(?:'s|n't)?){4,24}\.")
@@ -39,10 +39,10 @@ VETOED = """
 """
 
 
-def pools() -> Iterator[tuple[int, list[tuple[Row, str]]]]:
+def pools() -> Iterator[tuple[int, list[tuple[SentencePair, str]]]]:
     """Each source's quota and sentences. The quotas follow the paper's Table 4, as far as PAWS allows."""
 
-    def drawn(rows: Iterable[Row]) -> list[tuple[Row, str]]:
+    def drawn(rows: Iterable[SentencePair]) -> list[tuple[SentencePair, str]]:
         return shuffled(((row, side) for row in rows for side in ("first", "second")), SEED)
 
     # The paper's subset, the contradictions, comes first.
@@ -78,10 +78,10 @@ def is_one_clause(doc: Any) -> bool:
 
 
 def anchors(
-    pool: list[tuple[Row, str]], taken: list[str], pseudowords: Pseudowords
-) -> Iterator[tuple[Row, str, Tagged]]:
+    pool: list[tuple[SentencePair, str]], taken: list[str], pseudowords: Pseudowords
+) -> Iterator[tuple[SentencePair, str, Tagged]]:
     """The pool's sentences that pass every filter, and are no near copy of one in `taken`."""
-    places: dict[str, tuple[Row, str]] = {}
+    places: dict[str, tuple[SentencePair, str]] = {}
     for row, side in pool:
         places.setdefault(detokenise(getattr(row, side)), (row, side))
     for doc in parse(filter(is_plain, places)):

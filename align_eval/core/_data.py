@@ -13,7 +13,7 @@ import numpy as np
 
 from align_eval.core._base import Array, Options, Pooling, digest
 from align_eval.core._draws import Draw, Vectors
-from align_eval.core._metrics import Metric
+from align_eval.core._metrics import Footprint, Metric
 from align_eval.core._models import Stimulus
 from align_eval.core._protocol import Protocol
 
@@ -33,13 +33,13 @@ class Readout:
 
     @classmethod
     def static(cls, protocol: str) -> "Readout":
-        """The paper looks up the bare word. In running text it follows a space, which many tokenizers mark."""
+        """How that protocol looks a word up at the layer `static`: bare, or after a space as in running text."""
         return cls("{word}" if Protocol(protocol).looks_up_bare_words else " {word}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """What a task loads: `Norms`, `Sentences`, or `Judgements` of a kind of your own."""
+    """What a task loads: `Norms`, `Sentences`, `Ratings`, `Trials`, `Measurements`, or your own `Judgements`."""
 
     origins: Sequence[str] = ()
     """Where each row came from, such as `row 12`, for error messages."""
@@ -61,21 +61,6 @@ class Ceiling(NamedTuple):
     """How it was found, such as `split-half` or `one rater against the rest`."""
 
 
-class Footprint(NamedTuple):
-    """The memory that scoring takes, in bytes, and for a long job its work."""
-
-    held: float
-    """For each layer of each model whose vectors are loaded."""
-    working: float
-    """For each thread at work."""
-    items: int = 0
-    """How many items are all compared with each other, if any are."""
-    per_side: float = 0
-    """If the metrics cut a sample into pieces, the floating-point operations that each model takes."""
-    per_link: float = 0
-    """And those that each pair of models adds."""
-
-
 class Part(ABC):
     """One condition of a task: what is resampled in it, and how vectors become a metric's sample."""
 
@@ -83,11 +68,11 @@ class Part(ABC):
     skip: Collection[str] = ()
     """Metrics of the task that are not scored here."""
     ceilings: Mapping[str, Ceiling] = MappingProxyType({})
-    """By the name of the metric."""
+    """The noise ceilings, by the name of the metric."""
     averaged: bool = False
     """The score is a mean over the units, so `sample` is asked for each of them alone."""
     needs: str = ""
-    """What it asks of a model, such as `vectors for words in context`. It is said of one that has too few."""
+    """What it asks of a model, such as `vectors for words in context`. A model with too few is told so."""
     fits: bool = False
     """A unit's score rests on a fit to other units, so a half that chooses a layer gets a draw of its own."""
     symmetric: bool = False
@@ -107,6 +92,7 @@ class Part(ABC):
         """What the metrics get for `draw.rows`. It may raise `Undefined`. Calls come from several threads."""
 
     def permutations(self, resamples: int) -> int:
+        """How many permutations estimate the chance level."""
         return 2 * resamples
 
 
@@ -145,13 +131,13 @@ class Judgements(Dataset):
         return [self]
 
     def intact(self, condition: str | None) -> Part | None:
-        """For a perturbed condition, the part from whose scores its own drop."""
+        """For a perturbed condition, the intact part against which its drop is measured."""
         return None
 
     def digest(self) -> str:
-        """Of all that decides the scores. By default, of the stimuli and the subclass's fields."""
-        own = {each.name for each in fields(self)} - {each.name for each in fields(Dataset)}
-        shown = [(each.text, each.span, each.pooling) for each in self.stimuli()]
+        """A hash of all that decides the scores. By default it covers the stimuli and the subclass's fields."""
+        own = {member.name for member in fields(self)} - {member.name for member in fields(Dataset)}
+        shown = [(stimulus.text, stimulus.span, stimulus.pooling) for stimulus in self.stimuli()]
         values = json.dumps({name: getattr(self, name) for name in own}, sort_keys=True, default=_listed)
         return digest([shown, values])
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from align_eval.core._base import Array, Options, UsageError
 
@@ -78,12 +78,39 @@ Invariance: TypeAlias = Literal["rotation", "scale", "translation", "order", "sy
 
 
 class Crew(Protocol):
-    """Threads, or a cluster's workers, for which the function and what it gets must be picklable."""
+    """A worker pool: threads, or a cluster's workers. The function and its arguments must be picklable."""
 
     def __call__(
         self, function: Callable[[Any, Any], _T], shared: Any, pieces: Sequence[Any], share: float
     ) -> Iterable[_T]:
         """`function(shared, piece)` for each piece, in order. `share` is their part of the draw's progress."""
+
+
+class Footprint(NamedTuple):
+    """The memory that scoring takes, in bytes, and for a long job its work."""
+
+    held: float
+    """For each layer of each model whose vectors are loaded."""
+    working: float
+    """For each thread at work."""
+    items: int = 0
+    """How many items are all compared with each other, if any are."""
+    per_side: float = 0
+    """If the metrics cut a sample into pieces, the floating-point operations that each model takes."""
+    per_link: float = 0
+    """The further operations that each pair of models takes."""
+
+
+class Workload(NamedTuple):
+    """How large a comparison of two models is, from which a metric works out its `Footprint`."""
+
+    matrices: Sequence[Sequence[int]]
+    """For each condition, the number of items in each of its distance matrices."""
+    perturbed: bool
+    """Whether any condition gives the model under test perturbed texts."""
+    texts: int
+    """How many vectors a model has."""
+    width: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +134,7 @@ class Traits:
     by_protocol: Mapping[str, Options] = field(default_factory=dict)
     """The defaults that differ under a protocol."""
     settings: Collection[str] = ()
-    """Those of the options under whose other values the scores cannot be compared."""
+    """The options that must be equal for two scores to be comparable."""
     check: Callable[[Options], object] | None = None
     """Raises `UsageError` for a bad value of an option, while the run is planned."""
     if_below_chance: str = ""
@@ -121,6 +148,11 @@ class Traits:
 
     It can do what they have in common in one go, and leave the results in the samples' memos. `score` must
     work without it too.
+    """
+    cost: Callable[[Workload], Footprint] | None = None
+    """Between two models, the memory and work that it takes beyond `holds`, in place of what `squares` implies.
+
+    Metrics that name the same function share their work, so it is counted once.
     """
 
     def __post_init__(self) -> None:

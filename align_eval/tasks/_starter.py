@@ -1,17 +1,16 @@
 """The suite that ships with the package, so that a first run needs no source data. A model wrote it."""
 
-import csv
-
-from align_eval.core import Norms, Request, Sentences
-from align_eval.tasks._concepts.family import concept_task, readouts
+from align_eval.core import Request
+from align_eval.tasks._families import concept_task, corpus, corpus_task
+from align_eval.tasks._kinds.norms import Norms
+from align_eval.tasks._kinds.sentences import Sentences
 from align_eval.tasks._sampling import shuffled
-from align_eval.tasks._sentences.families import corpus, corpus_task
-from align_eval.tasks._sources import EMBEDDED
+from align_eval.tasks._sources import EMBEDDED, read_rows
+from align_eval.tasks._wording import readouts
 
 
 def _load_concepts(request: Request) -> Norms:
-    with (EMBEDDED / "starter_concepts.csv").open(encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file))
+    rows = read_rows(EMBEDDED / "starter_concepts.csv")
     return Norms(
         [row["item"] for row in rows],
         [row["category"] for row in rows],

@@ -9,7 +9,7 @@ import pytest
 from running import Plugin, corpus, key, npz, one, sentences, table
 
 from align_eval import evaluate
-from align_eval.core import Condition, Identity, Main, Pair, Sentences, Task, Traits, UsageError, _sentences
+from align_eval.core import Condition, Identity, Main, Pair, Sentences, Task, Traits, UsageError
 from align_eval.harness import _progress
 from align_eval.metrics._common import Declared
 from align_eval.metrics._pairs import tally
@@ -29,13 +29,13 @@ def models(count):
 
 @pytest.fixture
 def tiled(monkeypatch):
-    monkeypatch.setattr(_sentences, "MOST_KEPT", 100)
+    monkeypatch.setattr(tally, "MOST_KEPT", 100)
     monkeypatch.setattr(tally, "_TILE_SIDE", 128)
 
 
 def test_tiles_of_the_real_size_give_the_literal_formulas():
     """No constant is patched. The smallest sample that is tiled has whole tiles and ragged ones."""
-    n = _sentences.MOST_KEPT + 1
+    n = tally.MOST_KEPT + 1
     texts, changed = sentences(n), sentences(n, "changed")
     a, b = (x.astype(np.float32) for x in oracles.related(n))
     perturbed = b + np.roll(b, 1, axis=0)

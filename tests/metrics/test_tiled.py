@@ -6,7 +6,7 @@ import numpy as np
 import oracles
 import pytest
 
-from align_eval.core import Pair, Representation, Undefined, _sentences
+from align_eval.core import Pair, Representation, Undefined
 from align_eval.metrics import align_eval_metrics, nw_rsa, rsa
 from align_eval.metrics._pairs import tally
 from align_eval.metrics._pairs.tiled import survey
@@ -20,7 +20,7 @@ N = 385  # the last tile has one row
 
 @pytest.fixture(autouse=True)
 def _small_pieces(monkeypatch):
-    monkeypatch.setattr(_sentences, "MOST_KEPT", 100)
+    monkeypatch.setattr(tally, "MOST_KEPT", 100)
     monkeypatch.setattr(tally, "_TILE_SIDE", 96)
     monkeypatch.setattr(survey, "_BAND", 200 * N)
 
@@ -97,7 +97,7 @@ def test_float32_products_move_no_pair_across_the_end_of_a_neighbourhood(monkeyp
     monkeypatch.setattr(survey, "_CROWDED", 2**-6)
     monkeypatch.setattr(survey.Survey, "products", spoiled)
     found = [s.details["effective_pairs"] for s in METRICS["nw_rsa"].score(centred(a, b))]
-    monkeypatch.setattr(_sentences, "MOST_KEPT", N)
+    monkeypatch.setattr(tally, "MOST_KEPT", N)
     exact = [s.details["effective_pairs"] for s in METRICS["nw_rsa"].score(centred(a, b))]
     assert found[:6] == pytest.approx(exact[:6], abs=0.1)  # how many pairs each mask has
 
@@ -105,7 +105,7 @@ def test_float32_products_move_no_pair_across_the_end_of_a_neighbourhood(monkeyp
 def test_products_that_are_kept_give_what_computing_them_again_does(monkeypatch):
     a, b = (x.astype(np.float32) for x in oracles.related(N))
     again = METRICS["nw_rsa"].score(centred(a, b))
-    monkeypatch.setattr(_sentences, "MOST_KEPT", N - 1)
+    monkeypatch.setattr(tally, "MOST_KEPT", N - 1)
     kept = METRICS["nw_rsa"].score(centred(a, b))
     assert [score.value for score in kept] == pytest.approx([score.value for score in again], abs=1e-7)
 

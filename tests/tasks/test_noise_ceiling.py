@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from align_eval.tasks._noise_ceiling import noise_ceiling
+from align_eval.tasks._kinds.ceilings import noise_ceiling
 
 
 def rate(truth, noise, rng):

@@ -20,7 +20,6 @@ from align_eval.core import (
 from align_eval.metrics._common import Declared, as_matrix, standardiser
 from align_eval.metrics._ridge import leave_one_out, sketched, spectrum
 
-_FOLDS = 5
 _LEAST_HELD_OUT = 3
 _CHOOSING_CHANNELS = 256
 
@@ -63,8 +62,8 @@ class _HeldOut(NamedTuple):
 
 def _folds(design: Recording, rows: Array) -> list[tuple[Array, Array]]:
     """The fitting and held-out rows of each fold."""
-    fold = design.blocks[rows] % _FOLDS
-    return [(rows[fold != f], rows[fold == f]) for f in range(_FOLDS)]
+    fold = design.blocks[rows] % Recording.folds
+    return [(rows[fold != f], rows[fold == f]) for f in range(Recording.folds)]
 
 
 def _present(model: Representation, design: Recording) -> Array:
@@ -75,7 +74,9 @@ def _channels(model: Representation, design: Recording) -> Array:
     """The channels that have all their values, and vary in every fold."""
     held_out = [rows for _, rows in _folds(design, _present(model, design))]
     if min(map(len, held_out)) < _LEAST_HELD_OUT:
-        raise Undefined(f"there are too few rows or blocks for {_FOLDS} folds of {_LEAST_HELD_OUT} rows")
+        raise Undefined(
+            f"there are too few rows or blocks for {Recording.folds} folds of {_LEAST_HELD_OUT} rows"
+        )
     ranges = np.array([np.ptp(design.responses[rows], axis=0) for rows in held_out])
     if not len(channels := np.flatnonzero((np.isfinite(ranges) & (ranges > 0)).all(axis=0))):
         raise Undefined("every channel has a missing value, or is constant in a fold")

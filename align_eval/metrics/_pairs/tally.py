@@ -1,18 +1,31 @@
 """Sums over all pairs of items. A small sample's come from whole matrices, and a large one's from tiles."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from align_eval.core import Crew, Pair, Representation, Undefined, _sentences
+from align_eval.core import Crew, Footprint, Pair, Representation, Undefined, Workload
 from align_eval.metrics._common import Declared
 from align_eval.metrics._pairs.distances import CENTRED, Centre, Points, points
 from align_eval.metrics._pairs.rdm import Rdm, cross_rdm, rdm
 
 _T = TypeVar("_T")
+
+MOST_KEPT = 2500
+"""The ranked distances of so many items are kept whole. Beyond that they are made in tiles."""
 _TILE_SIDE = 512
+
+# Bytes for each pair of items i < j.
+_RANKED = 10  # a model's distance, rank and reach
+_SORTING = 8  # its sort keys, until it is ranked
+_CROSS_RANKED = 8  # the ranks of the intact-to-perturbed distances, in both orders
+_CROSS_SORTING = 110  # ranking those
+
+_TILED = 50e6
+"""The further bytes that a matrix in tiles takes, for its bins and the tiles in hand."""
 
 
 class Matrix(NamedTuple):
@@ -59,7 +72,7 @@ class Tallied(Declared):
 
 
 def _is_large(model: Representation) -> bool:
-    return len(model.vectors) > _sentences.MOST_KEPT
+    return len(model.vectors) > MOST_KEPT
 
 
 def _kept() -> dict[Any, Any]:
@@ -97,7 +110,7 @@ def _in_tiles(tallies: Sequence[Tally[_T]], crew: Crew, share: float) -> dict[Ta
     # A reference's survey serves its partners' permutations too.
     places = {m: (m.model.once(_kept), (m.centre, m.intact, frozenset(ks[m]))) for m in ks}
     new = {
-        m: Survey.blank(*m.ends(), list(ks[m]), _TILE_SIDE)
+        m: Survey.blank(*m.ends(), list(ks[m]), _TILE_SIDE, 2 * MOST_KEPT)
         for m, (kept, key) in places.items()
         if key not in kept
     }
@@ -109,4 +122,23 @@ def _in_tiles(tallies: Sequence[Tally[_T]], crew: Crew, share: float) -> dict[Ta
     return dict(zip(tallies, sweep(surveys, sums, crew, share - surveying), strict=True))
 
 
-TALLIED = replace(CENTRED, together=_together, holds=8)
+def _cost(work: Workload) -> Footprint:
+    # Matrices of up to MOST_KEPT items count for a large sample too, since its halves may be so small.
+    pairs = [sum(math.comb(min(n, MOST_KEPT), 2) for n in sizes) for sizes in work.matrices]
+    ranked = (_RANKED + _CROSS_RANKED if work.perturbed else _RANKED) * sum(pairs)
+    sorting = (_CROSS_SORTING if work.perturbed else _SORTING) * max(pairs)
+    tiled = [n for sizes in work.matrices for n in sizes if n > MOST_KEPT]
+    if not tiled:
+        return Footprint(ranked, ranked + sorting)
+    largest, distances = max(tiled), sum(n * n for n in tiled)
+    first_pass = 2 * min(largest, 2**27 / largest) ** 2 + 8192 * largest  # mirror images, and two strips
+    # Two passes in float32 count as one in float64. The rest takes as long as 600 operations a distance.
+    return Footprint(
+        held=ranked + _TILED * len(work.matrices) + 8 * work.texts * work.width,
+        working=ranked + max(sorting, first_pass),
+        per_side=distances * ((1 if largest**2 < 2**27 else 1.5) * work.width + 600),
+        per_link=200 * distances,
+    )
+
+
+TALLIED = replace(CENTRED, together=_together, holds=8, cost=_cost)

@@ -1,4 +1,12 @@
-"""Scrambled and off-manifold forms of a user's sentences. Importing this needs the `stimuli` extra."""
+"""Scrambled and off-manifold forms of a user's sentences, tagged by spaCy. This needs the `stimuli` extra."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import spacy
+
+from align_eval.core import UsageError
+from align_eval.tasks._english.off_manifold import LETTERS, Tagged
 
 import csv
 import json
@@ -7,10 +15,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from align_eval._storage import replacing
-from align_eval.core import Sentences, Undefined
+from align_eval.tasks._kinds.sentences import Sentences
+from align_eval.core import Undefined
 from align_eval.tasks._english.off_manifold import LETTERS, form
 from align_eval.tasks._build.pseudowords import Pseudowords
-from align_eval.tasks._build.tagger import parse, tagged
+
+MODEL = "en_core_web_sm"
+
+
+def parse(texts: Iterable[str]) -> Iterator[Any]:
+    """A spaCy `Doc` for each text."""
+    if not spacy.util.is_package(MODEL):
+        raise UsageError(f"spaCy's English model is missing. Install it: python -m spacy download {MODEL}")
+    return spacy.load(MODEL, exclude=["ner", "lemmatizer"]).pipe(texts)
+
+
+def tagged(doc: Any) -> Tagged:
+    """Letters that are not a whole token, like those of `don't` and `U.S.`, get the tag `X` and are kept."""
+    tags = {(token.idx, token.idx + len(token)): token.pos_ for token in doc}
+    return Tagged(doc.text, [tags.get(word.span(), "X") for word in LETTERS.finditer(doc.text)])
 
 
 @dataclass

@@ -12,13 +12,9 @@ from wuggy import BaseLanguagePlugin
 from wuggy.utilities.bigramchain import BigramChain
 
 from align_eval.tasks._sources import Source
+from align_eval.tasks._sources import fetch, pinned, pinned_in, read_rows, read_frame
 
-LEXICON = Source(
-    "wuggy/orthographic_english.txt",
-    "https://raw.githubusercontent.com/WuggyCode/wuggy_language_plugin_data/"
-    "367839f27c9648c4ef82d3f54809c2790dba3edc/orthographic_english/orthographic_english.txt",
-    "d764651609b52e00cb80dc2b933f0bf64bc109acba4eed4f12e3347b96cf299c",
-)
+LEXICON = pinned()["wuggy/orthographic_english.txt"]
 PROFANITIES = frozenset(
     resources.files("better_profanity").joinpath("profanity_wordlist.txt").read_text("utf-8").splitlines()
 )
@@ -64,8 +60,9 @@ class Pseudowords:
         """Whether the word has a pseudoword, after a search if it had none."""
         if word not in self.assigned:
             random.seed(f"{self._seed}:{word}")  # Wuggy draws from the global generator
-            if found := next((c for c in self._candidates(word) if self._suits(c, word)), None):
-                self.assigned[word] = found
+            suitable = (candidate for candidate in self._candidates(word) if self._suits(candidate, word))
+            if pseudoword := next(suitable, None):
+                self.assigned[word] = pseudoword
         return word in self.assigned
 
     def _candidates(self, word: str) -> Iterator[str]:

@@ -5,64 +5,60 @@ import warnings
 
 import numpy as np
 
-from align_eval.core import Ceiling, Main, Norms, Request, Stimulus
-from align_eval.tasks._concepts.family import concept_task, readouts
-from align_eval.tasks._judgements import sources
-from align_eval.tasks._judgements.compared import Ratings, Trials
-from align_eval.tasks._judgements.family import (
-    UNSTATED,
-    WORD_OPTIONS,
-    Wording,
-    responses_task,
-    similarity_task,
-    triplets_task,
-)
-from align_eval.tasks._judgements.measured import Measurements
-from align_eval.tasks._judgements.sources import frame
+from align_eval.core import Ceiling, Main, Request
+from align_eval.tasks._families import UNSTATED, concept_task, responses_task, similarity_task, triplets_task
 from align_eval.tasks._judgements.words import rated_words
+from align_eval.tasks._kinds.norms import Norms
+from align_eval.tasks._kinds.ratings import Ratings
+from align_eval.tasks._kinds.responses import Measurements
+from align_eval.tasks._kinds.triplets import Trials
+from align_eval.tasks._sources import fetch, read_frame
+from align_eval.tasks._wording import WORD_OPTIONS, as_words, readouts
 
 
 def _things() -> list[str]:
     """The 1,854 objects, in the order by which the other files number them. Homonyms share a word."""
-    return frame(sources.THINGS, sep="\t")["Word"].tolist()
+    return read_frame("things/things_concepts.tsv", sep="\t")["Word"].tolist()
 
 
 def _categories(request: Request) -> Norms:
-    members = frame(sources.THINGS_CATEGORIES, sep="\t").set_axis(_things())
+    members = read_frame("things/category_mat_manual.tsv", sep="\t").set_axis(_things())
     homes = members[members.sum(axis=1) == 1].idxmax(axis=1)
     return Norms(homes.index.tolist(), homes.tolist(), readouts=readouts(request))
 
 
 def _triplets(request: Request) -> Trials:
-    words = [Stimulus(word) for word in _things()]
+    words = _things()
     return Trials(
-        shown=[[words[i] for i in row] for row in np.loadtxt(sources.THINGS_TRIALS.fetch(), int).tolist()],
-        wording=Wording.of_words(request),
-        unit="judgements",
-        ceiling=Ceiling(0.6722, "published: the share who give the commonest answer"),
+        [[words[i] for i in row] for row in np.loadtxt(fetch("things/test_10.txt"), int).tolist()],
+        **as_words(request),
+        resample="judgements",
+        ceilings={"odd_one_out": Ceiling(0.6722, "published: the share who give the commonest answer")},
     )
 
 
 def _matrix(request: Request) -> Ratings:
     from scipy.io import loadmat
 
-    words = loadmat(sources.THINGS_MATRIX_WORDS.fetch(), simplify_cells=True)["words48"]
-    distances = loadmat(sources.THINGS_MATRIX.fetch())["RDM48_triplet"]
+    words = loadmat(fetch("things/words48.mat"), simplify_cells=True)["words48"]
+    distances = loadmat(fetch("things/RDM48_triplet.mat"))["RDM48_triplet"]
     rows = [(words[i], words[j], -distances[i, j]) for i, j in itertools.combinations(range(len(words)), 2)]
-    return rated_words(rows, request, unit="items")
+    return rated_words(rows, request, resample="items")
 
 
 def _binder(request: Request) -> Measurements:
     import pandas as pd
 
     with warnings.catch_warnings(action="ignore"):  # of styles that openpyxl skips
-        table = pd.read_excel(sources.BINDER.fetch(), keep_default_na=False, na_values=["na"])
+        table = pd.read_excel(
+            fetch("binder2016/WordSet1_Ratings.xlsx"), keep_default_na=False, na_values=["na"]
+        )
     features = table.loc[:, "Vision":"Arousal"].dropna(axis=1)
     return Measurements(
-        shown=[Stimulus(word) for word in table["Word"]],
-        responses=features.to_numpy(float),
+        table["Word"].tolist(),
+        features.to_numpy(float),
         channels=features.columns.tolist(),
-        wording=Wording.of_words(request),
+        **as_words(request),
     )
 
 

@@ -1,27 +1,17 @@
 """People's judgements of sentences, and their brains' responses to them."""
 
 import numpy as np
-import regex
 
 from align_eval.core import Ceiling, Main, Request, Stimulus, UsageError
 from align_eval.core._base import normalised
-from align_eval.tasks._judgements import sources
-from align_eval.tasks._judgements.compared import Ratings
-from align_eval.tasks._judgements.family import UNSTATED, responses_task, similarity_task
-from align_eval.tasks._judgements.measured import Measurements
-from align_eval.tasks._judgements.sources import frame
+from align_eval.tasks._families import UNSTATED, responses_task, similarity_task
+from align_eval.tasks._kinds.ratings import Ratings
+from align_eval.tasks._kinds.responses import Measurements
+from align_eval.tasks._sources import fetch, read_frame
+from align_eval.tasks._wording import spans_of
 
 _REGIONS = {"netw": 0.559, "AntTemp": 0.458, "IFG": 0.452, "IFGorb": 0.452, "MFG": 0.515, "PostTemp": 0.579}
-"""Of the left hemisphere's language network, with their published noise ceilings. `netw` is all five."""
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-
-
-def spans_of(word: str, text: str) -> list[tuple[int, int]]:
-    """Where a word stands whole in a text, in any case. In a script without spaces, wherever it occurs."""
-    start, end = ("", "") if regex.search(UNSPACED, word) else (r"(?<!\w)", r"(?!\w)")
-    return [
-        found.span() for found in regex.finditer(start + regex.escape(word) + end, text, regex.IGNORECASE)
-    ]
+"""The regions of the left hemisphere's language network, with their published noise ceilings. `netw` is all five."""
 
 
 def _raw_c(request: Request) -> Ratings:
@@ -29,38 +19,41 @@ def _raw_c(request: Request) -> Ratings:
         (span,) = spans_of(word, text := normalised(sentence))
         return Stimulus(text, span)
 
-    table = frame(sources.RAW_C)
+    table = read_frame("raw_c/raw-c.csv")
     rows = table[["string", "sentence1", "sentence2"]].to_numpy()  # `word` holds the lemma
     return Ratings(
-        shown=[[in_context(word, sentence) for sentence in sentences] for word, *sentences in rows],
-        ratings=table["mean_relatedness"].tolist(),
-        unit="judgements",
-        ceiling=Ceiling(0.79, "published: one rater against the rest"),
+        [[in_context(word, sentence) for sentence in sentences] for word, *sentences in rows],
+        table["mean_relatedness"].tolist(),
+        resample="judgements",
+        ceilings={"similarity_rho": Ceiling(0.79, "published: one rater against the rest")},
         columns={"word": table["word"].tolist(), "ambiguity": table["ambiguity_type"].str.lower().tolist()},
     )
 
 
 def _sts3k(request: Request) -> Ratings:
-    table = frame(sources.STS3K, sep=";", header=None, quoting=3)
-    lists = {"adversarial": sources.STS3K_ADVERSARIAL, "non-adversarial": sources.STS3K_ORDINARY}
-    parts = {name: np.loadtxt(source.fetch(), int).tolist() for name, source in lists.items()}
+    table = read_frame("sts3k/STS3k_all.txt", sep=";", header=None, quoting=3)
+    lists = {
+        "adversarial": "sts3k/STS3k_adv_noneg_indices.txt",
+        "non-adversarial": "sts3k/STS3k_non_adv_indices.txt",
+    }
+    conditions = {name: np.loadtxt(fetch(path), int).tolist() for name, path in lists.items()}
     return Ratings(
-        shown=[[Stimulus(normalised(text)) for text in row] for row in table[[0, 1]].to_numpy()],
-        ratings=table[2].tolist(),
-        parts=parts | {"all": range(len(table))},
-        unit="judgements",
+        table[[0, 1]].to_numpy(),
+        table[2].tolist(),
+        conditions=conditions | {"all": range(len(table))},
+        resample="judgements",
     )
 
 
 def _tuckute(request: Request) -> Measurements:
     if (region := request.options["region"]) not in _REGIONS:
         raise UsageError.unknown("region", region, _REGIONS)
-    table, channels = frame(sources.TUCKUTE), [f"lang_LH_{region}"]
+    table, channels = read_frame("tuckute/bold_response_LH.csv"), [f"lang_LH_{region}"]
     return Measurements(
-        shown=[Stimulus(normalised(text)) for text in table["sentence"]],
-        responses=table[channels].to_numpy(float),
+        table["sentence"].tolist(),
+        table[channels].to_numpy(float),
         channels=channels,
-        ceiling=Ceiling(_REGIONS[region], "published"),
+        ceilings={"encoding_r": Ceiling(_REGIONS[region], "published")},
         brain=True,
     )
 

@@ -3,18 +3,18 @@
 import itertools
 from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from align_eval.core import Ceiling, Request, Stimulus
-from align_eval.tasks._concepts.languages import TEMPLATES
-from align_eval.tasks._judgements import sources
-from align_eval.tasks._judgements.ceilings import SPLIT_HALF
-from align_eval.tasks._judgements.compared import Ratings
-from align_eval.tasks._judgements.family import UNSTATED, WORD_OPTIONS, Wording, similarity_task
-from align_eval.tasks._judgements.sources import frame
-from align_eval.tasks._noise_ceiling import noise_ceiling
+from align_eval.core import Ceiling, Request
+from align_eval.tasks._families import UNSTATED, similarity_task
+from align_eval.tasks._kinds.ceilings import SPLIT_HALF, noise_ceiling
+from align_eval.tasks._kinds.comparisons import Resample
+from align_eval.tasks._kinds.ratings import Ratings
+from align_eval.tasks._sources import pinned_in, read_frame
+from align_eval.tasks._wording import WORD_OPTIONS, as_words
 
 _MULTISIMLEX = {
     "ar": ("ARA", "Arabic"),
@@ -33,48 +33,63 @@ _MULTISIMLEX = {
 }
 
 
-def rated_words(rows: Iterable[Any], request: Request, language: str = "en", **more: Any) -> Ratings:
-    """From rows of two words and a rating."""
+def rated_words(
+    rows: Iterable[Any],
+    request: Request,
+    language: str = "en",
+    resample: Resample = "judgements",
+    **more: Any,
+) -> Ratings:
+    """The ratings in rows that each hold two words and a number."""
     first, second, ratings = zip(*rows, strict=True)
     return Ratings(
-        shown=[(Stimulus(a), Stimulus(b)) for a, b in zip(first, second, strict=True)],
-        ratings=ratings,
-        wording=Wording.of_words(request, TEMPLATES[language]),
-        **{"unit": "judgements", **more},
+        list(zip(first, second, strict=True)),
+        ratings,
+        **as_words(request, language),
+        resample=resample,
+        **more,
     )
 
 
 def _simlex(request: Request) -> Ratings:
-    table = frame(sources.SIMLEX, sep="\t")
+    table = read_frame("simlex999/SimLex-999.txt", sep="\t")
     columns = {"part of speech": table["POS"].tolist()}
     return rated_words(table[["word1", "word2", "SimLex999"]].to_numpy(), request, columns=columns)
 
 
 def _men(request: Request) -> Ratings:
-    return rated_words(frame(sources.MEN, sep=" ", header=None).to_numpy(), request)
+    return rated_words(
+        read_frame("men/MEN_dataset_natural_form_full", sep=" ", header=None).to_numpy(), request
+    )
 
 
 def _simverb(request: Request) -> Ratings:
-    table = frame(sources.SIMVERB, sep="\t", header=None)
+    table = read_frame("simverb3500/SimVerb-3500.txt", sep="\t", header=None)
     # Some pairs have an eleventh rating, which the header does not name.
-    single = frame(sources.SIMVERB_RATINGS, sep="\t", names=range(13), skiprows=1, na_values=[""])
+    single = read_frame(
+        "simverb3500/SimVerb-3500-ratings.txt", sep="\t", names=range(13), skiprows=1, na_values=[""]
+    )
     ceiling = Ceiling(noise_ceiling([single.iloc[:, 2:].to_numpy(float)]), SPLIT_HALF)
     columns = {"relation": table[4].str.lower().tolist()}
-    return rated_words(table[[0, 1, 3]].to_numpy(), request, ceiling=ceiling, columns=columns)
+    return rated_words(
+        table[[0, 1, 3]].to_numpy(), request, ceilings={"similarity_rho": ceiling}, columns=columns
+    )
 
 
 def _wordsim(request: Request) -> Ratings:
-    sets = [frame(source).to_numpy() for source in (sources.WORDSIM_1, sources.WORDSIM_2)]
+    sets = [read_frame(path).to_numpy() for path in pinned_in("wordsim353")]
     ceiling = Ceiling(noise_ceiling([rows[:, 3:].astype(float) for rows in sets]), SPLIT_HALF)
-    return rated_words(np.vstack([rows[:, :3] for rows in sets]), request, ceiling=ceiling)
+    return rated_words(
+        np.vstack([rows[:, :3] for rows in sets]), request, ceilings={"similarity_rho": ceiling}
+    )
 
 
 def _multisimlex(language: str, request: Request) -> Ratings:
     code, _ = _MULTISIMLEX[language]
-    table = frame(sources.MULTISIMLEX_WORDS, index_col="ID")
+    table = read_frame("multisimlex/translation.csv", index_col="ID")
     # A few words have a translator's note in brackets.
     rows = table[[f"{code} 1", f"{code} 2"]].map(lambda word: word.partition("(")[0].strip())
-    rows = rows[(rows != "").all(axis=1)].join(frame(sources.MULTISIMLEX_SCORES, index_col="ID")[code])
+    rows = rows[(rows != "").all(axis=1)].join(read_frame("multisimlex/scores.csv", index_col="ID")[code])
     columns = {"part of speech": table["PoS"][rows.index].tolist()}
     return rated_words(rows.to_numpy(), request, language, columns=columns)
 
@@ -82,11 +97,12 @@ def _multisimlex(language: str, request: Request) -> Ratings:
 def _leuven(request: Request) -> Ratings:
     rows: list[tuple[str, str, float]] = []
     categories: list[str] = []
-    for category, source in sources.LEUVEN.items():
-        matrix = frame(source, index_col=0).to_dict()
+    for path in pinned_in("leuven_similarity"):
+        category = Path(path).name.removesuffix("_pairwise_similarities_mean.csv")
+        matrix = read_frame(path, index_col=0).to_dict()
         rows += [(a, b, matrix[a][b]) for a, b in itertools.permutations(matrix, 2)]
         categories += [category] * (len(rows) - len(categories))
-    return rated_words(rows, request, "nl", unit="items", columns={"category": categories})
+    return rated_words(rows, request, "nl", resample="items", columns={"category": categories})
 
 
 _task = partial(similarity_task, options=WORD_OPTIONS, licence=UNSTATED)

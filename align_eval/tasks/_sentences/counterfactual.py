@@ -6,11 +6,12 @@ from functools import partial
 from itertools import islice
 from statistics import fmean
 
-from align_eval.core import Request, Sentences
+from align_eval.core import Request
 from align_eval.tasks._english.words import detokenise, is_negation, word_overlap, words
+from align_eval.tasks._families import pairs, pairs_task
+from align_eval.tasks._kinds.sentences import Sentences
 from align_eval.tasks._sampling import shuffled
-from align_eval.tasks._sentences.families import pairs, pairs_task
-from align_eval.tasks._sentences.sources import Row, hans, rocstories, role, sick
+from align_eval.tasks._sentences.published import SentencePair, hans, rocstories, role, sick
 
 _SIZE = 750
 
@@ -50,12 +51,12 @@ def _discourse(request: Request) -> Sentences:
     return _sentences(_take(swapped))
 
 
-def _draw(rows: Iterable[Row], seed: int) -> list[Row]:
+def _draw(rows: Iterable[SentencePair], seed: int) -> list[SentencePair]:
     sound = (row for row in rows if not _BEYOND_REPAIR.search(f"{row.first} {row.second}"))
     return shuffled(sound, seed)
 
 
-def _written(row: Row) -> Row:
+def _written(row: SentencePair) -> SentencePair:
     return row._replace(first=detokenise(row.first), second=detokenise(row.second))
 
 
@@ -63,11 +64,11 @@ def _bag(text: str) -> tuple[str, ...]:
     return tuple(sorted(words(text.lower())))
 
 
-def _take(rows: Iterable[Row]) -> list[Row]:
+def _take(rows: Iterable[SentencePair]) -> list[SentencePair]:
     return list(islice(_unrepeated(rows), _SIZE))
 
 
-def _unrepeated(rows: Iterable[Row]) -> Iterator[Row]:
+def _unrepeated(rows: Iterable[SentencePair]) -> Iterator[SentencePair]:
     """The pairs whose sides differ, and in which neither side has the very words of an earlier sentence.
 
     A repeat would be its own nearest neighbour, and would leak across the folds of a fitted map.
@@ -80,7 +81,7 @@ def _unrepeated(rows: Iterable[Row]) -> Iterator[Row]:
             yield row
 
 
-def _sentences(rows: Sequence[Row]) -> Sentences:
+def _sentences(rows: Sequence[SentencePair]) -> Sentences:
     return pairs(
         [row.first for row in rows],
         [row.second for row in rows],

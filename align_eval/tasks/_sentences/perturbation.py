@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 from statistics import fmean
 
-from align_eval.core import Request, Sentences
+from align_eval.core import Request
 from align_eval.tasks._english.words import detokenise, scramble, word_list, word_overlap, words
+from align_eval.tasks._families import perturbation_task, perturbations
+from align_eval.tasks._kinds.sentences import Sentences
 from align_eval.tasks._sampling import shuffled
-from align_eval.tasks._sentences.families import perturbation_task, perturbations
-from align_eval.tasks._sentences.sources import Row, stsb
+from align_eval.tasks._sentences.published import SentencePair, stsb
 from align_eval.tasks._sources import EMBEDDED
 
 PAIR_WORDS = range(18, 36)
@@ -28,7 +29,7 @@ def rewords(anchor: str, paraphrase: str) -> bool:
     return max(word_overlap(anchor, paraphrase), len(before & after) / len(before)) <= _MOST_SHARED
 
 
-def _published() -> Iterator[Row]:
+def _published() -> Iterator[SentencePair]:
     seen: set[str] = set()
     for row in stsb():
         pair = (row.first, row.second)
@@ -47,10 +48,10 @@ def _is_clean(text: str) -> bool:
     return text == detokenise(text) and text.count('"') % 2 == 0
 
 
-def _written() -> Iterator[Row]:
+def _written() -> Iterator[SentencePair]:
     _, *records = csv.reader((EMBEDDED / _WRITTEN).read_text(encoding="utf-8").splitlines(), delimiter="\t")
     for number, (domain, text, paraphrase) in enumerate(records, 1):
-        yield Row(_WRITTEN, number, text, paraphrase, domain)
+        yield SentencePair(_WRITTEN, number, text, paraphrase, domain)
 
 
 def _load(request: Request) -> Sentences:

@@ -1,4 +1,4 @@
-"""Which columns of a file of responses are channels, and which only keep the books of the experiment."""
+"""Which columns of a file of responses are channels, and which are only bookkeeping."""
 
 import re
 from collections import Counter
@@ -17,18 +17,18 @@ _BOOKKEEPING = re.compile(
 )
 _TIMING = re.compile(r"(.*[ _.])?(onset|offset|timestamp|index|order|position)([ _.].*)?")
 _ENOUGH = 20
-"""Rows. In fewer, a measurement can rise steadily or be evenly spread by chance."""
+"""In fewer rows, a measurement can rise steadily or be evenly spread by chance."""
 
 
 def named(option: str, names: Sequence[str]) -> list[str]:
-    """Those that the option `channels` names, by name or pattern."""
-    found = set()
+    """The columns that the option `channels` names, by name or pattern."""
+    chosen = set()
     for pattern in filter(None, map(fold, option.split(","))):
         matches = [name for name in names if fold(name) == pattern or fnmatchcase(fold(name), pattern)]
         if not matches:
             raise UsageError.unknown("channel", pattern, names[:200])
-        found.update(matches)
-    return [name for name in names if name in found]
+        chosen.update(matches)
+    return [name for name in names if name in chosen]
 
 
 def has_bookkeeping_name(name: str) -> bool:
@@ -94,7 +94,7 @@ def _is_steady(values: Array) -> bool:
 
 
 def _is_balanced(values: Array) -> bool:
-    """As the levels of a design are, and the times of a fixed schedule, in any order."""
+    """Whether its values are evenly spaced and equally frequent, as a design's levels or a schedule's times are."""
     levels, counts = np.unique(values, return_counts=True)
     even = np.allclose(np.diff(levels), levels[1] - levels[0], rtol=0.01, atol=0)
     return bool(len(values) >= _ENOUGH and not np.ptp(counts) and even)

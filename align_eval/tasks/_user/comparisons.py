@@ -8,20 +8,26 @@ from collections.abc import Hashable, Sequence
 from statistics import fmean
 from typing import Any, get_args
 
-from align_eval.core import DEFAULT_PROTOCOL, Request, UsageError
-from align_eval.tasks._judgements.compared import Ratings, Trials, Unit
-from align_eval.tasks._judgements.family import Wording, similarity_task, triplets_task
-from align_eval.tasks._judgements.sentences import spans_of
+from align_eval.core import DEFAULT_PROTOCOL, Request, Stimulus, UsageError
+from align_eval.tasks._families import similarity_task, triplets_task
+from align_eval.tasks._kinds.comparisons import Resample
+from align_eval.tasks._kinds.items import spelled
+from align_eval.tasks._kinds.ratings import Ratings
+from align_eval.tasks._kinds.triplets import Trials
 from align_eval.tasks._user.grid import excerpt, fold, usual_spellings
 from align_eval.tasks._user.header import NoHeader
-from align_eval.tasks._user.matrix import Matrix, NoMatrix
+from align_eval.tasks._user.matrix import NoMatrix, SquareMatrix
 from align_eval.tasks._user.table import Table
-from align_eval.tasks._user.wording import WORDING_OPTIONS, chosen, stimulus, wording_of
+from align_eval.tasks._user.words_or_texts import WORDING_OPTIONS, chosen, stimulus, wording_of
+from align_eval.tasks._wording import AS_TEXTS, Wording, spans_of
 
 _PAIR = [f"text{i}|word{i}|item{i}" for i in (1, 2)]
 _TRIPLET = [f"item{i}|word{i}|text{i}" for i in (1, 2, 3)]
 _RATING = "rating|distance|dissimilarity|similarity|value"
-_SAID_BY_NAME = {"distances": "dissim|distance|difference|(^|[ _.])dist$", "similarities": "similar|related"}
+_VALUES_BY_TITLE = {
+    "distances": "dissim|distance|difference|(^|[ _.])dist$",
+    "similarities": "similar|related",
+}
 _SIGNS = {"similarities": 1, "distances": -1}
 
 _Pair = tuple[Hashable, Hashable]
@@ -34,7 +40,7 @@ def _wording(request: Request, table: Table, roles: Sequence[str], columns: Sequ
     table.check()
     items = [item for column in columns for item in column]
     wording = wording_of(request, all(table.names[role].startswith("text") for role in roles), items)
-    if wording.readout and not request.options["show"]:
+    if wording["readout"] and not request.options["show"]:
         for at, (item, usual) in enumerate(zip(items, usual_spellings(items), strict=True)):
             if item.lower() != usual.lower():  # never merged, since "in." is not "in"
                 cause = "Spell them alike, or if they are two words, set --task-arg show=words"
@@ -43,9 +49,17 @@ def _wording(request: Request, table: Table, roles: Sequence[str], columns: Sequ
 
 
 def _common(request: Request, table: Table, wording: Wording, participants: list[str]) -> dict[str, Any]:
-    """Raises the table's problems, if it has any."""
-    unit = chosen(request, "resample", get_args(Unit))
-    return table.finish() | {"participants": table.kept(participants), "wording": wording, "unit": unit}
+    """The fields that ratings and trials share. It raises the table's problems, if there are any."""
+    resample = chosen(request, "resample", get_args(Resample))
+    return table.finish() | {"participants": table.kept(participants), "resample": resample, **wording}
+
+
+def _merged_items(rows: Sequence[Sequence[Stimulus]], wording: Wording) -> dict[Stimulus, Stimulus]:
+    """What each item is merged into under the default protocol. A file has the same rows under every protocol."""
+    items = {item for row in rows for item in row}
+    if not wording["readout"]:
+        return {item: item for item in items}
+    return {item: Stimulus(spelled(item.text, DEFAULT_PROTOCOL, wording["keep_case"])) for item in items}
 
 
 def _span(table: Table, row: int, target: str, text: str, name: str) -> tuple[int, int] | None:
@@ -78,15 +92,15 @@ def _directed(pairs: Sequence[_Pair], ratings: Sequence[float]) -> int:
     by_order = defaultdict(list)
     for pair, rating in zip(pairs, ratings, strict=True):
         by_order[pair].append(rating)
-    means = {pair: fmean(some) for pair, some in by_order.items()}
+    means = {pair: fmean(values) for pair, values in by_order.items()}
     return sum(not math.isclose(mean, means.get((b, a), mean)) for (a, b), mean in means.items()) // 2
 
 
 def _ratings(request: Request, table: Table, roles: Sequence[str], values: str) -> Ratings:
     """`roles` names the two items and their rating. `values` is what that holds, unless its name or an option says."""
     path, (*sides, rating) = request.path, roles
-    said = (kind for kind, names in _SAID_BY_NAME.items() if re.search(names, table.titles[rating]))
-    values = chosen(request, "values", [*_SIGNS], next(said, values))
+    by_name = (kind for kind, names in _VALUES_BY_TITLE.items() if re.search(names, table.titles[rating]))
+    values = chosen(request, "values", [*_SIGNS], next(by_name, values))
     texts, participants = [table.words(side) for side in sides], table.codes("participant")
     ratings = [_SIGNS[values] * number for number in table.numbers(rating)]
     targets = table.words("target") if "target" in table else []
@@ -101,10 +115,9 @@ def _ratings(request: Request, table: Table, roles: Sequence[str], values: str) 
         ]
         for row, pair in enumerate(zip(*texts, strict=True))
     ]
-    wording = Wording() if targets else _wording(request, table, sides, texts)
+    wording = AS_TEXTS if targets else _wording(request, table, sides, texts)
     # `Dog` and `dog` are one word, but a word in two contexts is two items.
-    distinct = {item for row in shown for item in row}
-    same = {item: wording.spelled(item, DEFAULT_PROTOCOL) for item in distinct}
+    same = _merged_items(shown, wording)
     pairs = [(same[first], same[second]) for first, second in shown]
     for row in _padding(pairs, ratings, participants):
         ratings[row] = math.nan
@@ -143,7 +156,7 @@ def _ratings(request: Request, table: Table, roles: Sequence[str], values: str) 
             f"{count:,} of {len(rated):,}."
         )
     notes = {name: count for name, count in counts.items() if count}
-    return Ratings(shown=table.kept(shown), ratings=kept, notes=notes, **common)
+    return Ratings(table.kept(shown), kept, notes=notes, **common)
 
 
 def _load_similarity(request: Request) -> Ratings:
@@ -157,7 +170,7 @@ def _load_rdm(request: Request) -> Ratings:
         table, roles = Table(request, [*_PAIR, _RATING], ["participant"]), ["text1", "text2", "rating"]
     except NoHeader as not_long:
         try:
-            table, roles = Matrix(request), ["label1", "label2", "value"]
+            table, roles = SquareMatrix(request), ["label1", "label2", "value"]
         except NoMatrix as not_square:
             raise UsageError(f"{not_square} Nor is it a matrix in long form: {not_long}") from None
     return _ratings(request, table, roles, "distances")
@@ -178,16 +191,14 @@ def _load_triplets(request: Request) -> Trials:
             table.refuse(row, "odd is none of the row's three items. It must spell out the one chosen", odd)
         shown.append([stimulus(request, item) for item in sorted(items, key=lambda item: item in matches)])
     wording = _wording(request, table, roles, columns)
-    same = {
-        item: wording.spelled(item, DEFAULT_PROTOCOL).text for item in {item for row in shown for item in row}
-    }
+    same = _merged_items(shown, wording)
     for row, trial in enumerate(shown):
-        if len(set(items := [same[item] for item in trial])) < 3:
+        if len(set(items := [same[item].text for item in trial])) < 3:
             table.refuse(row, "the three items are not all different", max(items, key=items.count))
     common = _common(request, table, wording, participants)
     if not table.kept(shown):
         raise UsageError(f"{request.path} has no trial with an answer in the column odd.")
-    return Trials(shown=table.kept(shown), **common)
+    return Trials(table.kept(shown), **common)
 
 
 _OPTIONS = WORDING_OPTIONS | {"resample": "auto"}

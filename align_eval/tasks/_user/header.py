@@ -19,8 +19,8 @@ def title(cell: str) -> str:
     return re.sub(r"(?<=[^\W\d_])[ _.](?=\d$)", "", fold(cell))
 
 
-def one_sheet(found: Sequence[Grid], path: str) -> None:
-    if len(sheets := [f"'{grid.sheet}'" for grid in found if grid.sheet]) > 1:
+def one_sheet(grids: Sequence[Grid], path: str) -> None:
+    if len(sheets := [f"'{grid.sheet}'" for grid in grids if grid.sheet]) > 1:
         raise UsageError(
             f"{path} has a table on sheets {', '.join(sheets)}. Choose with --task-arg sheet=NAME."
         )
@@ -39,8 +39,10 @@ class Columns:
             names = role.split("|")
             renamed = {name: title(chosen) for name in names if (chosen := options[f"{name}_column"])}
             self._titles[names[0]] = renamed or {name: title(name) for name in names}
-            self._needed += names[:1] if renamed or role in required else []
-            self.renamed.update(names[:1] if renamed else [])
+            if renamed or role in required:
+                self._needed.append(names[0])
+            if renamed:
+                self.renamed.add(names[0])
         self.roles = [*self._titles]
         firsts = [next(iter(self._titles[role].values())) for role in self._needed]
         if len(set(firsts)) < len(firsts):
@@ -50,13 +52,13 @@ class Columns:
 
     def within(self, titles: Sequence[str]) -> dict[str, tuple[str, int]]:
         """The name and position of each role that is in this header. No column serves twice."""
-        found: dict[str, tuple[str, int]] = {}
+        located: dict[str, tuple[str, int]] = {}
         for role in dict.fromkeys([*self._needed, *self._titles]):
-            taken = [titles[position] for _, position in found.values()]
-            for name, each in self._titles[role].items():
-                if each in titles and each not in taken:
-                    found.setdefault(role, (name, titles.index(each)))
-        return found
+            taken = [titles[position] for _, position in located.values()]
+            for name, wanted in self._titles[role].items():
+                if wanted in titles and wanted not in taken:
+                    located.setdefault(role, (name, titles.index(wanted)))
+        return located
 
     def is_name_of(self, role: str, cell: str) -> bool:
         """pandas and R tell the second `rating` from the first as `rating.1`, and readr as `rating...4`."""
@@ -64,17 +66,17 @@ class Columns:
 
     def find(self, candidates: list[Grid], path: str) -> tuple[Grid, Row]:
         """The first row that names every needed column."""
-        found, misses = [], []
+        headers, misses = [], []
         for grid in candidates:
             for depth, row in enumerate(islice(grid.rows, 1 if grid.keyed else HEADER_WITHIN)):
                 present = self.within([*map(title, row.cells)])
                 if not (missing := [role for role in self._needed if role not in present]):
-                    found.append((depth, grid, row))
+                    headers.append((depth, grid, row))
                     break
                 misses.append((missing, depth, row, grid))
-        one_sheet([grid for _, grid, _ in found], path)
-        if found:
-            return min(found, key=lambda match: (match[0], -len(match[2].cells)))[1:]
+        one_sheet([grid for _, grid, _ in headers], path)
+        if headers:
+            return min(headers, key=lambda match: (match[0], -len(match[2].cells)))[1:]
         if not misses:
             raise UsageError(f"{path} is empty.")
         missing, _, row, grid = min(misses, key=lambda miss: (len(miss[0]), miss[1], -len(miss[2].cells)))

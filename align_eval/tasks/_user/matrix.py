@@ -14,28 +14,28 @@ from align_eval.tasks._user.missing import MISSING
 from align_eval.tasks._user.table import Table
 
 _LABELS_WITHIN = 4
-"""Columns. Row numbers or empty columns may stand before the labels."""
+"""The labels are in one of so many first columns, since row numbers or empty columns may stand before them."""
 
 
 class NoMatrix(UsageError):
     """No row holds the labels of the rows below it."""
 
 
-class Matrix(Table):
-    """Its columns are `label1`, `label2` and `value`. A cell that is empty has no row if its mirror has a value."""
+class SquareMatrix(Table):
+    """A table with the columns `label1`, `label2` and `value`. An empty cell whose mirror has a value is left out."""
 
     def __init__(self, request: Request) -> None:
         options = {key: value for key, value in request.options.items() if not key.endswith("_column")}
         super().__init__(Request(path=request.path, options=options), ["label1", "label2", "value"])
 
     def _grids(self, options: dict[str, Any], columns: Columns) -> list[Grid]:
-        found = [each for grid in grids(self._path, options) if (each := _located(grid, self._path))]
-        if not found:
+        matrices = [matrix for grid in grids(self._path, options) if (matrix := _located(grid, self._path))]
+        if not matrices:
             raise NoMatrix(
                 f"{self._path} is not a matrix with the same labels above its columns and before its rows."
             )
-        one_sheet([grid for _, grid, _ in found], self._path)
-        _, grid, rows = max(found, key=lambda each: each[0])
+        one_sheet([grid for _, grid, _ in matrices], self._path)
+        _, grid, rows = max(matrices, key=lambda matrix: matrix[0])
         return [grid._replace(rows=_cells(rows, self._path), keyed=True)]
 
 
@@ -50,7 +50,7 @@ def _is_label(cell: str) -> bool:
 
 
 def _located(grid: Grid, path: str) -> tuple[int, Grid, list[Row]] | None:
-    """The rows from the header on: the row that names the most of those below it. And how many it names."""
+    """How many labels the header names, and the rows from it on. It is the row that names most of those below."""
     rows = list(limited(grid.rows, path))
     first = rows[: HEADER_WITHIN + MAX_COLUMNS]
     labels = [{*map(_as_in_r, row.cells[:_LABELS_WITHIN] + row.cells[-1:])} for row in first]
@@ -96,7 +96,7 @@ def _cells(rows: list[Row], path: str) -> Iterator[Row]:
 
 
 def _without_remarks(rows: list[Row], labels: list[str], start: int) -> list[Row]:
-    """Less the named columns after the labels that have neither a row nor a number."""
+    """The rows without the named columns after the labels that have neither a row nor a number."""
     known = {"", *map(_as_in_r, labels)}
     remarks = {
         at
@@ -108,7 +108,7 @@ def _without_remarks(rows: list[Row], labels: list[str], start: int) -> list[Row
 
 
 def _label_column(header: Row, body: Sequence[Row]) -> int:
-    """The one whose cells the header names most, or -1 if that is the last."""
+    """The column whose cells the header names most, or -1 if that is the last."""
     titles = {*map(_as_in_r, filter(_is_label, header.cells))}
     named = {
         at: sum(_as_in_r(row.cells[at]) in titles for row in body if at < len(row.cells))
@@ -123,7 +123,7 @@ def _joined(labels: list[str], titles: list[str], header: Row, body: Sequence[Ro
     for spelled in spellings:
         rows = {spelled(label): i for i, label in enumerate(labels)}
         if len(rows) == len(labels) and sorted(map(spelled, titles)) == sorted(rows):
-            return [rows[spelled(each)] for each in titles]
+            return [rows[spelled(title)] for title in titles]
     down, across = (Counter(map(_as_in_r, side)) for side in (labels, titles))
     problems = [
         f"{row.origin} ({excerpt(label)}) "
@@ -131,10 +131,10 @@ def _joined(labels: list[str], titles: list[str], header: Row, body: Sequence[Ro
         for row, label in zip(body, labels, strict=True)
         if down[_as_in_r(label)] > 1 or _as_in_r(label) not in across
     ] + [
-        f"the column {excerpt(each)} in {header.origin} "
-        + ("has no row" if across[_as_in_r(each)] == 1 else "is repeated")
-        for each in titles
-        if across[_as_in_r(each)] > 1 or _as_in_r(each) not in down
+        f"the column {excerpt(title)} in {header.origin} "
+        + ("has no row" if across[_as_in_r(title)] == 1 else "is repeated")
+        for title in titles
+        if across[_as_in_r(title)] > 1 or _as_in_r(title) not in down
     ]
     what = "The labels of its rows and columns differ"
     if len(labels) != len(titles):

@@ -21,7 +21,7 @@ class Missing:
 
     def __init__(self, option: Any) -> None:
         codes = option if isinstance(option, list | tuple) else [] if option is None else [option]
-        self._texts = {fold(each).replace("−", "-") for code in codes for each in str(code).split(",")}
+        self._texts = {fold(part).replace("−", "-") for code in codes for part in str(code).split(",")}
         self.numbers = [float(text) for text in self._texts if NUMBER.fullmatch(text)]
 
     def __contains__(self, cell: str) -> bool:

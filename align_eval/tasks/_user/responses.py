@@ -11,15 +11,15 @@ import numpy as np
 
 from align_eval.core import Array, Request, UsageError
 from align_eval.core._base import normalised
-from align_eval.tasks._judgements import ceilings
-from align_eval.tasks._judgements.family import responses_task
-from align_eval.tasks._judgements.measured import Measurements
+from align_eval.tasks._families import responses_task
+from align_eval.tasks._kinds import ceilings
+from align_eval.tasks._kinds.responses import Measurements
 from align_eval.tasks._user import channels
 from align_eval.tasks._user.grid import MAX_COLUMNS, NUMBER, excerpt, fold, listed
 from align_eval.tasks._user.independence import require_independent
 from align_eval.tasks._user.missing import Missing
 from align_eval.tasks._user.table import LOST_CHARACTER, Table
-from align_eval.tasks._user.wording import WORDING_OPTIONS, stimulus, wording_of
+from align_eval.tasks._user.words_or_texts import WORDING_OPTIONS, stimulus, wording_of
 
 _TEXT = "text|word|item"
 _UNNAMED = ("", "all", "*")
@@ -27,13 +27,13 @@ _PASSAGE = re.compile(
     r"(passage|story|paragraph|document|article|run|session)([ _.]?(id|no|num|number|name))?"
 )
 _FEW_CHANNELS = 30
-"""So few may each have a scale of their own. More are judged together, since one can look odd by chance."""
+"""So few channels may each have a scale of their own. More are judged together, since one can look odd by chance."""
 _SUMMARY = re.compile(r"((grand )?total|sum|mean|average)s?:?")
 
 log = logging.getLogger("align_eval")
 
 
-class _Read(NamedTuple):
+class _Contents(NamedTuple):
     texts: list[str]
     as_texts: bool
     values: Array
@@ -99,10 +99,12 @@ def _ends_in_a_summary(last_text: str, values: Array) -> bool:
     if len(values) < 5 or values.shape[1] < (1 if _SUMMARY.fullmatch(fold(last_text)) else 3):
         return False
     rest, last = values[:-1], values[-1]
-    return any((abs(last - each) <= rest.std(axis=0) / 20).all() for each in (rest.sum(0), rest.mean(0)))
+    return any(
+        (abs(last - summary) <= rest.std(axis=0) / 20).all() for summary in (rest.sum(0), rest.mean(0))
+    )
 
 
-def _from_table(request: Request) -> _Read:
+def _from_table(request: Request) -> _Contents:
     table = Table(request, [_TEXT], ["participant", "block"])
     texts, participants, blocks = table.words("text"), table.codes("participant"), table.codes("block")
     columns = _channels(request, table, texts)
@@ -119,7 +121,7 @@ def _from_table(request: Request) -> _Read:
     unread = [name for name in table.extras if name not in columns]
     if not participants and not request.options["each_row"]:
         _require_participants(table, texts, unread, request.path)
-    return _Read(
+    return _Contents(
         texts=table.kept(texts),
         as_texts=table.names["text"] == "text",
         values=values[kept],
@@ -137,16 +139,16 @@ def _refuse_codes(
     parts = [slice(at, at + 1) for at in range(len(names))] if len(names) <= _FEW_CHANNELS else [slice(None)]
     places, codes = [], []
     for part in parts:
-        if found := missing.unnamed(values[..., part]):
-            *_, row, channel = np.argwhere(np.isin(values[..., part], found))[0]
+        if suspects := missing.unnamed(values[..., part]):
+            *_, row, channel = np.argwhere(np.isin(values[..., part], suspects))[0]
             places.append(f"{origins[row]} of {excerpt(names[part][channel])}")
-            codes += found
+            codes += suspects
     if places:
         raise UsageError(f"{path}, {listed(places, 10)}: a response {missing.advice(sorted(set(codes)))}.")
 
 
 def _arrays(path: str) -> dict[str, Array]:
-    """By their names in the singular."""
+    """The file's arrays, by their names in the singular."""
     try:
         with np.load(Path(path).expanduser(), allow_pickle=False) as file:
             if damaged := file.zip.testzip():
@@ -161,7 +163,7 @@ def _arrays(path: str) -> dict[str, Array]:
         raise UsageError(f"Cannot read {path} as an .npz ({error}). {advice}") from error
 
 
-def _from_arrays(request: Request) -> _Read:
+def _from_arrays(request: Request) -> _Contents:
     path, arrays = request.path, _arrays(request.path)
     kinds = [name for name in _TEXT.split("|") if name in arrays and arrays[name].dtype.kind in "US"]
     if len(kinds) != 1 or "response" not in arrays:
@@ -171,8 +173,8 @@ def _from_arrays(request: Request) -> _Read:
     def labels(name: str, count: int) -> list[str]:
         if name in arrays and arrays[name].shape != (count,):
             raise UsageError(f"In {path}, {name}s has the shape {arrays[name].shape}, and not ({count},).")
-        each = arrays[name].tolist() if name in arrays else []
-        return [normalised(x.decode(errors="replace") if isinstance(x, bytes) else str(x)) for x in each]
+        cells = arrays[name].tolist() if name in arrays else []
+        return [normalised(x.decode(errors="replace") if isinstance(x, bytes) else str(x)) for x in cells]
 
     texts = labels(kind, arrays[kind].size)
     values = values[:, None] if values.ndim == 1 else values
@@ -212,7 +214,7 @@ def _from_arrays(request: Request) -> _Read:
     for code in missing.numbers:
         values[values == code] = np.nan
     _refuse_codes(missing, values, names, origins, path)
-    return _Read(
+    return _Contents(
         texts=texts,
         as_texts=kind == "text",
         values=values,
@@ -224,8 +226,8 @@ def _from_arrays(request: Request) -> _Read:
     )
 
 
-def _by_participant(read: _Read) -> _Read:
-    """With one row for each text in each block, and the participants on an axis of their own."""
+def _by_participant(read: _Contents) -> _Contents:
+    """The same responses with one row for each text in each block, and the participants on an axis of their own."""
     keys = list(zip(read.texts, read.blocks or read.texts, strict=True))
     first = {key: row for row, key in reversed(list(enumerate(keys)))}
     rows = sorted(first.values())
@@ -240,7 +242,7 @@ def _by_participant(read: _Read) -> _Read:
     return _taken(read, rows)._replace(values=values)
 
 
-def _taken(read: _Read, rows: Sequence[int]) -> _Read:
+def _taken(read: _Contents, rows: Sequence[int]) -> _Contents:
     texts, blocks, origins = (
         [column[row] for row in rows] if column else [] for column in (read.texts, read.blocks, read.origins)
     )
@@ -270,16 +272,17 @@ def _load(request: Request) -> Measurements:
         require_independent(read.texts, means, np.flatnonzero(usable), read.passages, path)
     scored = [read.channels[channel] for channel in np.flatnonzero(usable).tolist()]
     log.info(f"{path}: the channels are {listed([*map(excerpt, scored)], 30)}.")
+    ceiling = ceilings.of_responses(read.values) if read.values.ndim == 3 else None
     return Measurements(
-        shown=[stimulus(request, text) for text in read.texts],
-        responses=means,
+        [stimulus(request, text) for text in read.texts],
+        means,
         channels=read.channels,
         blocks=read.blocks,
-        wording=wording,
-        ceiling=ceilings.of_responses(read.values) if read.values.ndim == 3 else None,
+        ceilings={"encoding_r": ceiling} if ceiling else {},
         brain=request.options["brain"],
         origins=read.origins,
         notes={"channel_names": scored} if len(scored) <= MAX_COLUMNS else {},
+        **wording,
     )
 
 

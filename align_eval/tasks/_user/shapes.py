@@ -4,12 +4,22 @@ import logging
 import math
 from collections import defaultdict
 
-from align_eval.core import Norms, Request, Sentences, UsageError
-from align_eval.tasks._concepts.family import CONCEPT_OPTIONS, concept_task, readouts
-from align_eval.tasks._sentences.families import corpus, corpus_task, groups, groups_task, pairs, pairs_task
+from align_eval.core import Request, UsageError
+from align_eval.tasks._families import (
+    concept_task,
+    corpus,
+    corpus_task,
+    groups,
+    groups_task,
+    pairs,
+    pairs_task,
+)
+from align_eval.tasks._kinds.norms import Norms
+from align_eval.tasks._kinds.sentences import Sentences
 from align_eval.tasks._user.grid import fold
 from align_eval.tasks._user.table import LOST_CHARACTER, Table
-from align_eval.tasks._user.wording import are_sentences, chosen
+from align_eval.tasks._user.words_or_texts import are_sentences, chosen
+from align_eval.tasks._wording import WORD_OPTIONS, readouts
 
 _DIRECTIONS = {"higher": 1, "lower": -1}
 _YES = ("true", "t", "yes", "y", "x", "1", "1.0")
@@ -146,7 +156,7 @@ TASKS = (
         name="concepts:",
         description="Your words in categories. Columns: item, category, optional typicality",
         load=_load_concepts,
-        options=CONCEPT_OPTIONS
+        options=WORD_OPTIONS
         | Table.options("item", "category", "typicality")
         | {"typical": "", "keep_case": False},
     ),

@@ -69,10 +69,10 @@ class Table:
             raise UsageError(f"{self._path} has more than {MAX_COLUMNS:,} columns, which is the limit.")
 
         titles = [title(cell) for cell in header.cells]
-        found = columns.within(titles)
-        self.names = {role: name for role, (name, _) in found.items()}
+        located = columns.within(titles)
+        self.names = {role: name for role, (name, _) in located.items()}
         """By which of its names each role was found."""
-        self._positions = {role: position for role, (_, position) in found.items()}
+        self._positions = {role: position for role, (_, position) in located.items()}
         self.titles = {role: titles[position] for role, position in self._positions.items()}
         """What the file calls each role."""
         for position in self._positions.values():
@@ -121,7 +121,7 @@ class Table:
         return role in self._positions and any(map(str.strip, self.cells(role)))
 
     def cells(self, column: str) -> list[str]:
-        """Those of a role or of one of the `extras`, as they are in the file."""
+        """The cells of a role or of one of the `extras`, as they are in the file."""
         position = self._positions[column] if column in self._positions else self.extras[column]
         return [row.cells[position] if position < len(row.cells) else "" for row in self._rows]
 

@@ -7,10 +7,10 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from align_eval import tasks
 from align_eval._cli import main
 from align_eval.core import Request, Undefined
 from align_eval.registry import Registry
+from align_eval.tasks import _build
 from align_eval.tasks._english.off_manifold import Tagged, form
 
 KEPT = ["Zorblatt's old dogs weren't chasing an elephant.", "The old baker quickly sold 12 loaves, and left."]
@@ -88,16 +88,16 @@ def test_nothing_is_written_if_no_sentence_is_left(tmp_path):
 
 @pytest.mark.data
 def test_a_missing_spacy_model_is_named_with_the_command_that_installs_it(tmp_path, monkeypatch):
-    monkeypatch.setattr("align_eval.tasks._build.tagger.MODEL", "en_absent_sm")
+    monkeypatch.setattr("align_eval.tasks._build.derive.MODEL", "en_absent_sm")
     result = derive(tmp_path)
     assert result.exit_code == 2
     assert "python -m spacy download en_absent_sm" in result.stderr
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
-    for name in ("_derive", "_pseudowords"):
-        monkeypatch.delitem(sys.modules, f"align_eval.tasks.{name}", raising=False)
-        monkeypatch.delattr(tasks, name, raising=False)
+    for name in ("derive", "pseudowords"):
+        monkeypatch.delitem(sys.modules, f"align_eval.tasks._build.{name}", raising=False)
+        monkeypatch.delattr(_build, name, raising=False)
     monkeypatch.setitem(sys.modules, "wordfreq", None)
     result = derive(tmp_path)
     assert result.exit_code == 2

@@ -1,11 +1,11 @@
 import pytest
 
 from align_eval.core import Readout, Request, UsageError
-from align_eval.tasks._concepts.family import CONCEPT_OPTIONS, readouts
+from align_eval.tasks._wording import WORD_OPTIONS, readouts
 
 
 def request(**options):
-    return Request(options=CONCEPT_OPTIONS | options)
+    return Request(options=WORD_OPTIONS | options)
 
 
 def test_the_default_is_the_papers_readout():
@@ -14,7 +14,7 @@ def test_the_default_is_the_papers_readout():
 
 def test_a_users_template_and_pooling_replace_the_tasks_own():
     asked = request(template="Ein {word}", pooling="last")
-    assert readouts(asked, "Das Wort ist {word}. ") == {None: Readout("Ein {word}", "last")}
+    assert readouts(asked, "de") == {None: Readout("Ein {word}", "last")}
 
 
 @pytest.mark.parametrize(
@@ -47,4 +47,4 @@ def test_bad_options_are_refused(options, message):
 
 def test_the_english_templates_are_refused_for_another_language():
     with pytest.raises(UsageError, match="another language"):
-        readouts(request(template="all"), "Das Wort ist {word}. ")
+        readouts(request(template="all"), "de")

@@ -4,7 +4,7 @@ import unicodedata
 import pytest
 
 from align_eval.core import Norms
-from align_eval.tasks._concepts.shani_translated import read_glossary, translate
+from align_eval.tasks._concepts.shani import read_glossary, translate
 from align_eval.tasks._sources import EMBEDDED
 
 

@@ -6,12 +6,13 @@ from functools import cache
 import pytest
 
 from align_eval.core import Request, UsageError
-from align_eval.tasks._concepts import native, native_sources, shani, shani_translated
+from align_eval.tasks._concepts import native, shani
+from align_eval.tasks._sources import fetch, pinned_in
 
 pytestmark = pytest.mark.data
 
-TASKS = {task.name: task for task in (*shani.TASKS, *shani_translated.TASKS, *native.TASKS)}
-TRANSLATED = [task.name for task in shani_translated.TASKS]
+TASKS = {task.name: task for task in (*shani.ENGLISH, *shani.TRANSLATED, *native.TASKS)}
+TRANSLATED = [task.name for task in shani.TRANSLATED]
 
 
 @cache
@@ -115,8 +116,8 @@ def test_a_word_is_translated_in_the_sense_of_its_category():
 
 
 def test_the_glossary_holds_the_words_of_the_three_tasks_and_no_others():
-    rows = {(item.lower(), name.lower()) for task in shani.TASKS for item, name in ratings(task.name)}
-    keys = set(shani_translated.read_glossary("es"))
+    rows = {(item.lower(), name.lower()) for task in shani.ENGLISH for item, name in ratings(task.name)}
+    keys = set(shani.read_glossary("es"))
     assert {word for word, category in keys if not category} == {word for row in rows for word in row}
     assert {key for key in keys if key[1]} <= rows
 
@@ -124,7 +125,7 @@ def test_the_glossary_holds_the_words_of_the_three_tasks_and_no_others():
 def test_the_leuven_ceiling_agrees_with_the_files_own_standard_errors():
     import pandas as pd
 
-    table = pd.concat(pd.read_csv(source.fetch()) for source in native_sources.LEUVEN.values())
+    table = pd.concat(pd.read_csv(fetch(path)) for path in pinned_in("leuven_nl"))
     reliability = 1 - (table["std"] ** 2 / table["nonmissing"]).mean() / table["mean"].var()
     # That is the Pearson form, which ranks follow closely but not exactly.
     assert load("leuven_nl").ceilings["typicality_rho"].value == pytest.approx(

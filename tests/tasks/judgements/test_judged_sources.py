@@ -11,7 +11,8 @@ from scipy.stats import pearsonr
 from align_eval import evaluate
 from align_eval.core import Request
 from align_eval.tasks import align_eval_suites, align_eval_tasks
-from align_eval.tasks._judgements import ceilings, sources
+from align_eval.tasks._kinds import ceilings
+from align_eval.tasks._sources import fetch, read_frame
 
 pytestmark = pytest.mark.data
 
@@ -28,7 +29,7 @@ def things(name):
 
 def spose():
     """The authors' embedding, and the word of each of its rows."""
-    words = sources.frame(sources.THINGS, sep="\t")["Word"]
+    words = read_frame("things/things_concepts.tsv", sep="\t")["Word"]
     return np.loadtxt(things("spose_embedding_49d_sorted.txt")), words.tolist()
 
 
@@ -40,9 +41,9 @@ def test_the_suite_names_tasks_that_exist_at_their_versions():
 
 @pytest.mark.slow
 def test_spose_chooses_as_published_in_the_loaded_trials():
-    (embedding, words), trials = spose(), loaded("things_triplets").shown
-    rows = np.loadtxt(sources.THINGS_TRIALS.fetch(), int)  # they tell homonyms apart
-    assert [[item.text for item in trial] for trial in trials] == np.array(words)[rows].tolist()
+    (embedding, words), trials = spose(), loaded("things_triplets").triplets
+    rows = np.loadtxt(fetch("things/test_10.txt"), int)  # they tell homonyms apart
+    assert trials == np.array(words)[rows].tolist()
     a, b, odd = embedding[rows.T]
     right = np.vecdot(a, b) > np.maximum(np.vecdot(a, odd), np.vecdot(b, odd))
     assert right.mean() == pytest.approx(0.6405, abs=5e-5)
@@ -72,28 +73,28 @@ def test_the_published_ceiling_of_the_triplets_and_the_unbiased_one():
 def test_sizes_and_ceilings():
     assert len(loaded("things_categories").items) == 992
     assert loaded("binder_features").responses.shape == (535, 62)
-    assert {name: len(rows) for name, rows in loaded("sts3k").parts.items()} == {
+    assert {name: len(rows) for name, rows in loaded("sts3k").conditions.items()} == {
         "adversarial": 1664,
         "non-adversarial": 1065,
         "all": 2800,
     }
     leuven = loaded("leuven_similarity_nl")  # both halves of each matrix; one pair is in two categories
     assert (len(leuven.ratings), len(leuven.under("fair", None).answers)) == (2 * 5723, 5722)
-    assert [round(loaded(name).ceiling.value, 2) for name in ("simverb3500", "wordsim353")] == [0.96, 0.97]
+    assert [
+        round(loaded(name).ceilings["similarity_rho"].value, 2) for name in ("simverb3500", "wordsim353")
+    ] == [0.96, 0.97]
 
 
 @pytest.mark.slow
 def test_no_word_is_put_into_a_template_of_another_language():
     names = [name for name, task in TASKS.items() if task.group == "multisimlex"]
     every = {name: loaded(name) for name in [*names, "leuven_similarity_nl"]}
-    assert len({data.wording.readout.template for data in every.values()}) == 14
+    assert len({data.readout.template for data in every.values()}) == 14
     assert sorted(len(every[name].ratings) for name in names) == [1887] + [1888] * 12
-    assert (
-        every["multisimlex_fr"].wording.shown(every["multisimlex_fr"].shown[0][0]).text == "Le mot est bras. "
-    )
-    assert (
-        every["multisimlex_zh"].wording.looked_up(every["multisimlex_zh"].shown[0][0], "fair").text == "手臂"
-    )
+    assert "Le mot est bras. " in [
+        shown.text for shown in every["multisimlex_fr"].under("fair", None).stimuli()
+    ]
+    assert "手臂" in [shown.text for shown in every["multisimlex_zh"].under("fair", None).static_stimuli()]
 
 
 REFERENCE = {

@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from align_eval._storage import digest
 from align_eval.core import Request
 from align_eval.tasks._sentences.counterfactual import TASKS
-from align_eval.tasks._sentences.sources import sick
+from align_eval.tasks._sentences.published import sick
 
 pytestmark = pytest.mark.data
 

@@ -10,9 +10,8 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 
 from align_eval.core import Request
-from align_eval.tasks._sentences.equivalence.classes import TASKS
-from align_eval.tasks._sentences.equivalence.rules import violations
-from align_eval.tasks._sentences.equivalence.sourced import choose
+from align_eval.tasks._sentences.equivalence import TASKS, choose
+from align_eval.tasks._sentences.equivalence_rules import violations
 
 SOURCED = ("discourse", "task")
 DIGESTS = {

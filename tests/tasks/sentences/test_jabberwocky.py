@@ -20,7 +20,7 @@ OPEN_CLASSES = {"NOUN", "PROPN", "VERB", "ADJ", "ADV"}
 
 @pytest.fixture(scope="module")
 def data():
-    return jabberwocky.TASK.load(Request())
+    return jabberwocky.JABBERWOCKY.load(Request())
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +130,7 @@ def test_no_pseudoword_is_a_real_word_or_holds_a_profanity(items, substitutes):
 def test_the_stimuli_have_not_changed(data):
     """If they must, raise the task's version too."""
     found = digest([condition.texts for condition in data.conditions])
-    assert (jabberwocky.TASK.version, found) == (
+    assert (jabberwocky.JABBERWOCKY.version, found) == (
         1,
         "22d5e6780687e2bb8c4776a6eebe6bca2cc41fc0ea4222bc31880948b83fc175",
     )
@@ -139,7 +139,7 @@ def test_the_stimuli_have_not_changed(data):
 def test_loading_needs_neither_wuggy_nor_a_tagger():
     script = (
         "import sys; sys.modules.update(dict.fromkeys(['spacy', 'wuggy', 'wordfreq', 'better_profanity']));"
-        "from align_eval.core import Request; from align_eval.tasks._sentences.jabberwocky import TASK;"
+        "from align_eval.core import Request; from align_eval.tasks._sentences.jabberwocky import JABBERWOCKY as TASK;"
         "print(len(TASK.load(Request()).origins))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "750"

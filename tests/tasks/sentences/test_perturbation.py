@@ -11,7 +11,7 @@ from align_eval._storage import digest
 from align_eval.core import Request
 from align_eval.tasks._english.words import content_words, words
 from align_eval.tasks._sentences.perturbation import TASK, _written, rewords
-from align_eval.tasks._sentences.sources import stsb
+from align_eval.tasks._sentences.published import stsb
 
 # A change here changes every score: raise the task's version with it.
 DIGEST = "c944e92e05ddd52cd5bfe8c3c4fdd255abf43423fa9d2d8834ba0ef369405ece"

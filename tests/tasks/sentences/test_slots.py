@@ -8,7 +8,8 @@ import pytest
 
 from align_eval._storage import digest
 from align_eval.tasks._english.words import content_words, words
-from align_eval.tasks._sentences.equivalence import entity, slots, syntactic
+from align_eval.tasks._sentences import slots
+from align_eval.tasks._sentences.equivalence import entity_groups, syntactic_groups
 
 TEMPLATES = {"syntactic": "equiv_syntactic_frames.txt", "entity": "equiv_entity_schemas.txt"}
 both = pytest.mark.parametrize("kind", TEMPLATES)
@@ -16,7 +17,7 @@ both = pytest.mark.parametrize("kind", TEMPLATES)
 
 @pytest.fixture(scope="module")
 def groups():
-    return {"syntactic": syntactic.groups(), "entity": entity.groups()}
+    return {"syntactic": syntactic_groups(), "entity": entity_groups()}
 
 
 def templates(kind):

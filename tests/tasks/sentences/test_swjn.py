@@ -1,14 +1,14 @@
 import pytest
 
 from align_eval.core import Request
-from align_eval.tasks._sentences import swjn
+from align_eval.tasks._sentences.jabberwocky import SWJN
 
 pytestmark = pytest.mark.data
 
 
 @pytest.fixture(scope="module")
 def texts():
-    return {condition.name: condition.texts for condition in swjn.TASK.load(Request()).conditions}
+    return {condition.name: condition.texts for condition in SWJN.load(Request()).conditions}
 
 
 def test_there_are_four_conditions_of_160(texts):

@@ -17,11 +17,11 @@ import zstandard
 
 from align_eval.core import Request, UsageError
 from align_eval.tasks import align_eval_tasks
-from align_eval.tasks._sentences import streamed
+from align_eval.tasks._sentences import corpora
 from align_eval.tasks._user import grid
 
 TASKS = {task.name: task for task in align_eval_tasks()}
-CORPORA = {"nwrsa_dclm": streamed._DCLM, "nwrsa_fineweb": streamed._FINEWEB}
+CORPORA = {"nwrsa_dclm": corpora._DCLM, "nwrsa_fineweb": corpora._FINEWEB}
 
 
 def load(name, path="", **options):
@@ -195,7 +195,7 @@ for name, path, options in json.loads(sys.argv[1]):
 def test_streaming_from_the_hub_then_offline(tmp_path, cache):
     for source in CORPORA.values():
         write_shard(tmp_path / source.repository / source.shard, 2_100)
-    shard = write_shard(tmp_path / streamed._FINEWEB.repository / streamed._FINEWEB.shard, 20_000)
+    shard = write_shard(tmp_path / corpora._FINEWEB.repository / corpora._FINEWEB.shard, 20_000)
     write_norms(tmp_path / "lab" / "norms")
     by_name = ["corpus:", "hf://lab/norms@v2", {"config": "de", "split": "test", "text_column": "word"}]
     jobs = [*([name, "", {}] for name in CORPORA), by_name, ["corpus:", "hf://lab/absent", {}]]

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from align_eval.core import Array, Crew, _sentences
+from align_eval.core import Array, Crew
 from align_eval.metrics._pairs.distances import Points
 from align_eval.metrics._pairs.rdm import STEPS
 from align_eval.metrics._pairs.tiled import kernels
@@ -45,11 +45,15 @@ class Survey(NamedTuple):
     """For each k and item, an order key that exactly its k nearest do not exceed."""
     radii: Array
     """The same as distances."""
+    keeps: bool
+    """Whether there are so few items that their float32 products take no more room than a whole matrix may."""
     kept: _Tiles
-    """Float32 products, for as few items as take no more room than the largest matrix that is kept whole."""
+    """Those products, which the second pass then need not compute again."""
 
     @classmethod
-    def blank(cls, rows: Points, columns: Points | None, ks: Sequence[int], side: int) -> "Survey":
+    def blank(
+        cls, rows: Points, columns: Points | None, ks: Sequence[int], side: int, most_kept: int
+    ) -> "Survey":
         bins = _bins(rows, columns)
         single = rows.rows(range(rows.n), np.float32) if bins.blur else None
         ranks, ends = (
@@ -58,7 +62,8 @@ class Survey(NamedTuple):
         )
         falling = np.array(sorted(ks, reverse=True), np.int64)
         radii = np.empty(ends.shape, np.float32)
-        return cls(rows, columns, side, single, bins, ranks, falling, ends, radii, {})
+        keeps = single is not None and rows.n <= most_kept
+        return cls(rows, columns, side, single, bins, ranks, falling, ends, radii, keeps, {})
 
     def sides(self, items: range) -> list[range]:
         """Both passes multiply the same tiles, so that they round alike and a distance meets its own bin again."""
@@ -124,7 +129,7 @@ def _survey(surveys: Sequence[Survey], piece: tuple[int, range]) -> tuple[Array,
     rows, other, square = survey.rows, survey.columns or survey.rows, survey.columns is not None
     counts, ends = np.zeros(len(survey.ranks), np.uint32), np.empty((len(survey.ks), rows.n), np.int64)
     keeps, scratch = (
-        survey.single is not None and rows.n <= 2 * _sentences.MOST_KEPT,
+        survey.keeps,
         survey.room(survey.side, rows.n),
     )
     tiles: _Tiles = {}

@@ -54,7 +54,7 @@ def _sweep(shared: tuple[Sequence[Survey], Sequence[Sum]], tiles: Sequence[tuple
 
 
 def _tile(rows: range, columns: range, survey: Survey, room: Array) -> Rdm:
-    x, perturbed, _, _, bins, ranks, ks, _, radii, kept = survey
+    x, perturbed, _, _, bins, ranks, ks, _, radii, _, kept = survey
     products, corner = (
         kept[rows, columns] if kept else survey.room(len(rows), len(columns)),
         (rows.start, columns.start),

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from align_eval._service import NoAnswer, post
-from align_eval.core import AlignEvalError, Options, UsageError
+from align_eval.core import AlignEvalError
+from align_eval.core import Options
+from align_eval.core import UsageError
 from align_eval.tasks._build.generate.journal import Journal
 
 MAX_INVALID = 5
@@ -40,7 +42,8 @@ class Server:
 
 def _content(reply: Any) -> str:
     choice = reply["choices"][0]
-    return str(choice["message"]["content"] or "") + _CUT_OFF * (choice.get("finish_reason") == "length")
+    content = str(choice["message"]["content"] or "")
+    return content + _CUT_OFF if choice.get("finish_reason") == "length" else content
 
 
 def _answer(reply: str) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from align_eval._storage import digest, replacing
-from align_eval.core import Options, UsageError
+from align_eval.core import Options
+from align_eval.core import UsageError
 
 VERSION = 1
 

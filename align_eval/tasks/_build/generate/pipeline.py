@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from align_eval.tasks._sentences.equivalence.rules import sentence_violations, violations, wording
+from align_eval.tasks._sentences.equivalence_rules import sentence_violations, violations, normal_form
 from align_eval.tasks._build.generate import prompts
 from align_eval.tasks._build.generate.chat import Chat
 from align_eval.tasks._sentences.perturbation import PAIR_WORDS
@@ -35,7 +35,7 @@ class Pipeline(ABC):
         """Each finished anchor's neighbours, or its paraphrase."""
         self.rejected: Counter[str] = Counter()
         self._anchors: list[str] = []
-        self._wordings: set[str] = set()
+        self._normal_forms: set[str] = set()
 
     @abstractmethod
     def add(self, count: int) -> None:
@@ -64,31 +64,31 @@ class Pipeline(ABC):
             if not (missing := count - len(passed)):
                 break
             candidates = self.chat.write(prompt(missing, self._anchors, faults), missing, self.fields)
-            lawful, faults = self._filter(candidates)
-            for texts, fault in zip(lawful, self._audit(lawful) if lawful else [], strict=True):
+            valid, faults = self._filter(candidates)
+            for texts, fault in zip(valid, self._audit(valid) if valid else [], strict=True):
                 if fault := fault or self.chat.screen(texts):
                     self.rejected["LLM"] += 1
                     faults.append(f"'{texts[0]}': {fault}")
                 else:
                     passed.append(texts)
                     self._anchors.append(texts[0])
-                    self._wordings.update(map(wording, texts))
+                    self._normal_forms.update(map(normal_form, texts))
         return passed
 
     def _filter(self, candidates: Sequence[_Candidate]) -> tuple[list[_Candidate], list[str]]:
-        lawful, faults, seen = [], [], set(self._wordings)
+        valid, faults, seen = [], [], set(self._normal_forms)
         for texts in candidates:
-            own = [wording(text) for text in texts]
-            found = [fault for text in texts for fault in self._rules(text)]
+            own = [normal_form(text) for text in texts]
+            problems = [fault for text in texts for fault in self._rules(text)]
             if len(set(own) - seen) < len(own):
-                found.append(f"'{texts[0]}' repeats a sentence")
-            if found:
+                problems.append(f"'{texts[0]}' repeats a sentence")
+            if problems:
                 self.rejected["rule"] += 1
-                faults += found
+                faults += problems
             else:
-                lawful.append(texts)
+                valid.append(texts)
                 seen.update(own)
-        return lawful, faults
+        return valid, faults
 
 
 class Groups(Pipeline):
@@ -125,10 +125,10 @@ class Groups(Pipeline):
     def _build(self, anchor: str, resamples: int) -> None:
         if neighbours := self._audited_set(anchor):
             self.accepted[anchor] = neighbours
-            self._wordings.update(map(wording, neighbours))
+            self._normal_forms.update(map(normal_form, neighbours))
             return
         self.rejected["resampled"] += 1
-        self._anchors.remove(anchor)  # its wording stays taken, so that it is not tried again
+        self._anchors.remove(anchor)  # its normal form stays taken, so that it is not tried again
         for replacement in self._new_anchors(1) if resamples else []:
             self._build(replacement, resamples - 1)
 
@@ -136,7 +136,7 @@ class Groups(Pipeline):
         others = [other for other in self._anchors if other != anchor]
         faults: list[str] = []
         for _ in range(AUDIT_ROUNDS):
-            if not (neighbours := self._lawful_set(anchor, faults)):
+            if not (neighbours := self._valid_set(anchor, faults)):
                 break
             (fault,) = self.chat.audit(prompts.audit_group(self.kind, anchor, neighbours, others), 1)
             if not (fault := fault or self.chat.screen(neighbours)):
@@ -145,14 +145,14 @@ class Groups(Pipeline):
             faults = [fault]
         return None
 
-    def _lawful_set(self, anchor: str, audit_faults: list[str]) -> list[str] | None:
+    def _valid_set(self, anchor: str, audit_faults: list[str]) -> list[str] | None:
         faults: list[str] = []
         for _ in range(SET_ATTEMPTS):
             prompt = prompts.neighbours(self.kind, self._size, anchor, audit_faults + faults)
             neighbours = [text for (text,) in self.chat.write(prompt, self._size, ["neighbour"])]
             faults = violations(self.kind, anchor, neighbours)
             faults += [
-                f"'{text}' is already in use" for text in neighbours if wording(text) in self._wordings
+                f"'{text}' is already in use" for text in neighbours if normal_form(text) in self._normal_forms
             ]
             if not faults:
                 return neighbours

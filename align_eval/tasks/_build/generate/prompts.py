@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from align_eval.tasks._sentences.equivalence.rules import MAX_PER_OPENING, MIN_OPENINGS, VARIED_OPENINGS, WORD_COUNTS
+from align_eval.tasks._sentences.equivalence_rules import MAX_PER_OPENING, MIN_OPENINGS, VARIED_OPENINGS, WORD_COUNTS
 from align_eval.tasks._sentences.perturbation import PAIR_WORDS
 from align_eval.tasks._english.words import content_words
 

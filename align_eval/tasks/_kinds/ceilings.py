@@ -1,23 +1,53 @@
-"""How high a score can get, given how much the participants disagree."""
+"""Noise ceilings: how high a score can get, given how much the participants disagree."""
 
 import itertools
 import logging
 import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from align_eval.core import Array, Ceiling
-from align_eval.tasks._noise_ceiling import noise_ceiling, reachable
 from align_eval.tasks._sampling import shuffled
 
 SPLIT_HALF = "split-half"
-_SPLITS = 20
+_RATER_SPLITS = 100
+_RESPONSE_SPLITS = 20
 _LEAST_REPEATED = 30
-"""Trials. A few triplets that repeat by accident say little, unless they are most of the data."""
+"""With fewer repeated trials there is no ceiling, unless they are most of the data. A few repeat by accident."""
+
+
+def noise_ceiling(panels: Sequence[Array]) -> float:
+    """The Spearman correlation, over all items, to expect between the mean ratings and their true values.
+
+    A panel is items x raters, with NaN for a blank. Each has its own raters, so each is halved on its own.
+    With r the mean correlation between two halves' means, the full means have the reliability
+    2r / (1 + r) (Spearman-Brown). That is what a second set of raters would score. A model has no
+    rater noise of its own, so it can reach the square root.
+    """
+    from scipy.stats import spearmanr
+
+    def agreement(split: int) -> float:
+        mixed = [panel[:, shuffled(range(panel.shape[1]), (split, i))] for i, panel in enumerate(panels)]
+        halves = np.array(
+            [np.concatenate([np.nanmean(p[:, half::2], axis=1) for p in mixed]) for half in (0, 1)]
+        )
+        return spearmanr(*halves[:, ~np.isnan(halves).any(axis=0)]).statistic
+
+    # A half may lack an item, which is then left out, or be constant, which gives NaN.
+    with warnings.catch_warnings(action="ignore"):
+        return float(_reachable(np.nanmean([agreement(split) for split in range(_RATER_SPLITS)])))
+
+
+def _reachable(r: Array | np.floating[Any]) -> Array:
+    """The square root of 2r / (1 + r). It keeps the sign of r, so that a mean over noisy estimates can be 0."""
+    return np.sign(r) * np.sqrt(2 * np.abs(r) / (1 + np.abs(r)))
 
 
 def of_ratings(cells: Array, ratings: Array) -> Ceiling | None:
-    """`cells` holds the pair and the participant of each rating, by number."""
+    """The ceiling of the mean ratings. `cells` holds the pair and the participant of each rating, by number."""
     panel = np.full(cells.max(axis=0) + 1, np.nan, np.float32)
     panel[tuple(cells.T)] = ratings
     repeated = np.mean(np.bincount(cells[:, 0]) > 1) >= 0.5
@@ -25,25 +55,25 @@ def of_ratings(cells: Array, ratings: Array) -> Ceiling | None:
 
 
 def of_responses(responses: Array) -> Ceiling | None:
-    """From participants x rows x channels: the mean of the channels' own ceilings, as the score is their mean."""
+    """The mean of the channels' ceilings, as the score is their mean. It takes participants x rows x channels."""
     people = len(responses)
     if people <= 6:
         halves = list(itertools.combinations(range(people), people // 2))
         halves = halves[: len(halves) // (2 - people % 2)] if people > 1 else []
     else:
-        halves = [tuple(shuffled(range(people), split)[: people // 2]) for split in range(_SPLITS)]
+        halves = [tuple(shuffled(range(people), split)[: people // 2]) for split in range(_RESPONSE_SPLITS)]
     if not halves:
         return _split_half(math.nan)
-    each = np.mean([_agreement(responses, set(half)) for half in halves], axis=0)
-    each = each[np.isfinite(each) & np.isfinite(mean_of(list(responses))).all(axis=0)]
-    return _split_half(float(reachable(each).mean()) if len(each) else math.nan)
+    by_channel = np.mean([_agreement(responses, set(half)) for half in halves], axis=0)
+    by_channel = by_channel[np.isfinite(by_channel) & np.isfinite(mean_of(list(responses))).all(axis=0)]
+    return _split_half(float(_reachable(by_channel).mean()) if len(by_channel) else math.nan)
 
 
 def mean_of(participants: list[Array]) -> Array:
-    """Over those who have a value, with no copy of them all."""
+    """The mean over the participants who have a value, without a copy of them all."""
     total, count = np.zeros((2, *participants[0].shape), participants[0].dtype)
-    for each in participants:
-        total += np.where(known := ~np.isnan(each), each, 0)
+    for values in participants:
+        total += np.where(known := ~np.isnan(values), values, 0)
         count += known
     with np.errstate(invalid="ignore"):
         return total / count
@@ -52,7 +82,8 @@ def mean_of(participants: list[Array]) -> Array:
 def _agreement(responses: Array, half: set[int]) -> Array:
     """Each channel's Pearson correlation between the means of these participants and of the others."""
     sides = [
-        mean_of([each for i, each in enumerate(responses) if (i in half) == side]) for side in (True, False)
+        mean_of([values for i, values in enumerate(responses) if (i in half) == side])
+        for side in (True, False)
     ]
     both = np.isfinite(sides[0]) & np.isfinite(sides[1])
     with np.errstate(all="ignore"):

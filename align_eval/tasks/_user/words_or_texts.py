@@ -6,11 +6,8 @@ from collections.abc import Callable, Sequence
 import regex
 
 from align_eval.core import Request, Stimulus, UsageError
-from align_eval.tasks._concepts.family import POOLINGS
-from align_eval.tasks._concepts.languages import TEMPLATES
-from align_eval.tasks._judgements.family import WORD_OPTIONS, Wording
-from align_eval.tasks._judgements.sentences import UNSPACED
 from align_eval.tasks._user.grid import excerpt, listed
+from align_eval.tasks._wording import AS_TEXTS, POOLINGS, TEMPLATES, UNSPACED, WORD_OPTIONS, Wording, as_words
 
 WORDING_OPTIONS = WORD_OPTIONS | {"show": "", "language": "en", "keep_case": False}
 
@@ -33,14 +30,14 @@ def wording_of(request: Request, named_texts: bool, items: Sequence[str]) -> Wor
     options, distinct = request.options, [*dict.fromkeys(items)]
     shown = options["show"] or _told_by_cells(request, named_texts, distinct)
     if chosen(request, "show", ("words", "texts"), shown) == "texts":
-        return Wording()
+        return AS_TEXTS
     language = chosen(request, "language", [*TEMPLATES])
     if language == "en" and not options["template"] and _most(_NOT_LATIN.search, distinct):
         raise UsageError(
             f"{request.path}: most words are not in the Latin script, and the template is English. Set --task-arg "
             f"language= one of {', '.join(TEMPLATES)}; or template=...; or show=texts."
         )
-    return Wording.of_words(request, TEMPLATES[language], options["keep_case"] or language == "de")
+    return as_words(request, language, options["keep_case"])
 
 
 def are_sentences(items: Sequence[str]) -> bool:
@@ -62,9 +59,9 @@ def _told_by_cells(request: Request, named_texts: bool, items: Sequence[str]) ->
             signs["texts"] = "the length of most items"
     elif request.options["template"] and not named_texts:
         signs["words"] = "the option template"
-    for kind, found in (("words", words), ("texts", sentences)):
-        if found:
-            signs[kind] = listed([*map(excerpt, found)], 3)
+    for kind, examples in (("words", words), ("texts", sentences)):
+        if examples:
+            signs[kind] = listed([*map(excerpt, examples)], 3)
     if len(signs) > 1:
         raise UsageError(
             f"{request.path} mixes words (to judge by {signs['words']}) with sentences (by {signs['texts']}). Keep "

@@ -1,13 +1,29 @@
-"""The families of sentence tasks: each one's metrics, main score and conditions.
+"""The families of tasks: each one's metrics, main scores and conditions.
 
-A task of a family is `corpus_task(name=..., load=...)`, where `load` returns `corpus(...)`.
+A task of a family is written as `corpus_task(name=..., load=...)`, where `load` returns `corpus(...)`.
 """
 
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from align_eval.core import Condition, Main, Sentences, Task
+from align_eval.core import Main, Task
+from align_eval.tasks._kinds.sentences import Condition, Sentences
+from align_eval.tasks._wording import WORD_OPTIONS
+
+UNSTATED = "Not stated in the copy that is downloaded"
+"""The licence of most published norms."""
+
+concept_task = partial(
+    Task,
+    metrics=("ami", "nmi", "ari", "silhouette", "typicality_rho", "l_objective"),
+    main=(Main("ami", layer="peak"), Main("typicality_rho", layer="static")),
+    options=WORD_OPTIONS,
+)
+similarity_task, triplets_task, responses_task = (
+    partial(Task, metrics=(metric,), main=(Main(metric, layer="peak"),))
+    for metric in ("similarity_rho", "odd_one_out", "encoding_r")
+)
 
 _ALIGNMENT = ("rsa", "procrustes", "linear_predictivity")
 

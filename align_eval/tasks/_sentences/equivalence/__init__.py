@@ -1,1 +1,0 @@
-"""Groups of sentences that hold one property fixed."""
