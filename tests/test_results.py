@@ -28,6 +28,15 @@ def test_a_record_keeps_every_key_and_adds_none(lines):
     assert json.loads(json.dumps(lines)) == lines
 
 
+def test_a_plugins_detail_of_another_type_is_kept_as_its_own(lines):
+    details = Record.read(lines[0] | {"details": {"noise_ceiling": "high", "word_overlap": 0.1}}).details
+    assert (details.noise_ceiling, details.word_overlap, details.own) == (
+        None,
+        0.1,
+        {"own_noise_ceiling": "high"},
+    )
+
+
 @pytest.mark.parametrize(
     ("change", "fault"),
     [

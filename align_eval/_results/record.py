@@ -4,7 +4,7 @@ The fields mirror the result files, which docs/results.md describes. Keys that a
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
@@ -101,6 +101,18 @@ class Details(_HarnessDetails):
     noise_ceiling: float | None = None
     noise_ceiling_kind: str = ""
     word_overlap: float | None = None
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_other_types_as_own(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        """A plugin may mean something else by one of these four names. Its value is then kept as `own_NAME`."""
+        try:
+            return validate(given)
+        except ValidationError as error:
+            names = {problem["loc"][0] for problem in error.errors() if problem["loc"]}
+            if not (others := names - _HarnessDetails.model_fields.keys()):
+                raise
+            return validate({f"own_{name}" if name in others else name: given[name] for name in given})
 
     @property
     def own(self) -> Mapping[str, Any]:

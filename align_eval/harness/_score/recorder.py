@@ -117,11 +117,9 @@ class Recorder:
         """The records of one model on one task."""
         against = {tuple(record.references) for record in pending}
         provenance = {references: self.provenance(planned, model, references) for references in against}
-        records: list[Record] = []
-        for record in pending:
-            fields = self.fields(planned, model, record, provenance[tuple(record.references)])
-            records.append(Record.read(fields, records[-1] if records else None))
-        return records
+        return Record.read_all(
+            self.fields(planned, model, record, provenance[tuple(record.references)]) for record in pending
+        )
 
     def provenance(
         self, planned: PlannedTask, model: PlannedModel, references: Sequence[PlannedModel] = ()
