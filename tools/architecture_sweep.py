@@ -17,8 +17,7 @@ from unittest import mock
 
 import transformers
 
-from align_eval.model_backends._hf import verified
-from align_eval.model_backends._hf._run import forward
+from align_eval.model_backends._hf import architecture, forward
 
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT / "tests/support"))
@@ -36,14 +35,14 @@ LABELS = {
 class _Trusting(forward.Forward):
     """Reads a model as it will be read once it is listed."""
 
-    def __init__(self, *arguments: Any, trust_names: bool) -> None:
-        super().__init__(*arguments, trust_names=True)
+    def __init__(self, *arguments: Any, trust_hidden_states: bool) -> None:
+        super().__init__(*arguments, trust_hidden_states=True)
 
 
 def write(rows: dict[str, str]) -> Counter[str]:
     """The list, and its counts in the manual."""
     head = f"# transformers {transformers.__version__}, by tools/architecture_sweep.py"
-    verified.LIST.write_text(
+    architecture.VERDICTS.write_text(
         "\n".join([head, *(f"{kind}\t{rows[kind]}" for kind in sorted(rows))]) + "\n", "utf-8"
     )
     counts = Counter(LABELS[row.partition("\t")[0]] for row in rows.values())
@@ -60,9 +59,9 @@ def main(named: list[str]) -> bool:
     logging.disable(logging.WARNING)
     transformers.logging.disable_progress_bar()
     kinds = named or list(sweeping.kinds())
-    lines = (line.partition("\t") for line in verified.LIST.read_text("utf-8").splitlines()[1:])
+    lines = (line.partition("\t") for line in architecture.VERDICTS.read_text("utf-8").splitlines()[1:])
     rows = {kind: row for kind, _, row in lines if named or kind in kinds}
-    verified.verdicts().clear()  # so that each must pass the self-check too
+    architecture.verdicts().clear()  # so that each must pass the self-check too
     for kind in kinds:
         try:
             with mock.patch.object(forward, "Forward", _Trusting):

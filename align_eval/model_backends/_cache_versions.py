@@ -35,7 +35,9 @@ def of_architecture(config: Any, *, verified: bool) -> Options:
 
 def of_scaled_weights(config: Any) -> Options:
     """The first version ran quantised weights without their scales, if no quantiser claimed those."""
-    from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING
-
+    try:
+        from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING
+    except ImportError:  # The table is not public. Without it, no vector of the first version can be trusted.
+        return _SECOND
     scheme = getattr(config, "quantization_config", None) or {}
     return {} if scheme.get("quant_method") in AUTO_QUANTIZER_MAPPING else _SECOND

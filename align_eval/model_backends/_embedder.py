@@ -1,4 +1,4 @@
-"""What sentence-transformers and embedding services share: one vector for a whole text, and no other."""
+"""The base of sentence-transformers and embedding services, which give only one vector for a whole text."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from align_eval.core import Array, Layer, Stimulus
 
 
 def whole_text(stimulus: Stimulus) -> str:
-    """A sentence, or a word that stands alone. Empty for a word inside a longer text, which has no vector."""
+    """The text to embed. It is empty for a word inside a longer text, which has no vector."""
     text = stimulus.text.strip()
     return text if text == stimulus.target.strip() else ""
 
@@ -17,7 +17,7 @@ class Embedder(ABC):
 
     @abstractmethod
     def embed(self, texts: list[str]) -> Sequence[Array] | Array:
-        """A vector for each of these distinct texts."""
+        """Return a vector for each of these distinct texts."""
 
     def encode(self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]) -> dict[Layer, list[Array | None]]:
         texts = [whole_text(stimulus) for stimulus in stimuli]

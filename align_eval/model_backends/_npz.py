@@ -24,8 +24,8 @@ class Npz:
     name = "npz"
     options: ClassVar[Options] = {}
 
-    def open(self, target: str, settings: Settings) -> "_Stored":
-        return _Stored(Path(target).expanduser())
+    def open(self, target: str, settings: Settings) -> "NpzModel":
+        return NpzModel(Path(target).expanduser())
 
 
 class _Key(NamedTuple):
@@ -45,20 +45,23 @@ class _Key(NamedTuple):
 
     @property
     def loose(self) -> "_Key":
-        """Whatever the Unicode form, and the spaces at the ends."""
+        """The same key in Unicode NFC, without the spaces at its ends."""
         parts = (self.target.strip(), self.before.lstrip(), self.after.rstrip())
         target, before, after = (unicodedata.normalize("NFC", part) for part in parts)
         return _Key(target, before, after, self.pooling)
 
 
-class _Stored:
+class NpzModel:
     looks_up = True
 
     def __init__(self, path: Path) -> None:
         self._path = path
         arrays = self._read(verify=True)
         _check_shapes(path, arrays)
-        self._has, self._numbers = set(arrays) - {"layers"}, np.ravel(arrays.get("layers", [])).tolist()
+        self._array_names, self._layer_numbers = (
+            set(arrays) - {"layers"},
+            np.ravel(arrays.get("layers", [])).tolist(),
+        )
         tables = _by_layer(arrays)
         self.layers: Sequence[Layer] = list(tables)
         self.width = max(table.shape[1] for table in tables.values())
@@ -82,13 +85,13 @@ class _Stored:
                 )
         loose = [(key.loose if "spans" in arrays else key, row) for key, row in self._exact.items()]
         self._rows = dict(loose)
-        unclear = {key for key, row in loose if not alike(row, self._rows[key])}
-        self._rows = {key: row for key, row in self._rows.items() if key not in unclear}
+        ambiguous = {key for key, row in loose if not alike(row, self._rows[key])}
+        self._rows = {key: row for key, row in self._rows.items() if key not in ambiguous}
 
     def caveats(self) -> list[str]:
-        if self._numbers == list(range(len(self._numbers))):
+        if self._layer_numbers == list(range(len(self._layer_numbers))):
             return []
-        return [f"it holds the layers {self._numbers} of its model, which are numbered from 0 here."]
+        return [f"it holds the layers {self._layer_numbers} of its model, which are numbered from 0 here."]
 
     def _read(self, *, verify: bool = False) -> dict[str, Array]:
         if not zipfile.is_zipfile(self._path):
@@ -115,7 +118,7 @@ class _Stored:
 
     @cached_property
     def _tables(self) -> dict[Layer, Array]:
-        """Read again for encoding, so that planning holds no model's vectors."""
+        """The file is read again for encoding, so that planning holds no model's vectors."""
         return _by_layer(self._read())
 
     @cached_property
@@ -131,7 +134,7 @@ class _Stored:
             file_digest(self._path),
             source=str(self._path.resolve()),
             contents=digest([keys, self.layers, numbers.hexdigest()]),
-            cache_version=_cache_versions.of_arrays(self._has, (key.target for key in keys)),
+            cache_version=_cache_versions.of_arrays(self._array_names, (key.target for key in keys)),
         )
 
     def encode(self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]) -> dict[Layer, list[Array | None]]:
@@ -144,13 +147,15 @@ class _Stored:
         }
 
     def _row(self, stimulus: Stimulus) -> int | None:
-        key = _Key.of(stimulus.text, stimulus.span, stimulus.pooling if "pooling" in self._has else "")
-        if "spans" in self._has and key in self._exact:
+        key = _Key.of(
+            stimulus.text, stimulus.span, stimulus.pooling if "pooling" in self._array_names else ""
+        )
+        if "spans" in self._array_names and key in self._exact:
             return self._exact[key]
         key = key.loose
         # A bare word stands for that word in the template. With spans, it never stands for one in a sentence.
         in_template = stimulus.span and stimulus == Readout().stimulus(stimulus.target)
-        if "spans" not in self._has or (in_template and key not in self._rows):
+        if "spans" not in self._array_names or (in_template and key not in self._rows):
             key = _Key(key.target, pooling=key.pooling)
         if key in self._rows or stimulus.span is None:
             return self._rows.get(key)
@@ -175,9 +180,9 @@ def _check_shapes(path: Path, arrays: dict[str, Array]) -> None:
     n = len(texts)
 
     def require(name: str, kinds: str, shape: tuple[int, ...], wanted: str) -> None:
-        found = arrays.get(name)
-        if found is not None and not (found.dtype.kind in kinds and found.shape == shape and found.size):
-            raise UsageError(f"In {path}, {name} must be {wanted}, not {found.dtype} of shape {found.shape}.")
+        array = arrays.get(name)
+        if array is not None and not (array.dtype.kind in kinds and array.shape == shape and array.size):
+            raise UsageError(f"In {path}, {name} must be {wanted}, not {array.dtype} of shape {array.shape}.")
 
     layered = vectors.shape[:1] if vectors.ndim == 3 else ()
     require(
@@ -197,5 +202,5 @@ def _check_shapes(path: Path, arrays: dict[str, Array]) -> None:
 
 
 def _alike(one: Array, other: Array) -> bool:
-    """Up to what batching changes."""
+    """Whether two vectors differ by no more than batching would change them."""
     return bool(np.linalg.norm(one.astype(float) - other) <= 1e-3 * np.linalg.norm(one.astype(float)))

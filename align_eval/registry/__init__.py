@@ -1,5 +1,155 @@
 """Finds tasks, backends and metrics by name, among the built-ins and the installed plugins."""
 
-from align_eval.registry._registry import Registry
+import difflib
+import logging
+from collections.abc import Iterable
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+import pluggy
+
+from align_eval.core import Backend, Metric, Suite, Task, UsageError
+from align_eval.core._models import BackendAbilities
 
 __all__ = ["Registry"]
+
+_log = logging.getLogger("align_eval")
+
+_GROUP = "align_eval"
+_BUILT_INS = ("align_eval.tasks", "align_eval.model_backends", "align_eval.metrics")
+_REQUIRED_MEMBERS = {
+    "task": ("name", "load", "metrics", "main"),
+    "backend": ("name", "options", "open"),
+    "metric": ("name", "takes", "invariances", "score"),
+    "suite": ("name", "domains", "tasks"),
+}
+
+
+_hookspec = pluggy.HookspecMarker(_GROUP)
+
+
+class _Hooks:
+    """The hooks that a plugin may implement. The built-in tasks, backends and metrics use the same ones."""
+
+    @_hookspec
+    def align_eval_tasks(self) -> None:
+        """Return an iterable of `Task`."""
+
+    @_hookspec
+    def align_eval_suites(self) -> None:
+        """Return an iterable of `Suite`."""
+
+    @_hookspec
+    def align_eval_backends(self) -> None:
+        """Return an iterable of `Backend`."""
+
+    @_hookspec
+    def align_eval_metrics(self) -> None:
+        """Return an iterable of `Metric`."""
+
+
+class Registry:
+    """Every task, suite, backend and metric, with the plugin that owns it.
+
+    `plugins` adds modules or objects that implement the hooks without being installed.
+    """
+
+    default_tasks = "starter"
+    """What is run if no task is named. It needs no download."""
+
+    def __init__(self, plugins: Iterable[object] = ()) -> None:
+        self.tasks: dict[str, Task] = {}
+        self.suites: dict[str, Suite] = {}
+        self.backends: dict[str, Backend] = {}
+        self.metrics: dict[str, Metric] = {}
+        self.owners: dict[tuple[str, str], str] = {}
+        """The plugin behind each (kind, name)."""
+        self.broken: dict[str, str] = {}
+        """The plugins that were skipped, each with its error."""
+        for module in _BUILT_INS:
+            self._add(module, _contributions(EntryPoint(module, module, _GROUP).load()))
+        for point in sorted(entry_points(group=_GROUP), key=lambda point: point.name):
+            try:
+                contributions = _contributions(point.load())
+            except (Exception, SystemExit) as error:
+                self.broken[point.name] = f"{type(error).__name__}: {error}"
+                _log.warning(
+                    "Skipped the plugin '%s' (%s): %s", point.name, point.value, self.broken[point.name]
+                )
+            else:
+                self._add(point.name, contributions)
+        for plugin in plugins:
+            self._add(getattr(plugin, "__name__", type(plugin).__name__), _contributions(plugin))
+
+    def _add(self, owner: str, contributions: list[tuple[str, Any]]) -> None:
+        for kind, value in contributions:
+            if other := self.owners.get((kind, value.name)):
+                raise UsageError(f"The {kind} '{value.name}' is defined by both '{other}' and '{owner}'.")
+            self.owners[kind, value.name] = owner
+            getattr(self, f"{kind}s")[value.name] = value
+
+    def is_built_in(self, kind: str, name: str) -> bool:
+        return self.owners[kind, name] in _BUILT_INS
+
+    def find_tasks(self, spec: str) -> list[tuple[str, Task, str]]:
+        """Return the tasks that a name, a suite, a group or `NAME:PATH` stands for, as (name, task, path)."""
+        prefix, colon, path = spec.partition(":")
+        if task := self.tasks.get(prefix + colon):
+            if colon and not path:
+                raise UsageError(f"The task '{spec}' needs a file, as in {spec}PATH.")
+            return [(spec, task, path)]
+        members = list(self.suites[spec].tasks) if spec in self.suites else []
+        if missing := [name for name in members if name not in self.tasks]:
+            raise UsageError(f"The suite '{spec}' needs tasks that are not installed: {', '.join(missing)}.")
+        if members := members + [task.name for task in self.tasks.values() if task.group == spec]:
+            return [(name, self.tasks[name], "") for name in dict.fromkeys(members)]
+        groups = {task.group for task in self.tasks.values() if task.group}
+        raise UsageError.unknown("task", prefix + colon, {*self.tasks, *self.suites, *groups})
+
+    def find_backend(self, spec: str) -> tuple[Backend, str]:
+        """Return the backend and the target of `NAME:TARGET`."""
+        name, colon, target = spec.partition(":")
+        if not colon:
+            close = difflib.get_close_matches(
+                spec, [*(f"{name}:" for name in self.backends), "peers"], 1, 0.7
+            )
+            guess = close[0] if close else f"hf:{spec}"
+            raise UsageError(f"The model '{spec}' names no backend. Did you mean {guess}?")
+        if name not in self.backends:
+            raise UsageError.unknown("backend", name, self.backends)
+        return self.backends[name], target
+
+    def find_wrapper(self, live: tuple[Any, ...]) -> Backend:
+        """The backend that wraps a model in memory, given alone or with its tokenizer. Plugins are asked first."""
+        for backend in reversed(self.backends.values()):
+            if BackendAbilities.of(backend).wraps(live):
+                return backend
+        raise UsageError(
+            "Expected a spec such as 'hf:gpt2', (model, tokenizer), or a SentenceTransformer, "
+            f"not a {type(live[0]).__name__}."
+        )
+
+    def find_metric(self, name: str) -> Metric:
+        if name not in self.metrics:
+            raise UsageError.unknown("metric", name, self.metrics)
+        return self.metrics[name]
+
+
+def _contributions(plugin: object) -> list[tuple[str, Any]]:
+    """Return all that one plugin adds, as (kind, value). It is asked alone, so that a fault can be traced to it."""
+    manager = pluggy.PluginManager(_GROUP)
+    manager.add_hookspecs(_Hooks)
+    manager.register(plugin)
+    manager.check_pending()
+    contributions = [
+        (kind, value)
+        for kind in _REQUIRED_MEMBERS
+        for values in getattr(manager.hook, f"align_eval_{kind}s")()
+        for value in values
+    ]
+    for kind, value in contributions:
+        if missing := [member for member in _REQUIRED_MEMBERS[kind] if not hasattr(value, member)]:
+            raise TypeError(f"the {kind} {value!r} has no {', '.join(missing)}")
+    if not contributions:
+        raise TypeError("it adds nothing. Mark its hooks with @align_eval.hookimpl")
+    return contributions

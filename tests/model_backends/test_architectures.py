@@ -16,8 +16,8 @@ from running import cli, corpus, sentences
 from align_eval._storage import digest
 from align_eval.core import AlignEvalError, Stimulus
 from align_eval.harness._cache import VectorCache, keys_of, vectors_dir
-from align_eval.model_backends._hf import verified
-from align_eval.model_backends._hf._run.forward import Forward
+from align_eval.model_backends._hf import architecture
+from align_eval.model_backends._hf.forward import Forward
 
 FAMILIES = "llama qwen3 gemma3 mistral phi3 olmo2 deepseek_v3 mamba2 t5 bert"
 ONCE_MISREAD = "mamba falcon_mamba rwkv llama4 mllama paligemma+gemma2 gemma3n deepseek_v4 t5gemma"
@@ -28,11 +28,11 @@ TEXT = "The cat saw the bird."
 @pytest.mark.parametrize("kind", f"{FAMILIES} {ONCE_MISREAD}".split())
 def test_a_family_is_read_as_a_plain_pass_reads_it(kind):
     assert sweeping.verdict(kind) == ("right", "")
-    assert verified.verdicts()[kind] == "right"
+    assert architecture.verdicts()[kind] == "right"
 
 
 def test_the_list_holds_nothing_wrong_and_the_manual_has_its_counts():
-    counts = Counter(verified.verdicts().values())
+    counts = Counter(architecture.verdicts().values())
     manual = (Path(__file__).parents[2] / "docs/models.md").read_text("utf-8")
     stated = re.findall(r"(?m)^\| (?:Right|Refused|Not buildable|Wrong) \| (\d+) \|", manual)
     assert list(map(int, stated)) == [
@@ -68,8 +68,8 @@ def test_an_unlisted_model_whose_blocks_are_not_found_gives_only_its_first_and_l
 ):
     spec = f"hf:{tiny.save(tmp_path, 'mamba')}"
     expected = opened(spec).encode([Stimulus(TEXT)], ["static", 3])
-    monkeypatch.setattr(verified, "verdicts", dict)
-    monkeypatch.setattr(Forward, "_find_taps", lambda self, sample: [])
+    monkeypatch.setattr(architecture, "verdicts", dict)
+    monkeypatch.setattr(Forward, "_find_block_calls", lambda self, sample: [])
     found = opened(spec).encode([Stimulus(TEXT)], ["static", 3])
     assert_close([found["static"], found[3]], [expected["static"], expected[3]])
     with pytest.raises(AlignEvalError, match=r"blocks of MambaModel were not found.*--layers static,last"):
@@ -88,7 +88,7 @@ def test_a_model_outside_the_list_must_pass_the_self_check(tmp_path, monkeypatch
         return opened(f"hf:{tiny.save(tmp_path)}").encode([Stimulus(TEXT)], [3])[3]
 
     listed = encoded()
-    monkeypatch.setattr(verified, "verdicts", dict)
+    monkeypatch.setattr(architecture, "verdicts", dict)
     assert np.array_equal(encoded(), listed)
     block = transformers.models.gpt2.modeling_gpt2.GPT2MLP
     monkeypatch.setattr(

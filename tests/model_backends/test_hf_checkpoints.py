@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 
 from align_eval.core import AlignEvalError, Stimulus, UsageError
 from align_eval.model_backends._hf import loading
-from align_eval.model_backends._hf._files.names import repo_id
+from align_eval.model_backends._hf.hub import repo_id
 
 TEXT = "The cat saw the bird."
 

@@ -9,6 +9,7 @@ from opening import BACKENDS, assert_close, plain_means
 
 import align_eval
 from align_eval.core import Settings, Stimulus, UsageError
+from align_eval.model_backends._hf.live import evaluation_mode
 
 TEXTS = ["The cat saw the bird.", "A dog"]
 STIMULI = [Stimulus(text) for text in TEXTS]
@@ -64,6 +65,15 @@ def test_a_live_model_is_left_as_it_was():
     output = network(ids, labels=ids, output_hidden_states=True)
     output.loss.backward()
     assert len(output.hidden_states) == tiny.DEPTH + 1
+
+
+def test_the_hooks_that_collect_hidden_states_are_taken_off_and_can_be_put_on_again():
+    network, ids = causal(), torch.tensor([[5, 6, 7]])
+    with evaluation_mode(network):
+        expected = network(ids, output_hidden_states=True).hidden_states
+    assert len(expected) == tiny.DEPTH + 1
+    assert not any(module._forward_hooks for module in network.modules())
+    torch.testing.assert_close(network(ids, output_hidden_states=True).hidden_states, expected)
 
 
 def test_vectors_follow_the_weights_as_they_train():

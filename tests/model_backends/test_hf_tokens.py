@@ -9,7 +9,7 @@ import transformers
 from opening import assert_close, opened, plain_means, plain_states, slot
 
 from align_eval.core import Stimulus, UsageError
-from align_eval.model_backends._hf._files.checkpoint import Checkpoint
+from align_eval.model_backends._hf.checkpoint import Checkpoint
 
 SENTENCEPIECE = ["xlm-roberta-base", "albert-base-v2", "t5-small"]
 ALL = ["bert-base-uncased", "roberta-base", "gpt2", *SENTENCEPIECE]
@@ -136,7 +136,7 @@ def test_a_tokenizer_without_offsets_is_refused(tmp_path):
 @pytest.mark.parametrize("name", [*ALL, "pythia-70m"])
 def test_a_class_with_the_saved_files_rules_is_kept_and_with_it_the_caches_key(name):
     files = Checkpoint.locate(name)
-    assert files.overruling(files.built_tokenizer()) is None
+    assert files.saved_if_different(files.built_tokenizer()) is None
 
 
 def test_smollm2_sets_digits_apart_as_its_saved_file_does():

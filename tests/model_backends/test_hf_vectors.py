@@ -9,8 +9,8 @@ import torch
 from opening import assert_close, opened, plain_means, plain_states, slot
 
 from align_eval.core import AlignEvalError, Stimulus, UsageError
-from align_eval.model_backends._hf._run import onednn
-from align_eval.model_backends._hf._run.forward import Forward
+from align_eval.model_backends._hf import onednn
+from align_eval.model_backends._hf.forward import Forward
 
 TEXTS = ["The cat saw the bird.", "A dog", "The bird saw the cat.", "It was not on that table with an apple."]
 SENTENCES = [Stimulus(text) for text in TEXTS]

@@ -12,7 +12,7 @@ import pytest
 
 import align_eval
 from align_eval.core import AlignEvalError, Readout, Settings, Stimulus, UsageError
-from align_eval.model_backends._static import gensim_data, word_vectors
+from align_eval.model_backends._static import word_vectors
 from align_eval.model_backends._static.backend import StaticBackend
 
 WORDS = (  # noqa: SIM905
@@ -248,8 +248,8 @@ def release(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(gensim_data, "RELEASES", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setitem(gensim_data.CHECKSUMS, name, hashlib.md5(content).hexdigest())
+        monkeypatch.setattr(word_vectors, "RELEASES", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setitem(word_vectors.CHECKSUMS, name, hashlib.md5(content).hexdigest())
         yield name, saved(tmp_path / name, content, f"{name}.gz"), requested
         server.shutdown()
 

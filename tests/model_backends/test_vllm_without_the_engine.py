@@ -13,8 +13,15 @@ from safetensors.torch import load_file, save_file
 from align_eval.core import AlignEvalError, Stimulus, UsageError
 
 
+def install(version, site, monkeypatch):
+    (site / "vllm-0.dist-info").mkdir()
+    (site / "vllm-0.dist-info/METADATA").write_text(f"Name: vllm\nVersion: {version}\n")
+    monkeypatch.syspath_prepend(site)
+
+
 @pytest.fixture
-def vllm(monkeypatch):
+def vllm(monkeypatch, tmp_path_factory):
+    install("0.32.0+cpu", tmp_path_factory.mktemp("site"), monkeypatch)
     module = Mock(__spec__=ModuleSpec("vllm", None))
     monkeypatch.setitem(sys.modules, "vllm", module)
     monkeypatch.setitem(sys.modules, "vllm.config", module.config)
@@ -33,6 +40,12 @@ def test_without_vllm_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "vllm", None)
     with pytest.raises(UsageError, match=r"pip install '\.\[vllm\]'"):
         opened("vllm:gpt2")
+
+
+def test_a_release_with_other_internals_is_refused(vllm, llama, tmp_path, monkeypatch):
+    install("0.33.1", tmp_path, monkeypatch)
+    with pytest.raises(UsageError, match=r"vLLM 0\.32 only, and 0\.33\.1 is installed"):
+        opened(f"vllm:{llama}")
 
 
 def test_planning_sees_the_model_of_hf_and_starts_no_engine(vllm, llama):

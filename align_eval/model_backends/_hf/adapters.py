@@ -7,11 +7,11 @@ from typing import Any
 
 from align_eval._storage import digest, file_digest
 from align_eval.core import AlignEvalError, UsageError
-from align_eval.model_backends._hf._files.checkpoint import Checkpoint, listed
+from align_eval.model_backends._hf.checkpoint import Checkpoint, key_list
 
 CONFIG = "adapter_config.json"
 WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
-_INERT = {"auto_mapping", "base_model_name_or_path", "inference_mode", "peft_version", "revision"}
+_IGNORED_SETTINGS = {"auto_mapping", "base_model_name_or_path", "inference_mode", "peft_version", "revision"}
 _PEFT_PREFIX = "base_model.model."
 
 
@@ -20,7 +20,7 @@ class Adapter:
         if not find_spec("peft"):
             raise UsageError("An adapter needs the peft package: pip install 'align-eval[peft]'.")
         self.files, self.settings = files, files.read(CONFIG)
-        refuse_prompts(self.settings)
+        refuse_prompt_tuning(self.settings)
 
     @cached_property
     def _weights(self) -> Path:
@@ -29,8 +29,8 @@ class Adapter:
     def weights_digest(self) -> str:
         return file_digest(self._weights)
 
-    def computation(self) -> str:
-        settings = {key: value for key, value in self.settings.items() if key not in _INERT}
+    def config_digest(self) -> str:
+        settings = {key: value for key, value in self.settings.items() if key not in _IGNORED_SETTINGS}
         if isinstance(targets := settings.get("target_modules"), list):
             settings["target_modules"] = sorted(targets)  # peft writes a set, in any order
         return digest(settings)
@@ -46,8 +46,10 @@ class Adapter:
             # An adapter names its layers from the top of the model that was trained, which may have had a
             # head. A stand-in for that model lets the names match.
             name = model.base_model_prefix
-            headed = not hasattr(model, name) and any(k.startswith(f"{_PEFT_PREFIX}{name}.") for k in weights)
-            host = torch.nn.ModuleDict({name: model}) if headed else model
+            had_head = not hasattr(model, name) and any(
+                k.startswith(f"{_PEFT_PREFIX}{name}.") for k in weights
+            )
+            host = torch.nn.ModuleDict({name: model}) if had_head else model
             before = {id(parameter) for parameter in network.parameters()}
             adapted = peft.PeftModel(host, peft.PeftConfig.from_pretrained(folder))
             report = peft.set_peft_model_state_dict(adapted, weights)
@@ -60,12 +62,12 @@ class Adapter:
         parts = tuple(f"{_PEFT_PREFIX}{part}." for part, _ in host.named_children())
         if missing or any(key.startswith(parts) for key in report.unexpected_keys):
             raise AlignEvalError(
-                f"The adapter '{self.files.source}' does not fit the model. It lacks: {listed(missing)}. "
-                f"It holds unused keys: {listed(report.unexpected_keys)}."
+                f"The adapter '{self.files.source}' does not fit the model. It lacks: {key_list(missing)}. "
+                f"It holds unused keys: {key_list(report.unexpected_keys)}."
             )
 
 
-def refuse_prompts(settings: dict[str, Any]) -> None:
+def refuse_prompt_tuning(settings: dict[str, Any]) -> None:
     if settings.get("num_virtual_tokens") or settings.get("alora_invocation_tokens"):
         raise UsageError(
             "Adapters that act through the prompt (prompt tuning, prefix tuning, activated LoRA) are not "

@@ -1,24 +1,50 @@
-"""What a config and the headers of the weight files say about a model."""
+"""Reads a model's shape and size from its config and its weight files' headers, and says if it is verified."""
 
 import math
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from align_eval.core import AlignEvalError, UsageError
 
+VERDICTS = Path(__file__).with_name("architectures.tsv")
+"""Whether `hf:` reads each architecture correctly. tools/architecture_sweep.py writes it."""
+
 # These count positions from the padding id up, so RoBERTa's table of 514 holds 512 tokens.
 _POSITIONS_AFTER_PADDING = re.compile(r"roberta|camembert|data2vec-text|ibert|longformer|luke|mpnet|xmod")
 _NOT_MULTIPLIED = re.compile(r"embed|wte|wpe|shared\.|lm_head|pooler|^cls\.|predictions|vision|visual")
-# In a mixture of experts: the tensors of those that a router chooses among, how many it chooses, and of how many.
+# For a mixture of experts: the experts' tensors, and the settings that count the active experts and all of them.
 _ROUTED = re.compile(r"(^|\.)experts\.")
-_VISITED = ("num_experts_per_tok", "top_k_experts", "moe_topk", "moe_top_k", "moe_k", "num_selected_experts")
+_ACTIVE_EXPERTS = (
+    "num_experts_per_tok",
+    "top_k_experts",
+    "moe_topk",
+    "moe_top_k",
+    "moe_k",
+    "num_selected_experts",
+)
 _EXPERTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
 
 
+@cache
+def verdicts() -> dict[str, str]:
+    rows = (line.split("\t") for line in VERDICTS.read_text(encoding="utf-8").splitlines() if line[0] != "#")
+    return {kind: verdict for kind, verdict, *_ in rows}
+
+
+def is_verified(config: Any, trust_remote_code: bool) -> bool:
+    """Whether the architecture sweep found it to be read correctly. The sweep covers no remote code."""
+    is_external = not type(config).__module__.startswith("transformers.")
+    if is_external or (trust_remote_code and hasattr(config, "auto_map")):
+        return False
+    text = getattr(getattr(config, "text_config", None), "model_type", "")
+    return (verdicts().get(f"{config.model_type}+{text}") or verdicts().get(config.model_type)) == "right"
+
+
 def text_config(config: Any) -> Any:
-    """The part of a config that describes the text network: of an encoder-decoder, the encoder."""
+    """The part of a config that describes the text network, which in an encoder-decoder is the encoder."""
     inner = getattr(config, "text_config", None) or getattr(config, "encoder", None)
     return text_config(inner) if inner else config
 
@@ -49,22 +75,22 @@ def max_tokens(config: Any, tokenizer: Any) -> int | None:
 
 
 def size(config: Any, files: Sequence[Path]) -> dict[str, int]:
-    """The checkpoint's `parameters`, and an estimate of `flops_per_token`. Empty for torch's own format."""
+    """Count the `parameters` and estimate `flops_per_token`. Weights in torch's own format give neither."""
     # Older checkpoints also hold causal masks and position ids, whose shapes start with 1.
     shapes = {name: shape for name, shape in _shapes(files).items() if shape and shape[0] > 1}
     if not shapes:
         return {}
     about = {"parameters": sum(map(math.prod, shapes.values()))}
-    visited, experts = (_setting(config, names) for names in (_VISITED, _EXPERTS))
+    active, experts = (_setting(config, names) for names in (_ACTIVE_EXPERTS, _EXPERTS))
     multiplied = 0.0
     for name, shape in shapes.items():
         if _NOT_MULTIPLIED.search(name) or (config.is_encoder_decoder and "decoder." in name):
             continue
         uses = depth(config) // config.num_hidden_groups if "albert_layer_groups" in name else 1.0
         if _ROUTED.search(name) or (len(shape) == 3 and shape[0] == experts and "moe" in name):
-            if not (visited and experts):
+            if not (active and experts):
                 return about
-            uses = visited / experts
+            uses = active / experts
         multiplied += uses * math.prod(shape)
     return about | {"flops_per_token": round(2 * multiplied)}
 

@@ -8,10 +8,9 @@ from typing import Any
 from align_eval._storage import digest
 from align_eval.core import Identity, Model, Options, Settings, UsageError
 from align_eval.model_backends import _cache_versions
-from align_eval.model_backends._hf import adapters, fit
-from align_eval.model_backends._hf._files import hub
-from align_eval.model_backends._hf._files.checkpoint import TOKENIZER, WEIGHTS, Checkpoint
+from align_eval.model_backends._hf import adapters, fit, hub
 from align_eval.model_backends._hf.architecture import has_scales, is_clip, size
+from align_eval.model_backends._hf.checkpoint import TOKENIZER, WEIGHTS, Checkpoint
 from align_eval.model_backends._hf.transformer import Transformer
 
 _DTYPES = ("float32", "bfloat16", "float16")
@@ -29,17 +28,19 @@ class HuggingFace:
         if (device_map := settings.options["device_map"]) and device_map not in _DEVICE_MAPS:
             raise UsageError.unknown("device_map", device_map, _DEVICE_MAPS)
         named = settings.options["adapter"]
-        if not _is_adapter(files := _locate(target, settings)):
+        if not _is_adapter(files := _locate_model_or_adapter(target, settings)):
             adapter = Checkpoint.locate(named, marker=adapters.CONFIG) if named else None
             return Pretrained(files, settings, adapters.Adapter(adapter) if adapter else None)
-        # What peft saved names its own base model.
-        own = adapters.Adapter(files)
-        base = own.settings.get("base_model_name_or_path")
+        # An adapter that peft saved names its base model.
+        saved_adapter = adapters.Adapter(files)
+        base = saved_adapter.settings.get("base_model_name_or_path")
         if named or not base:
             raise UsageError(f"'{target}' is an adapter. Name its base model, and pass it as adapter=.")
-        revision = own.settings.get("revision") or ""
+        revision = saved_adapter.settings.get("revision") or ""
         return Pretrained(
-            Checkpoint.locate(base, revision, trust_remote_code=files.trust_remote_code), settings, own
+            Checkpoint.locate(base, revision, trust_remote_code=files.trust_remote_code),
+            settings,
+            saved_adapter,
         )
 
     def gpus(self, settings: Settings) -> int:
@@ -51,7 +52,7 @@ class HuggingFace:
         return len(live) == 2
 
     def wrap(self, model: Any, tokenizer: Any, settings: Settings) -> Model:
-        """A model that is already in memory. It runs on its own device and in its own dtype."""
+        """Wrap a model that is already in memory. It runs on its own device and in its own dtype."""
         from align_eval.model_backends._hf.live import Live
 
         return Live(model, tokenizer, settings)
@@ -64,7 +65,7 @@ class Clip:
     options: Options = MappingProxyType({**_OPTIONS, "projection": False})
 
     def open(self, target: str, settings: Settings) -> Model:
-        model = Pretrained(located(target, settings), settings)
+        model = Pretrained(locate_checkpoint(target, settings), settings)
         if not is_clip(config := model.checkpoint.config):
             raise UsageError(
                 f"'{target}' is a {config.model_type} model, not CLIP. Did you mean hf:{target}?"
@@ -79,21 +80,21 @@ class UntrainedControl:
     options: Options = MappingProxyType({**_OPTIONS, "seed": 0})
 
     def open(self, target: str, settings: Settings) -> Model:
-        return Untrained(located(target, settings), settings)
+        return Untrained(locate_checkpoint(target, settings), settings)
 
 
-def located(target: str, settings: Settings, marker: str = "config.json") -> Checkpoint:
+def locate_checkpoint(target: str, settings: Settings, marker: str = "config.json") -> Checkpoint:
     revision, trust = settings.options["revision"], settings.options["trust_remote_code"]
     return Checkpoint.locate(target, revision, trust_remote_code=trust, marker=marker)
 
 
-def _locate(target: str, settings: Settings) -> Checkpoint:
-    """A model's files, or else an adapter's."""
+def _locate_model_or_adapter(target: str, settings: Settings) -> Checkpoint:
+    """Locate a model's files, or else an adapter's."""
     try:
-        return located(target, settings)
-    except hub.Absent:
-        with suppress(hub.Absent):
-            return located(target, settings, adapters.CONFIG)
+        return locate_checkpoint(target, settings)
+    except hub.NotFound:
+        with suppress(hub.NotFound):
+            return locate_checkpoint(target, settings, adapters.CONFIG)
         raise
 
 
@@ -102,24 +103,28 @@ def _is_adapter(files: Checkpoint) -> bool:
     return not any(map(files.has, WEIGHTS)) and files.has(adapters.CONFIG)
 
 
-class _FromCheckpoint(Transformer):
+class _CheckpointModel(Transformer):
     def __init__(self, checkpoint: Checkpoint, settings: Settings) -> None:
         if settings.dtype not in _DTYPES:
             raise UsageError.unknown("dtype", settings.dtype, _DTYPES)
-        self.checkpoint = self.words = checkpoint
+        self.checkpoint = self.tokenizer_files = checkpoint
         config, other = checkpoint.config, settings.options["tokenizer"]
         if other and other != TOKENIZER:
             trust = checkpoint.trust_remote_code
-            self.words = Checkpoint.locate(other, trust_remote_code=trust, marker="tokenizer_config.json")
-        tokenizer = self.words.saved_tokenizer if other == TOKENIZER else self.words.tokenizer
+            self.tokenizer_files = Checkpoint.locate(
+                other, trust_remote_code=trust, marker="tokenizer_config.json"
+            )
+        tokenizer = (
+            self.tokenizer_files.saved_tokenizer if other == TOKENIZER else self.tokenizer_files.tokenizer
+        )
         super().__init__(config, tokenizer, settings)
 
     def shortage(self) -> str:
         return fit.shortage(self.checkpoint, self.settings)
 
     def _cache_version(self) -> dict[str, Any]:
-        version = dict(_cache_versions.of_architecture(self.checkpoint.config, verified=self._listed))
-        code = self.checkpoint.foreign_code()
+        version = dict(_cache_versions.of_architecture(self.checkpoint.config, verified=self._is_verified))
+        code = self.checkpoint.external_code_digests()
         return version | ({"code": digest(code)} if code else {})
 
     def _identity(self, weights: str, source: str, variant: Options, about: Options) -> Identity:
@@ -128,7 +133,7 @@ class _FromCheckpoint(Transformer):
         common = {"dtype": dtype, **(projection if is_clip(checkpoint.config) else {})}
         return Identity(
             weights,
-            variant={"config": checkpoint.computation(), "tokenizer": self.tokenizer.digest()}
+            variant={"config": checkpoint.config_digest(), "tokenizer": self.tokenizer.digest()}
             | {**common, **variant},
             source=source,
             about={"revision": checkpoint.commit, "architecture": checkpoint.config.model_type}
@@ -138,7 +143,7 @@ class _FromCheckpoint(Transformer):
         )
 
 
-class Pretrained(_FromCheckpoint):
+class Pretrained(_CheckpointModel):
     def __init__(
         self, checkpoint: Checkpoint, settings: Settings, adapter: adapters.Adapter | None = None
     ) -> None:
@@ -166,7 +171,7 @@ class Pretrained(_FromCheckpoint):
         return self._identity(
             digest([checkpoint.weights_digest(), adapter.weights_digest()]),
             f"{checkpoint.source} with {adapter.files.source}",
-            {"adapter": adapter.computation()},
+            {"adapter": adapter.config_digest()},
             {**about, "adapter": adapter.settings.get("peft_type"), "adapter_revision": adapter.files.commit},
         )
 
@@ -182,13 +187,13 @@ class Pretrained(_FromCheckpoint):
         return pretrained(self.checkpoint, self._adapter, self.settings)
 
 
-class Untrained(_FromCheckpoint):
+class Untrained(_CheckpointModel):
     def identify(self) -> Identity:
         seed = self.settings.options["seed"]
         # A release of either library may draw other weights from the same seed.
         versions = [metadata.version(package) for package in ("torch", "transformers")]
         return self._identity(
-            digest(["untrained", self.checkpoint.computation(), seed, *versions]),
+            digest(["untrained", self.checkpoint.config_digest(), seed, *versions]),
             f"{self.checkpoint.source} untrained from seed {seed}",
             {},
             {"control": True, "seed": seed},

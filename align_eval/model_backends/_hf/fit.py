@@ -1,4 +1,4 @@
-"""Whether a model's weights fit its device, judged from its config alone."""
+"""Judges from a model's config alone whether its weights fit its device."""
 
 import logging
 from contextlib import suppress
@@ -6,40 +6,44 @@ from contextlib import suppress
 from align_eval import _memory
 from align_eval._storage import recall, remember
 from align_eval.core import Settings
-from align_eval.model_backends._hf._files.checkpoint import Checkpoint
+from align_eval.model_backends._hf.checkpoint import Checkpoint
 
 _GB = 10**9
 _BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
-_LEAST_QUANTISED = 0.5
+_LEAST_QUANTISED_BYTES = 0.5
 
 
 def shortage(checkpoint: Checkpoint, settings: Settings) -> str:
-    """What the model needs and what would help; empty if it fits."""
+    """Say how much memory the model needs and what would help. The text is empty if the model fits."""
     quantised = getattr(checkpoint.config, "quantization_config", None)
     count = _parameters(checkpoint)
-    # Beside the weights: torch itself, and the states of a small batch.
-    needed = 1.05 * count * (_LEAST_QUANTISED if quantised else _BYTES[settings.dtype]) + _GB
-    room, place = _room(settings)
-    if needed <= room or count < 10**7:  # for so small a model the allowance would decide
+    # The allowance beside the weights is for torch itself and the states of a small batch.
+    needed = 1.05 * count * (_LEAST_QUANTISED_BYTES if quantised else _BYTES[settings.dtype]) + _GB
+    available, place = _available_memory(settings)
+    if needed <= available or count < 10**7:  # for so small a model the allowance would decide
         return ""
-    helps = ["--dtype bfloat16"] if settings.dtype == "float32" and not quantised else []
+    remedies = ["--dtype bfloat16"] if settings.dtype == "float32" and not quantised else []
     if "tensor_parallel_size" in settings.options:
-        helps += ["more GPUs (--model-arg tensor_parallel_size=N)"]
+        remedies += ["more GPUs (--model-arg tensor_parallel_size=N)"]
     elif settings.device == "cpu":
-        helps += ["a job with more memory", "a GPU"]
+        remedies += ["a job with more memory", "a GPU"]
     else:
-        helps += ["several GPUs (--model-arg device_map=auto)", "--device cpu"]
+        remedies += ["several GPUs (--model-arg device_map=auto)", "--device cpu"]
     return (
         f"its {count / _GB:.2f} billion parameters need {needed / _GB:.1f} GB in {settings.dtype}, and "
-        f"{place} {room / _GB:.1f} GB.\nWhat would help: {', '.join(helps)}, or a smaller model."
+        f"{place} {available / _GB:.1f} GB.\nWhat would help: {', '.join(remedies)}, or a smaller model."
     )
 
 
-def _room(settings: Settings) -> tuple[float, str]:
+def _available_memory(settings: Settings) -> tuple[float, str]:
     import torch
 
     options = settings.options
-    gpus = [_free(index) for index in range(torch.cuda.device_count())] if _spreads(settings) else []
+    gpus = (
+        [_free_gpu_memory(index) for index in range(torch.cuda.device_count())]
+        if _uses_several_gpus(settings)
+        else []
+    )
     if gpus and "tensor_parallel_size" in options:
         share = options["gpu_memory_utilization"]
         return share * sum(gpus[: options["tensor_parallel_size"]]), "vLLM's share of the GPUs is"
@@ -49,7 +53,7 @@ def _room(settings: Settings) -> tuple[float, str]:
         return sum(gpus) + host, "the devices together have"
     device = torch.device(settings.device)
     if device.type == "cuda":
-        return _free(device.index or 0), f"{settings.device} has free"
+        return _free_gpu_memory(device.index or 0), f"{settings.device} has free"
     if device.type == "mps":
         return torch.mps.recommended_max_memory(), "mps may use"
     if device.type == "xpu":
@@ -57,11 +61,11 @@ def _room(settings: Settings) -> tuple[float, str]:
     return _memory.usable(), "this job may use"
 
 
-def _spreads(settings: Settings) -> bool:
+def _uses_several_gpus(settings: Settings) -> bool:
     return bool(settings.options.get("device_map") or settings.options.get("tensor_parallel_size"))
 
 
-def _free(gpu: int) -> int:
+def _free_gpu_memory(gpu: int) -> int:
     import torch
 
     # What torch holds in reserve is free to this process.
@@ -71,13 +75,13 @@ def _free(gpu: int) -> int:
 
 
 def _parameters(checkpoint: Checkpoint) -> int:
-    """Of all that is loaded, a vision tower included. Remembered, so that a rerun imports no model's code."""
-    key = ["parameters", checkpoint.computation()]
+    """Count all that is loaded, a vision tower included. The count is cached, so a rerun imports no model code."""
+    key = ["parameters", checkpoint.config_digest()]
     if (count := recall("digests", key)) is None:
-        from align_eval.model_backends._hf.loading import skeleton
+        from align_eval.model_backends._hf.loading import meta_model
 
         try:
-            count = sum(parameter.numel() for parameter in skeleton(checkpoint).parameters())
+            count = sum(parameter.numel() for parameter in meta_model(checkpoint).parameters())
         except Exception as error:  # some code cannot run without real tensors; loading names any true fault
             logging.getLogger("align_eval").warning(
                 "Cannot tell the size of '%s': %s", checkpoint.source, error

@@ -1,7 +1,8 @@
-"""A model that the caller holds in memory, perhaps in mid-training. It is left exactly as it was found."""
+"""Reads a model that the caller holds in memory, perhaps in mid-training. It is left exactly as it was found."""
 
 import copy
 import hashlib
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,11 +12,9 @@ import transformers
 
 from align_eval._storage import digest
 from align_eval.core import Array, Identity, Layer, Settings, Stimulus, UsageError
-from align_eval.model_backends._hf.adapters import refuse_prompts
+from align_eval.model_backends._hf.adapters import refuse_prompt_tuning
 from align_eval.model_backends._hf.loading import text_network
 from align_eval.model_backends._hf.transformer import Transformer
-
-_HOOKED = "_output_capturing_hooks_installed"
 
 
 class Live(Transformer):
@@ -30,7 +29,7 @@ class Live(Transformer):
             )
         self._adapters = [vars(c) for module in modules for c in getattr(module, "peft_config", {}).values()]
         for adapter in self._adapters:
-            refuse_prompts(adapter)
+            refuse_prompt_tuning(adapter)
         self._config = inner.config
         self._network = text_network(inner)
         super().__init__(inner.config, lambda: copy.deepcopy(tokenizer), settings)
@@ -57,8 +56,8 @@ class Live(Transformer):
     def encode(
         self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]
     ) -> Mapping[Layer, Array | Sequence[Array | None]]:
-        vars(self).pop("_encoder", None)  # what it knows of the weights may be a training step old
-        with borrowed(self._network):
+        vars(self).pop("_encoder", None)  # Its copies of weights may be a training step old.
+        with evaluation_mode(self._network):
             return super().encode(stimuli, layers)
 
 
@@ -72,17 +71,24 @@ def weights_digest(network: Any) -> str:
 
 
 @contextmanager
-def borrowed(network: Any) -> Iterator[None]:
-    """Evaluation mode. Afterwards, each module's own mode, and none of the hooks that transformers leaves."""
-    before = [(m, m.training, set(m._forward_hooks), hasattr(m, _HOOKED)) for m in network.modules()]
+def evaluation_mode(network: Any) -> Iterator[None]:
+    """Put the network in evaluation mode, and afterwards give every module back the attributes that it had.
+
+    That undoes whatever a forward pass leaves behind, such as the hooks with which transformers collects hidden
+    states. torch keeps a module's hooks, buffers and children in dictionaries, so those are restored too.
+    """
+    saved = [
+        (table, dict(table))
+        for module in network.modules()
+        for table in (vars(module), *vars(module).values())
+        if type(table) in (dict, OrderedDict)
+    ]
     network.eval()
     try:
         with torch.random.fork_rng(devices=[]):
             yield
     finally:
-        for module, training, hooks, hooked in before:
-            module.training = training
-            for hook in module._forward_hooks.keys() - hooks:
-                del module._forward_hooks[hook]
-            if not hooked:
-                vars(module).pop(_HOOKED, None)
+        for table, contents in saved:
+            table.update(contents)
+            for added in table.keys() - contents.keys():
+                del table[added]

@@ -1,4 +1,4 @@
-"""From a checkpoint to its text network, with every weight accounted for."""
+"""Loads a checkpoint's text network, and refuses it if a weight is missing or unused."""
 
 import copy
 import re
@@ -9,22 +9,21 @@ from typing import Any
 import torch
 import transformers
 from transformers.activations import NewGELUActivation
-from transformers.models.auto import modeling_auto
 
 from align_eval.core import AlignEvalError, Settings, UsageError
-from align_eval.model_backends._hf._files.checkpoint import Checkpoint, listed
 from align_eval.model_backends._hf.adapters import Adapter
 from align_eval.model_backends._hf.architecture import is_clip, text_config
+from align_eval.model_backends._hf.checkpoint import Checkpoint, key_list
 
-_EAGER = ("aimv2", "doge")
-_ONLY_WHOLE = ("deepseek_v4", "lighton_ocr", "llama4", "llava_onevision1_5", "shieldgemma2")
+_NEED_EAGER_ATTENTION = ("aimv2", "doge")
+_NEED_HEAD = ("deepseek_v4", "lighton_ocr", "llama4", "llava_onevision1_5", "shieldgemma2")
 """transformers finds their published weights only for the class that has a head."""
-_HEADED = (
-    (transformers.AutoModelForImageTextToText, modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES),
-    (transformers.AutoModelForSeq2SeqLM, modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES),
-    (transformers.AutoModelForCausalLM, modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES),
+_WITH_HEAD = (
+    (transformers.AutoModelForImageTextToText, transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING),
+    (transformers.AutoModelForSeq2SeqLM, transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING),
+    (transformers.AutoModelForCausalLM, transformers.MODEL_FOR_CAUSAL_LM_MAPPING),
 )
-# What older checkpoints hold and transformers now computes: masks, positions and rotary tables.
+# Older checkpoints hold masks, positions and rotary tables, which transformers computes.
 _COMPUTED = re.compile(
     r"(attn|attention)\.(masked_)?bias$|causal_mask|(position|token_type)_ids$|inv_freq|rotary_emb\.|embed_positions\."
 )
@@ -32,40 +31,40 @@ _COMPUTED = re.compile(
 
 def pretrained(checkpoint: Checkpoint, adapter: Adapter | None, settings: Settings) -> Any:
     dtype, projected = getattr(torch, settings.dtype), settings.options.get("projection")
-    loader, config = _recipe(checkpoint)
+    loader, arguments = _auto_class(checkpoint)
     model, report = _load(
         checkpoint,
         transformers.CLIPTextModelWithProjection if projected else loader,
-        config=config,
+        **arguments,
         dtype=dtype,
         device_map=settings.options.get("device_map") or settings.device,
     )
     network = text_network(model)
     if projected:
         network.final_layer_norm = torch.nn.Sequential(network.final_layer_norm, model.text_projection)
-    _refuse_gaps(checkpoint.source, model, network, report)
-    _refuse_leftovers(checkpoint.source, model, network, report)
-    if (found := network.get_input_embeddings().weight.dtype) is not dtype:
-        raise AlignEvalError(f"'{checkpoint.source}' was loaded in {found}, not in {settings.dtype}.")
+    _refuse_missing_weights(checkpoint.source, model, network, report)
+    _refuse_unused_weights(checkpoint.source, model, network, report)
+    if (loaded_in := network.get_input_embeddings().weight.dtype) is not dtype:
+        raise AlignEvalError(f"'{checkpoint.source}' was loaded in {loaded_in}, not in {settings.dtype}.")
     if adapter:
         adapter.apply(model, network)
-    return _ready(network)
+    return _for_inference(network)
 
 
-def require_whole(checkpoint: Checkpoint) -> None:
+def check_weights(checkpoint: Checkpoint) -> None:
     """Refuse what `pretrained` would, for a checkpoint that another library loads. No weights are kept."""
     if not getattr(checkpoint.config, "quantization_config", None):  # a quantiser needs real tensors
-        loader, config = _recipe(checkpoint)
-        model, report = _load(checkpoint, loader, config=config, device_map="meta", use_kernels=False)
-        for refuse in (_refuse_gaps, _refuse_leftovers):
+        loader, arguments = _auto_class(checkpoint)
+        model, report = _load(checkpoint, loader, **arguments, device_map="meta", use_kernels=False)
+        for refuse in (_refuse_missing_weights, _refuse_unused_weights):
             refuse(checkpoint.source, model, text_network(model), report)
 
 
-def skeleton(checkpoint: Checkpoint) -> Any:
-    """The model that would be loaded, with shapes and no numbers."""
-    loader, config = _recipe(checkpoint)
+def meta_model(checkpoint: Checkpoint) -> Any:
+    """Build the model on the meta device, where it has shapes and takes no memory."""
+    loader, arguments = _auto_class(checkpoint)
     with quiet(), torch.device("meta"):
-        return loader.from_config(config, trust_remote_code=checkpoint.trust_remote_code)
+        return loader.from_config(**arguments, trust_remote_code=checkpoint.trust_remote_code)
 
 
 def _load(checkpoint: Checkpoint, loader: Any, **arguments: Any) -> tuple[Any, dict[str, Any]]:
@@ -80,7 +79,7 @@ def _load(checkpoint: Checkpoint, loader: Any, **arguments: Any) -> tuple[Any, d
                 place,
                 use_safetensors=safe,
                 weights_only=True,
-                ignore_mismatched_sizes=True,  # to list them
+                ignore_mismatched_sizes=True,  # They are refused later, by name.
                 output_loading_info=True,
                 **arguments,
                 **checkpoint.hub_arguments,
@@ -90,17 +89,17 @@ def _load(checkpoint: Checkpoint, loader: Any, **arguments: Any) -> tuple[Any, d
 
 
 def untrained(checkpoint: Checkpoint, settings: Settings) -> Any:
-    """Drawn on the processor in float32, so that a seed is one model on any device and in any dtype."""
-    loader, config = _recipe(checkpoint)
+    """Draw fresh weights on the processor in float32, so that a seed is one model on any device and in any dtype."""
+    loader, arguments = _auto_class(checkpoint)
     with torch.random.fork_rng(devices=[]), torch.device("cpu"):
         torch.default_generator.manual_seed(settings.options["seed"])
         model = loader.from_config(
-            config, dtype=torch.float32, trust_remote_code=checkpoint.trust_remote_code
+            **arguments, dtype=torch.float32, trust_remote_code=checkpoint.trust_remote_code
         )
     network = text_network(model)
     for parameter in network.parameters():  # not the buffers: rotary frequencies need float32
         parameter.data = parameter.data.to(getattr(torch, settings.dtype))
-    return _ready(network.to(settings.device))
+    return _for_inference(network.to(settings.device))
 
 
 def text_network(model: Any) -> Any:
@@ -124,8 +123,8 @@ def text_network(model: Any) -> Any:
     return network
 
 
-def _recipe(checkpoint: Checkpoint) -> tuple[Any, Any]:
-    """The auto class and the config that build as little as possible besides the text network."""
+def _auto_class(checkpoint: Checkpoint) -> tuple[Any, dict[str, Any]]:
+    """The auto class, and the arguments for it, that build as little as possible besides the text network."""
     config, kind = copy.deepcopy(checkpoint.config), checkpoint.config.model_type
     if is_clip(config):
         text_config(config).projection_dim = config.projection_dim  # the tower's own copy can be stale
@@ -134,37 +133,40 @@ def _recipe(checkpoint: Checkpoint) -> tuple[Any, Any]:
         config = config.text_config
     if kind == "t5gemma":  # or its encoder's class refuses it
         config.is_encoder_decoder = False
+    arguments = {"config": config}
     # The default attention silently leaves out Gemma 2's capping, and the causal mask of some others.
-    if getattr(text_config(config), "attn_logit_softcapping", None) or kind in _EAGER:
-        config._attn_implementation = "eager"
+    if getattr(text_config(config), "attn_logit_softcapping", None) or kind in _NEED_EAGER_ATTENTION:
+        arguments["attn_implementation"] = "eager"
     if kind == "paligemma":  # its processor marks a text as a prompt, all of which sees all of it
         config.text_config.is_causal = False
         config.text_config.sliding_window = config.text_config.max_position_embeddings
     if checkpoint.trust_remote_code and hasattr(config, "auto_map"):
         headless = "AutoModel" in config.auto_map
-        return transformers.AutoModel if headless else transformers.AutoModelForCausalLM, config
-    if kind in _ONLY_WHOLE or kind not in modeling_auto.MODEL_MAPPING_NAMES:
-        return next((loader for loader, kinds in _HEADED if kind in kinds), transformers.AutoModel), config
-    if config.model_type in modeling_auto.MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES:
-        return transformers.AutoModelForTextEncoding, config
-    return transformers.AutoModel, config
+        return transformers.AutoModel if headless else transformers.AutoModelForCausalLM, arguments
+    config_class = type(checkpoint.config)
+    if kind in _NEED_HEAD or config_class not in transformers.MODEL_MAPPING:
+        loaders = (loader for loader, config_classes in _WITH_HEAD if config_class in config_classes)
+        return next(loaders, transformers.AutoModel), arguments
+    if type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
+        return transformers.AutoModelForTextEncoding, arguments
+    return transformers.AutoModel, arguments
 
 
-def _refuse_gaps(source: str, model: Any, network: Any, report: dict[str, Any]) -> None:
+def _refuse_missing_weights(source: str, model: Any, network: Any, report: dict[str, Any]) -> None:
     """transformers fills a missing weight with random numbers, which would give plausible scores."""
     used = {id(tensor) for tensor in network.state_dict(keep_vars=True).values()}
     computed = (module for module in network.modules() if "Sinusoidal" in type(module).__name__)
     used -= {id(tensor) for module in computed for tensor in module.parameters()}
     tensors = model.state_dict(keep_vars=True)
-    gaps = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
-    if gaps := {key for key in gaps if id(tensors.get(key)) in used and "pooler." not in key}:
+    missing = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
+    if missing := {key for key in missing if id(tensors.get(key)) in used and "pooler." not in key}:
         raise AlignEvalError(
-            f"'{source}' lacks these weights, or has them in another shape: {listed(gaps)}. "
-            f"It holds unused keys: {listed(report['unexpected_keys'])}."
+            f"'{source}' lacks these weights, or has them in another shape: {key_list(missing)}. "
+            f"It holds unused keys: {key_list(report['unexpected_keys'])}."
         )
 
 
-def _refuse_leftovers(source: str, model: Any, network: Any, report: dict[str, Any]) -> None:
+def _refuse_unused_weights(source: str, model: Any, network: Any, report: dict[str, Any]) -> None:
     """transformers drops a tensor that it has no place for, such as the scale of an FP8 matrix."""
     parts = set(network.modules()) - {network}  # beside the network's own parts lie heads, which are not read
     if getattr(network.config, "num_nextn_predict_layers", 0):  # a head that is stored as one more block
@@ -179,12 +181,12 @@ def _refuse_leftovers(source: str, model: Any, network: Any, report: dict[str, A
     keys = (key for key in report["unexpected_keys"] if not _COMPUTED.search(key) and "pooler." not in key)
     if unused := {k for k in keys if inside(k) or inside(k.removeprefix(f"{model.base_model_prefix}."))}:
         raise AlignEvalError(
-            f"'{source}' holds tensors of the text network that nothing would use: {listed(unused)}. "
+            f"'{source}' holds tensors of the text network that nothing would use: {key_list(unused)}. "
             "Its config.json does not describe these weights, or their quantisation."
         )
 
 
-def _ready(network: Any) -> Any:
+def _for_inference(network: Any) -> Any:
     # GPT-2's and ALBERT's activation is written as eight tensor operations. torch has it as one.
     for name, module in list(network.named_modules()):
         if type(module) is NewGELUActivation:
@@ -194,7 +196,7 @@ def _ready(network: Any) -> Any:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """transformers' loading report calls every unused head a problem. Real ones are raised here."""
+    """Silence transformers' loading report, which calls every unused head a problem. Real ones are raised here."""
     logging = transformers.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()

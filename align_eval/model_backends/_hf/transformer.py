@@ -1,4 +1,4 @@
-"""What all models that run on transformers share, wherever their weights come from."""
+"""The base class of all models that run on transformers, wherever their weights come from."""
 
 import gc
 from abc import ABC, abstractmethod
@@ -7,27 +7,26 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from align_eval.core import AlignEvalError, Array, Identity, Layer, Settings, Stimulus, Tokens, UsageError
-from align_eval.model_backends._hf import verified
-from align_eval.model_backends._hf._run.tokens import Tokenizer
-from align_eval.model_backends._hf.architecture import depth, is_clip, max_tokens, text_config
+from align_eval.model_backends._hf.architecture import depth, is_clip, is_verified, max_tokens, text_config
+from align_eval.model_backends._hf.tokens import Tokenizer
 
 if TYPE_CHECKING:
-    from align_eval.model_backends._hf._run.encoder import Encoder
-    from align_eval.model_backends._hf._run.forward import Forward
+    from align_eval.model_backends._hf.encoder import Encoder
+    from align_eval.model_backends._hf.forward import Forward
 
 
 class Transformer(ABC):
-    def __init__(self, config: Any, tokenizer: Callable[[], Any], settings: Settings) -> None:
-        """`tokenizer` is called only for an architecture that can be read, since the others may have none."""
+    def __init__(self, config: Any, load_tokenizer: Callable[[], Any], settings: Settings) -> None:
+        """`load_tokenizer` is called only for an architecture that can be read, since others may have none."""
         if "siglip" in config.model_type:
             raise UsageError(
                 "SigLIP is not supported: it was trained on text padded to a fixed length and attends to "
                 "the padding, so its states on unpadded text are not its own."
             )
         self.settings = settings
-        self._listed = verified.is_listed(config, settings.options.get("trust_remote_code", False))
-        words = tokenizer()
-        self.tokenizer = Tokenizer(words, max_tokens(config, words), pool_end=is_clip(config))
+        self._is_verified = is_verified(config, settings.options.get("trust_remote_code", False))
+        tokenizer = load_tokenizer()
+        self.tokenizer = Tokenizer(tokenizer, max_tokens(config, tokenizer), pool_end=is_clip(config))
         self._depth = depth(config)
         self.width = getattr(text_config(config), "hidden_size", 0)
         self.layers: Sequence[Layer] = ("static", *range(self._depth + 1))
@@ -37,24 +36,24 @@ class Transformer(ABC):
 
     @abstractmethod
     def load(self) -> Any:
-        """The text network, ready to run."""
+        """Return the text network, ready to run."""
 
     @cached_property
     def _encoder(self) -> "Encoder":
-        from align_eval.model_backends._hf._run.encoder import Encoder
+        from align_eval.model_backends._hf.encoder import Encoder
 
         network = self.load()
-        return Encoder(network, lambda: self._probe(network), self.settings.batch_size)
+        return Encoder(network, lambda: self._build_forward(network), self.settings.batch_size)
 
-    def _probe(self, network: Any) -> "Forward":
-        from align_eval.model_backends._hf._run.forward import Forward
+    def _build_forward(self, network: Any) -> "Forward":
+        from align_eval.model_backends._hf.forward import Forward, self_check
 
         sample = self.tokenizer.rows([Stimulus("It is a dog.")])[0].ids
         name = type(network).__name__
         try:
-            forward = Forward(network, self._depth, sample, trust_names=self._listed)
-            if not self._listed:
-                verified.self_check(forward, name, sample, self.tokenizer.limit)
+            forward = Forward(network, self._depth, sample, trust_hidden_states=self._is_verified)
+            if not self._is_verified:
+                self_check(forward, name, sample, self.tokenizer.limit)
         except AlignEvalError:
             raise
         except Exception as error:  # such as a model that also needs an image, or the boxes of a page
@@ -80,8 +79,8 @@ class Transformer(ABC):
         vectors = self._encoder.encode(readable, layers)
         if len(readable) == len(rows):
             return vectors
-        found = {layer: iter(vectors[layer]) for layer in layers}
-        return {layer: [next(found[layer]) if row.pooled else None for row in rows] for layer in layers}
+        remaining = {layer: iter(vectors[layer]) for layer in layers}
+        return {layer: [next(remaining[layer]) if row.pooled else None for row in rows] for layer in layers}
 
     def close(self) -> None:
         if vars(self).pop("_encoder", None):
@@ -89,7 +88,7 @@ class Transformer(ABC):
 
 
 def free_memory() -> None:
-    """Of weights that were dropped. Hooks tie a network into reference cycles, and a GPU keeps what is freed."""
+    """Release dropped weights. Hooks tie a network into reference cycles, and a GPU keeps what is freed."""
     import torch
 
     gc.collect()

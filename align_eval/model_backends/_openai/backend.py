@@ -13,7 +13,14 @@ import numpy as np
 from align_eval._storage import cache_dir, digest
 from align_eval.core import AlignEvalError, Array, Identity, Options, Settings, UsageError
 from align_eval.model_backends._embedder import Embedder
-from align_eval.model_backends._openai.recognition import BY_NAME, JITTER, Served, agree, distance, recognise
+from align_eval.model_backends._openai.recognition import (
+    BY_NAME,
+    JITTER,
+    KnownModel,
+    agree,
+    distance,
+    recognise,
+)
 
 _BATCH = 32  # the most that every known service takes by default
 _NEVER_CUT = 100  # bytes
@@ -29,7 +36,7 @@ class OpenAIEmbeddings:
     name = "openai"
     options: Options = MappingProxyType({"base_url": "", "dimensions": 0, "prompt": "", "revision": ""})
 
-    def open(self, target: str, settings: Settings) -> "_Service":
+    def open(self, target: str, settings: Settings) -> "EmbeddingService":
         if not target:
             raise UsageError("Name the service's model after the colon, as in openai:nomic-embed-text.")
         try:
@@ -47,10 +54,10 @@ class OpenAIEmbeddings:
             )
         if settings.options["dimensions"] < 0:
             raise UsageError("dimensions is a width, so it cannot be negative.")
-        return _Service(target, address.geturl().rstrip("/").removesuffix("/embeddings"), settings)
+        return EmbeddingService(target, address.geturl().rstrip("/").removesuffix("/embeddings"), settings)
 
 
-class _Service(Embedder):
+class EmbeddingService(Embedder):
     def __init__(self, model: str, address: str, settings: Settings) -> None:
         self._model, self._url, self._settings = model, f"{address}/embeddings", settings
         self._prompt, self._width = settings.options["prompt"], settings.options["dimensions"]
@@ -58,16 +65,16 @@ class _Service(Embedder):
         self._warned = False
 
     @cached_property
-    def _served(self) -> Served:
+    def _known_model(self) -> KnownModel:
         folder = cache_dir() / "embeddings" / digest([self._name, self._width])[:32]
         return recognise(folder, f"openai:{self._model}", self._ask)
 
     def identify(self) -> Identity:
-        reading, served = {"prompt": self._prompt, "dimensions": self._width}, self._served
+        reading, known = {"prompt": self._prompt, "dimensions": self._width}, self._known_model
         weights, contents = (
-            self._name if mark == BY_NAME else digest([self._name, mark]) for mark in served.marks
+            self._name if mark == BY_NAME else digest([self._name, mark]) for mark in known.marks
         )
-        version: dict[str, Any] = {} if served.id == BY_NAME else {"replies": served.id}
+        version: dict[str, Any] = {} if known.id == BY_NAME else {"replies": known.id}
         if self._settings.truncate:  # or a cut text would later pass
             version["truncate"] = True
         return Identity(
@@ -94,7 +101,7 @@ class _Service(Embedder):
 
     def _require_unchanged(self) -> None:
         """Ask again for the oldest reply. A service that never repeats itself is a noisy model, and is scored."""
-        oldest = dict(list(self._served.replies.sample().items())[:1])
+        oldest = dict(list(self._known_model.replies.sample().items())[:1])
         if not agree(oldest, now := self._ask(list(oldest))) and agree(now, self._ask(list(now))):
             raise AlignEvalError(f"The model behind {self._model} changed during the run. Run it again.")
 
@@ -116,17 +123,17 @@ class _Service(Embedder):
 
     def _vectors(self, texts: Sequence[str]) -> list[Array]:
         """Each reply is stored before the next request, so that a failed run loses none."""
-        replies = self._served.replies
-        found, earlier = replies.find(texts), replies.sample()
-        for batch in self._batches([text for text in texts if text not in found]):
+        replies = self._known_model.replies
+        vectors, earlier = replies.find(texts), replies.sample()
+        for batch in self._batches([text for text in texts if text not in vectors]):
             received = dict(zip(batch, self._request(batch), strict=True))
             self._require_one_width([*earlier.values(), *received.values()])
             replies.store(received)
-            found |= received
-        return [found[text] for text in texts]
+            vectors |= received
+        return [vectors[text] for text in texts]
 
     def _ask(self, texts: list[str]) -> dict[str, Array]:
-        """What the service says now, whatever is stored."""
+        """Request these texts from the service, even if replies to them are stored."""
         vectors = [vector for batch in self._batches(texts) for vector in self._request(batch)]
         self._require_one_width(vectors)
         return dict(zip(texts, vectors, strict=True))

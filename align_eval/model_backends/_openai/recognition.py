@@ -1,4 +1,4 @@
-"""Which model a service runs now. Its name does not say, so it is recognised by its replies.
+"""Recognises the model that a service runs by its replies, since its name can stay when the model changes.
 
 Each model that was met under one address and name has a file of replies, named `MARK-MARK-ID.sqlite`. The ID
 keys its vectors and scores, so that none outlives the replies that vouch for it. The marks make its fingerprints
@@ -28,13 +28,13 @@ _PROBE = "The cat saw the bird."
 _DIRECTIONS = 4096
 
 
-class Served(NamedTuple):
+class KnownModel(NamedTuple):
     marks: Sequence[str]
     id: str
     replies: Replies
 
 
-def recognise(folder: Path, spec: str, ask: Callable[[list[str]], dict[str, Array]]) -> Served:
+def recognise(folder: Path, spec: str, ask: Callable[[list[str]], dict[str, Array]]) -> KnownModel:
     """The known model whose stored replies the service repeats, or else a new one."""
     fresh = ask([_PROBE])
     with replacing(folder / "about.json") as partial:  # for `align-eval cache`
@@ -44,7 +44,7 @@ def recognise(folder: Path, spec: str, ask: Callable[[list[str]], dict[str, Arra
             by_name.rename(folder / f"{BY_NAME}-{_marks(fresh[_PROBE])[0]}-{BY_NAME}.sqlite")
     taken: list[str] = []
     for path in sorted(folder.glob("*-*-*.sqlite")):
-        known = _served(path)
+        known = _known_model(path)
         if not (stored := known.replies.sample()):
             continue
         # Where the probe already tells the two apart, no other text is paid for.
@@ -58,7 +58,7 @@ def recognise(folder: Path, spec: str, ask: Callable[[list[str]], dict[str, Arra
             "%s answers otherwise than before, so it is another model.", spec
         )
     first, second, *_ = (mark for mark in _marks(fresh[_PROBE]) if mark not in taken)
-    new = _served(folder / f"{first}-{second}-{uuid.uuid4().hex}.sqlite")
+    new = _known_model(folder / f"{first}-{second}-{uuid.uuid4().hex}.sqlite")
     new.replies.store({_PROBE: fresh[_PROBE]})
     return new
 
@@ -74,13 +74,13 @@ def agree(stored: Mapping[str, Array], fresh: Mapping[str, Array]) -> bool:
 
 
 def distance(vector: Array, other: Array) -> float:
-    """Relative to the length of the first."""
+    """The Euclidean distance, relative to the length of the first vector."""
     return float(np.linalg.norm(vector - other) / np.linalg.norm(vector))
 
 
-def _served(path: Path) -> Served:
+def _known_model(path: Path) -> KnownModel:
     *marks, own = path.stem.split("-")
-    return Served(marks, own, Replies(path))
+    return KnownModel(marks, own, Replies(path))
 
 
 def _marks(vector: Array) -> list[str]:

@@ -72,7 +72,7 @@ def _checksum(text: bytes | None, vector: bytes | None) -> int:
 
 
 def _add_checksums(db: sqlite3.Connection) -> None:
-    """To a file that was stored without them. A vector of unusual width or length gets none, as if damaged."""
+    """Add checksums to a file that has none. A vector of unusual width or length is left out, as if damaged."""
     db.execute("ALTER TABLE received ADD COLUMN checksum")
     sizes = Counter(size for (size,) in db.execute("SELECT length(CAST(vector AS BLOB)) FROM received"))
     usual = max(sizes, key=sizes.__getitem__, default=0)

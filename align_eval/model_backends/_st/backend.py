@@ -10,10 +10,10 @@ from typing import Any
 from align_eval.core import Array, Identity, Model, Options, Settings, Stimulus, Tokens, UsageError
 from align_eval.model_backends._embedder import Embedder, whole_text
 from align_eval.model_backends._hf import fit
-from align_eval.model_backends._hf._run.tokens import Tokenizer
 from align_eval.model_backends._hf.architecture import max_tokens, size
+from align_eval.model_backends._hf.tokens import Tokenizer
 from align_eval.model_backends._hf.transformer import free_memory
-from align_eval.model_backends._st.pipeline import Pipeline
+from align_eval.model_backends._st.saved_model import SavedModel
 
 
 class SentenceTransformers:
@@ -33,24 +33,24 @@ class SentenceTransformers:
         return library is not None and len(live) == 1 and isinstance(live[0], library.SentenceTransformer)
 
     def wrap(self, model: Any, settings: Settings) -> Model:
-        """A `SentenceTransformer` that is already in memory. It runs on its own device and in its own dtype."""
+        """Wrap a `SentenceTransformer` that is already in memory. It keeps its own device and dtype."""
         return _Live(model, settings)
 
 
 class _Model(Embedder):
-    def __init__(self, settings: Settings, own: Mapping[str, Any], tokenizer: Tokenizer | None) -> None:
-        """`own` holds the model's `prompts`, `default_prompt_name` and `truncate_dim`."""
+    def __init__(self, settings: Settings, defaults: Mapping[str, Any], tokenizer: Tokenizer | None) -> None:
+        """`defaults` holds the model's `prompts`, `default_prompt_name` and `truncate_dim`."""
         self.settings, self._tokenizer = settings, tokenizer
-        options, prompts = settings.options, own.get("prompts") or {}
+        options, prompts = settings.options, defaults.get("prompts") or {}
         if options["prompt"] and options["prompt_name"]:
             raise UsageError("Give prompt or prompt_name, not both.")
         if (name := options["prompt_name"]) and name not in prompts:
             raise UsageError.unknown("prompt_name", name, prompts)
         if options["truncate_dim"] < 0:
             raise UsageError("truncate_dim is a width, so it cannot be negative.")
-        self.reading: dict[str, Any] = {
-            "prompt": options["prompt"] or prompts.get(name or own.get("default_prompt_name")) or "",
-            "truncate_dim": options["truncate_dim"] or own.get("truncate_dim"),
+        self.encode_options: dict[str, Any] = {
+            "prompt": options["prompt"] or prompts.get(name or defaults.get("default_prompt_name")) or "",
+            "truncate_dim": options["truncate_dim"] or defaults.get("truncate_dim"),
         }
         if tokenizer:  # a model with no transformer in it has no tokens to show, and no limit on them
             self.tokenize = self._tokenize
@@ -59,7 +59,7 @@ class _Model(Embedder):
     def _embed(self, texts: list[str]) -> Array: ...
 
     def _prompted(self, texts: Sequence[str]) -> list[Stimulus]:
-        return [Stimulus(text and self.reading["prompt"] + text) for text in texts]
+        return [Stimulus(text and self.encode_options["prompt"] + text) for text in texts]
 
     def _tokenize(self, stimuli: Sequence[Stimulus]) -> list[Tokens]:
         assert self._tokenizer
@@ -76,49 +76,53 @@ class _Model(Embedder):
 
 class _Saved(_Model):
     def __init__(self, target: str, settings: Settings) -> None:
-        self._pipeline = Pipeline(target, settings.options["revision"], settings.options["trust_remote_code"])
-        first, tokenizer = self._pipeline.modules[0], None
+        self._saved = SavedModel(target, settings.options["revision"], settings.options["trust_remote_code"])
+        first, tokenizer = self._saved.modules[0], None
         self._network = first.network
-        self._overruling = None
+        self._saved_tokenizer = None
         """The saved tokenizer, if the library would build one with other rules."""
-        if self._network and hasattr(words := first.files.built_tokenizer(), "backend_tokenizer"):
-            self._overruling = first.files.overruling(words)
-            limit = first.settings.get("max_seq_length") or max_tokens(self._network.config, words)
-            tokenizer = Tokenizer(words if self._overruling is None else self._overruling, limit)
-        super().__init__(settings, self._pipeline.settings, tokenizer)
+        if self._network and hasattr(library_tokenizer := first.files.built_tokenizer(), "backend_tokenizer"):
+            self._saved_tokenizer = first.files.saved_if_different(library_tokenizer)
+            limit = first.settings.get("max_seq_length") or max_tokens(
+                self._network.config, library_tokenizer
+            )
+            tokenizer = Tokenizer(
+                library_tokenizer if self._saved_tokenizer is None else self._saved_tokenizer, limit
+            )
+        super().__init__(settings, self._saved.settings, tokenizer)
 
     def shortage(self) -> str:
         return fit.shortage(self._network, self.settings) if self._network else ""
 
     def identify(self) -> Identity:
-        files, network, dtype = self._pipeline.files, self._network, {"dtype": self.settings.dtype}
+        files, network, dtype = self._saved.files, self._network, {"dtype": self.settings.dtype}
         about: dict[str, Any] = {
             "revision": files.commit,
-            "modules": [module.kind for module in self._pipeline.modules],
+            "modules": [module.kind for module in self._saved.modules],
         }
         if network:
             about |= {"architecture": network.config.model_type, **size(network.config, network.weight_files)}
-        tokens = {} if self._overruling is None else {"tokenizer": "as saved"}
+        tokens = {} if self._saved_tokenizer is None else {"tokenizer": "as saved"}
         return Identity(
-            self._pipeline.weights_digest(),
-            variant={"modules": self._pipeline.computation(), **tokens, **self.reading, **dtype},
+            self._saved.weights_digest(),
+            variant={"modules": self._saved.config_digest(), **tokens, **self.encode_options, **dtype},
             source=files.source,
-            about=about | self.reading | dtype,
+            about=about | self.encode_options | dtype,
         )
 
     @cached_property
     def _model(self) -> Any:
         from align_eval.model_backends._st.running import load, tokenize_as
 
-        model = load(self._pipeline, self.settings)
-        if self._overruling is not None:
-            tokenize_as(self._overruling.backend_tokenizer, model, self._pipeline)
+        model = load(self._saved, self.settings)
+        if self._saved_tokenizer is not None:
+            tokenize_as(self._saved_tokenizer.backend_tokenizer, model, self._saved)
         return model
 
     def _embed(self, texts: list[str]) -> Array:
         from align_eval.model_backends._st.running import embed
 
-        return embed(self._model, texts, self.settings.batch_size, self.reading)
+        return embed(self._model, texts, self.settings.batch_size, self.encode_options)
 
     def close(self) -> None:
         if vars(self).pop("_model", None) is not None:
@@ -129,30 +133,35 @@ class _Live(_Model):
     def __init__(self, model: Any, settings: Settings) -> None:
         import copy
 
-        self._model, words = model, getattr(model, "tokenizer", None)
-        has_offsets = hasattr(words, "backend_tokenizer")
-        tokenizer = Tokenizer(copy.deepcopy(words), model.max_seq_length) if has_offsets else None
-        own = {name: getattr(model, name) for name in ("prompts", "default_prompt_name", "truncate_dim")}
-        super().__init__(settings, own, tokenizer)
+        self._model, library_tokenizer = model, getattr(model, "tokenizer", None)
+        has_offsets = hasattr(library_tokenizer, "backend_tokenizer")
+        tokenizer = Tokenizer(copy.deepcopy(library_tokenizer), model.max_seq_length) if has_offsets else None
+        defaults = {name: getattr(model, name) for name in ("prompts", "default_prompt_name", "truncate_dim")}
+        super().__init__(settings, defaults, tokenizer)
 
     def identify(self) -> Identity:
         from align_eval.model_backends._hf.live import weights_digest
 
         dtype = {"dtype": str(self._model.dtype).removeprefix("torch.")}
-        words = self._tokenizer.digest() if self._tokenizer else None
+        tokenizer_digest = self._tokenizer.digest() if self._tokenizer else None
         return Identity(
             weights_digest(self._model),
-            variant={"modules": repr(self._model), "tokenizer": words, **self.reading, **dtype},
+            variant={
+                "modules": repr(self._model),
+                "tokenizer": tokenizer_digest,
+                **self.encode_options,
+                **dtype,
+            },
             about={
-                "parameters": sum(each.numel() for each in self._model.parameters()),
-                **self.reading,
+                "parameters": sum(parameter.numel() for parameter in self._model.parameters()),
+                **self.encode_options,
                 **dtype,
             },
         )
 
     def _embed(self, texts: list[str]) -> Array:
-        from align_eval.model_backends._hf.live import borrowed
+        from align_eval.model_backends._hf.live import evaluation_mode
         from align_eval.model_backends._st.running import embed
 
-        with borrowed(self._model):
-            return embed(self._model, texts, self.settings.batch_size, self.reading)
+        with evaluation_mode(self._model):
+            return embed(self._model, texts, self.settings.batch_size, self.encode_options)

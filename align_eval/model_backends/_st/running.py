@@ -8,19 +8,19 @@ from sentence_transformers import SentenceTransformer
 from tokenizers import normalizers
 
 from align_eval.core import AlignEvalError, Array, Options, Settings
-from align_eval.model_backends._hf._run.encoder import out_of_memory
-from align_eval.model_backends._hf._run.onednn import fast_linears
-from align_eval.model_backends._hf.loading import quiet, require_whole
-from align_eval.model_backends._st.pipeline import Pipeline
+from align_eval.model_backends._hf.encoder import out_of_memory
+from align_eval.model_backends._hf.loading import check_weights, quiet
+from align_eval.model_backends._hf.onednn import fast_linears
+from align_eval.model_backends._st.saved_model import SavedModel
 
 _CPU_TEXTS, _GPU_TEXTS = 64, 256
 
 
-def load(pipeline: Pipeline, settings: Settings) -> Any:
-    files, dtype = pipeline.files, getattr(torch, settings.dtype)
-    for module in pipeline.modules:
+def load(saved_model: SavedModel, settings: Settings) -> Any:
+    files, dtype = saved_model.files, getattr(torch, settings.dtype)
+    for module in saved_model.modules:
         if module.network:  # the library would fill a missing weight with random numbers
-            require_whole(module.network)
+            check_weights(module.network)
     try:
         with quiet():
             model = SentenceTransformer(
@@ -28,13 +28,13 @@ def load(pipeline: Pipeline, settings: Settings) -> Any:
             )
     except Exception as error:  # each module has errors of its own
         raise AlignEvalError(f"Could not load '{files.source}': {error}") from error
-    return model if any(module.network for module in pipeline.modules) else model.to(dtype)
+    return model if any(module.network for module in saved_model.modules) else model.to(dtype)
 
 
-def tokenize_as(saved: Any, model: Any, pipeline: Pipeline) -> None:
+def tokenize_as(saved: Any, model: Any, saved_model: SavedModel) -> None:
     """Give the rules of a `tokenizers.Tokenizer` to the module that reads the text."""
     first = model[0]
-    for route in pipeline.modules[0].routes:
+    for route in saved_model.modules[0].routes:
         first = first.sub_modules[route][0]
     own = first.tokenizer.backend_tokenizer
     for step in ("model", "pre_tokenizer", "post_processor"):
@@ -43,13 +43,13 @@ def tokenize_as(saved: Any, model: Any, pipeline: Pipeline) -> None:
     own.normalizer = normalizers.Sequence([step for step in steps if step is not None])
 
 
-def embed(model: Any, texts: list[str], batch_size: int | None, reading: Options) -> Array:
+def embed(model: Any, texts: list[str], batch_size: int | None, encode_options: Options) -> Array:
     size = min(batch_size or (_CPU_TEXTS if model.device.type == "cpu" else _GPU_TEXTS), len(texts))
     while True:
         try:
             with torch.autocast(model.device.type, enabled=False), fast_linears(model.device):
                 vectors = model.encode(
-                    texts, batch_size=size, convert_to_tensor=True, show_progress_bar=False, **reading
+                    texts, batch_size=size, convert_to_tensor=True, show_progress_bar=False, **encode_options
                 )
             return vectors.float().cpu().numpy()
         except (MemoryError, RuntimeError) as error:

@@ -11,13 +11,18 @@ from align_eval._storage import file_digest
 from align_eval.core import Array, Identity, Layer, Options, Settings, Stimulus, Tokens, UsageError
 from align_eval.core._base import lower
 from align_eval.model_backends import _cache_versions
-from align_eval.model_backends._static import gensim_data
-from align_eval.model_backends._static.word_vectors import Table, load_table, read_layout
+from align_eval.model_backends._static.word_vectors import (
+    CHECKSUMS,
+    WordVectors,
+    fetch,
+    load_vectors,
+    read_layout,
+)
 
 _MIN_KNOWN = 0.95
 """The share of a text's letters that must be in known words.
 
-Letters and not words, because about half of a jabberwocky sentence's words are real, but they are short.
+Letters are counted and not words, because about half of a jabberwocky sentence's words are real, but they are short.
 """
 
 
@@ -28,13 +33,13 @@ class StaticBackend:
     options: ClassVar[Options] = {}
 
     def open(self, target: str, settings: Settings) -> "StaticModel":
-        if target in gensim_data.CHECKSUMS:
+        if target in CHECKSUMS:
             return StaticModel(target)
         path = Path(target).expanduser()
         if not path.is_file():
             if path.suffix or len(path.parts) > 1:
                 raise UsageError(f"static:{target} is not a file.")
-            raise UsageError.unknown("file or set of word vectors", target, gensim_data.CHECKSUMS)
+            raise UsageError.unknown("file or set of word vectors", target, CHECKSUMS)
         read_layout(path)
         return StaticModel(path.absolute())
 
@@ -47,15 +52,15 @@ class StaticModel:
 
     @cached_property
     def _path(self) -> Path:
-        return self._source if isinstance(self._source, Path) else gensim_data.fetch(self._source)
+        return self._source if isinstance(self._source, Path) else fetch(self._source)
 
     @cached_property
-    def _table(self) -> Table:
-        return load_table(self._path)
+    def _table(self) -> WordVectors:
+        return load_vectors(self._path)
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
-        """By its lower case, each word that has capitals; of several, the first in the file."""
+        """Each word that has capitals, keyed by its lower case. Of several such words, the file's first is kept."""
         last_first = sorted(self._table.rows, key=self._table.rows.__getitem__, reverse=True)
         return {lower(word): word for word in last_first if not word.islower()}
 
@@ -98,7 +103,7 @@ class StaticModel:
         return Tokens(pieces=pieces, pooled=pooled, unknown=unknown)
 
     def _words(self, text: str) -> Iterator[str]:
-        """The text's words, less the punctuation around them. An unknown one is cut at that inside it."""
+        """Yield the words without the punctuation around them. An unknown word is split at its inner punctuation."""
         import regex
 
         for word in regex.findall(r"[^\s\p{P}](?:\S*[^\s\p{P}])?", text):

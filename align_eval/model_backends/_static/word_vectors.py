@@ -13,10 +13,25 @@ from pathlib import Path
 
 import numpy as np
 
-from align_eval._storage import cache_dir, file_digest, recall, remember, replacing
+from align_eval._storage import cache_dir, download, file_digest, recall, remember, replacing
 from align_eval.core import Array, UsageError
 
 _log = logging.getLogger("align_eval")
+
+RELEASES = "https://github.com/RaRe-Technologies/gensim-data/releases/download"
+CHECKSUMS = {
+    "fasttext-wiki-news-subwords-300": "de2bb3a20c46ce65c9c131e1ad9a77af",
+    "glove-twitter-25": "50db0211d7e7a2dcd362c6b774762793",
+    "glove-twitter-50": "c168f18641f8c8a00fe30984c4799b2b",
+    "glove-twitter-100": "b04f7bed38756d64cf55b58ce7e97b15",
+    "glove-twitter-200": "e52e8392d1860b95d5308a525817d8f9",
+    "glove-wiki-gigaword-50": "c289bc5d7f2f02c6dc9f2f9b67641813",
+    "glove-wiki-gigaword-100": "40ec481866001177b8cd4cb0df92924f",
+    "glove-wiki-gigaword-200": "59652db361b7a87ee73834a6c391dfc1",
+    "glove-wiki-gigaword-300": "29e9329ac2241937d55b852e8284e89b",
+    "word2vec-google-news-300": "a5e5354d40acb95f9ec66d5977d140ef",
+}
+"""The MD5 sums in gensim-data's list.json at commit 5aff3ff5. It publishes no stronger ones."""
 
 _CACHE_VERSION = 1
 _HEADER = re.compile(rb"(\d+) (\d+)\s*")
@@ -32,7 +47,7 @@ _OTHER_FORMATS = {
 
 
 @dataclass(frozen=True)
-class Table:
+class WordVectors:
     """A file's vectors, and the row of each word that has one."""
 
     rows: dict[str, int]
@@ -74,8 +89,8 @@ def read_layout(path: Path) -> Layout:
     )
 
 
-def load_table(path: Path) -> Table:
-    """The file's table from the cache, which is filled first if its entry is absent or damaged."""
+def load_vectors(path: Path) -> WordVectors:
+    """Load the file's vectors from the cache, which is filled first if its entry is absent or damaged."""
     key = f"{file_digest(path)}.v{_CACHE_VERSION}"
     stored = cache_dir() / "static" / f"{key}.npy"
     index = recall("static", key)
@@ -89,7 +104,7 @@ def load_table(path: Path) -> Table:
     words = index["words"]
     # Backwards, so that of two words that are equal in NFC the first stays.
     rows = {words[row]: row for row in reversed(range(len(words))) if words[row]}
-    return Table(rows, np.load(stored, mmap_mode="r", allow_pickle=False))
+    return WordVectors(rows, np.load(stored, mmap_mode="r", allow_pickle=False))
 
 
 def _parse(path: Path) -> tuple[list[str | None], Array]:
@@ -136,7 +151,7 @@ def _binary_row(file: BufferedIOBase, width: int) -> tuple[bytes, Array]:
 
 
 def _count_rows(path: Path, layout: Layout) -> int:
-    """Also checks them, since numpy would repeat a lone number to fill a row."""
+    """Count the rows and check their widths, since numpy would repeat a lone number to fill a row."""
     with _reading(path) as file:
         lines = enumerate(file, start=1)
         if layout.count is not None:
@@ -146,10 +161,10 @@ def _count_rows(path: Path, layout: Layout) -> int:
         widths.pop()
     for number, width in widths:
         if width != layout.width:
-            found = "it is empty" if width < 0 else f"found {width}"
+            problem = "it is empty" if width < 0 else f"found {width}"
             raise UsageError(
                 f"{path}, line {number}: expected a word and {layout.width} numbers with single spaces "
-                f"between, but {found}."
+                f"between, but {problem}."
             )
     if layout.count not in (None, len(widths)):
         raise UsageError(f"{path} has {len(widths)} vectors, but its header says {layout.count}.")
@@ -173,3 +188,20 @@ def _naming(path: Path) -> Iterator[None]:
         yield
     except (OSError, EOFError, ValueError, MemoryError, zlib.error) as error:
         raise UsageError(f"Could not read {path}: {error}") from error
+
+
+def fetch(name: str) -> Path:
+    """Return the checked file of a well-known set, downloading it from gensim-data unless it is in the cache.
+
+    `gensim.downloader` is not used, because it also downloads a Python file and runs it.
+    """
+    path, checksum = cache_dir() / "static" / f"{name}.gz", CHECKSUMS[name]
+    # pooch would read gigabytes at every run to check the file again.
+    if path.is_file() and recall("static", checksum) == file_digest(path):
+        return path
+
+    url = f"{RELEASES}/{name}/{name}.gz"
+    _log.info("Downloading %s", url)
+    download(url, f"md5:{checksum}", path, "give it as static:PATH")
+    remember("static", checksum, file_digest(path))
+    return path

@@ -5,17 +5,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from importlib import metadata
 from importlib.util import find_spec
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from align_eval.core import AlignEvalError, Array, Layer, Model, Options, Settings, UsageError
-from align_eval.model_backends._hf._files.checkpoint import Checkpoint, listed
-from align_eval.model_backends._hf._run.batching import passes
-from align_eval.model_backends._hf._run.tokens import Row
-from align_eval.model_backends._hf.backends import HuggingFace, Pretrained, located
+from align_eval.model_backends._hf.backends import HuggingFace, Pretrained, locate_checkpoint
+from align_eval.model_backends._hf.checkpoint import Checkpoint, key_list
+from align_eval.model_backends._hf.tokens import TokenizedStimulus, distinct_inputs
 
 ARCHITECTURES = (
     "gemma",
@@ -32,7 +33,10 @@ ARCHITECTURES = (
     "qwen2",
     "qwen3",
 )
-"""Those whose layers are tested against transformers'. In others, a block's input can mean other things."""
+"""The architectures whose layers are tested against transformers'. In others, a block's input can mean other things."""
+
+_SUPPORTED_VERSION = "0.32"
+"""vLLM has no public way to read a layer, and the internals that are used instead change between its releases."""
 
 _MAX_TOKENS = 4096
 """A text must fit one step of the engine, which at a context of 128,000 tokens would not fit a GPU."""
@@ -49,21 +53,26 @@ class VLLM:
     def open(self, target: str, settings: Settings) -> Model:
         if not find_spec("vllm"):
             raise UsageError("vllm: needs vLLM. In align-eval's folder, run: pip install '.[vllm]'")
+        if not (version := metadata.version("vllm")).startswith(f"{_SUPPORTED_VERSION}."):
+            raise UsageError(
+                f"vllm: reads the layers of vLLM {_SUPPORTED_VERSION} only, and {version} is installed. "
+                f"Use hf:{target}, or in align-eval's folder run: pip install '.[vllm]'"
+            )
         if settings.options["tensor_parallel_size"] < 1:
             raise UsageError("tensor_parallel_size must be at least 1.")
         if not 0 < settings.options["gpu_memory_utilization"] <= 1:
             raise UsageError("gpu_memory_utilization must be above 0 and at most 1.")
         settings = replace(settings, options={**HuggingFace.options, **settings.options})
-        return Served(target, settings)
+        return VLLMModel(target, settings)
 
     def gpus(self, settings: Settings) -> int:
         """vLLM uses GPUs whatever the device is set to."""
         return settings.options["tensor_parallel_size"]
 
 
-class Served(Pretrained):
+class VLLMModel(Pretrained):
     def __init__(self, target: str, settings: Settings) -> None:
-        super().__init__(located(target, settings), settings)
+        super().__init__(locate_checkpoint(target, settings), settings)
         if (architecture := self.checkpoint.config.model_type) not in ARCHITECTURES:
             raise UsageError(
                 f"vllm: cannot read the layers of a '{architecture}' model, only those of "
@@ -73,7 +82,7 @@ class Served(Pretrained):
 
     @cached_property
     def _encoder(self) -> Any:
-        return Engine(self.checkpoint, self.words, self.settings, self.tokenizer.limit)
+        return Engine(self.checkpoint, self.tokenizer_files, self.settings, self.tokenizer.limit)
 
     def close(self) -> None:
         if engine := vars(self).get("_encoder"):
@@ -85,7 +94,7 @@ class Engine:
     """A running vLLM, whose workers pool the layers and send back only the vectors."""
 
     def __init__(
-        self, checkpoint: Checkpoint, words: Checkpoint, settings: Settings, limit: int | None
+        self, checkpoint: Checkpoint, tokenizer_files: Checkpoint, settings: Settings, limit: int | None
     ) -> None:
         os.environ["VLLM_NO_USAGE_STATS"] = "1"
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")  # stdout is for results
@@ -93,7 +102,7 @@ class Engine:
         os.environ.setdefault("VLLM_USE_V2_MODEL_RUNNER", "0")  # the runner that is tested
         safe = checkpoint.weight_files[0].suffix == ".safetensors"
         self._checkpoint = checkpoint
-        _refuse_gaps(checkpoint)
+        _refuse_missing_weights(checkpoint)
         with self._failing():
             from vllm import LLM
             from vllm.config import PoolerConfig
@@ -102,7 +111,7 @@ class Engine:
                 str(checkpoint.folder),
                 load_format="safetensors" if safe else "hf",
                 config_format="hf",
-                tokenizer=str(words.folder),  # it is fed token ids, but does not start without one
+                tokenizer=str(tokenizer_files.folder),  # it is fed token ids, but does not start without one
                 tokenizer_mode="hf",
                 dtype=settings.dtype,
                 runner="pooling",
@@ -121,11 +130,11 @@ class Engine:
                 use_tqdm_on_load=False,
             )
 
-    def encode(self, rows: Sequence[Row], layers: Sequence[Layer]) -> dict[Layer, Array]:
-        """For each layer, rows x width. Every row must have tokens to pool."""
+    def encode(self, rows: Sequence[TokenizedStimulus], layers: Sequence[Layer]) -> dict[Layer, Array]:
+        """Return an array of rows x width for each layer. Every row must have tokens to pool."""
         from vllm import PoolingParams
 
-        inputs = passes(rows, causal=False)
+        inputs = distinct_inputs(rows, causal=False)
         # Under tensor parallelism such an id would get an embedding of zeros.
         if (highest := max(map(max, inputs))) >= self._checkpoint.config.vocab_size:
             raise AlignEvalError(f"The tokenizer gave the id {highest}, which the model does not have.")
@@ -158,11 +167,10 @@ class Engine:
             raise AlignEvalError(f"vLLM failed on '{self._checkpoint.source}': {error}") from error
 
 
-def _refuse_gaps(checkpoint: Checkpoint) -> None:
+def _refuse_missing_weights(checkpoint: Checkpoint) -> None:
     """vLLM runs a matrix that the checkpoint lacks on whatever was in its memory, and says nothing."""
     import torch
     from transformers import AutoModel
-    from transformers.modeling_utils import load_state_dict
 
     with torch.device("meta"):
         network = AutoModel.from_config(checkpoint.config)
@@ -170,9 +178,19 @@ def _refuse_gaps(checkpoint: Checkpoint) -> None:
     held = {
         name.removeprefix(f"{network.base_model_prefix}.")
         for path in checkpoint.weight_files
-        for name in load_state_dict(str(path), map_location="meta", weights_only=True)
+        for name in _tensor_names(path)
     }
     if getattr(checkpoint.config, "quantization_config", None):  # each scheme has names of its own in a layer
         needed, held = ({name.rpartition(".")[0] for name in names} for names in (needed, held))
-    if gaps := needed - held:
-        raise AlignEvalError(f"'{checkpoint.source}' lacks these weights: {listed(gaps)}.")
+    if missing := needed - held:
+        raise AlignEvalError(f"'{checkpoint.source}' lacks these weights: {key_list(missing)}.")
+
+
+def _tensor_names(path: Path) -> list[str]:
+    import torch
+    from safetensors import safe_open
+
+    if path.suffix != ".safetensors":
+        return list(torch.load(path, map_location="meta", weights_only=True))
+    with safe_open(path, "pt") as file:
+        return file.keys()

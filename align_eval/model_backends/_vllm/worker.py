@@ -60,7 +60,7 @@ class _Pooler(torch.nn.Module):
         self._states[layer] = state.clone() if residual is None else state + residual
 
     def forward(self, hidden_states: Any, pooling_metadata: Any) -> list[Any]:
-        """For each request, layers x stimuli x width. The states hold the requests' tokens end to end."""
+        """Return layers x stimuli x width for each request. The states hold the requests' tokens end to end."""
         states, self._states = {**self._states, self._depth: hidden_states}, {}
         requests = [params.extra_kwargs for params in pooling_metadata.pooling_params]
         starts = [0, *accumulate(pooling_metadata.prompt_lens.tolist()[:-1])]

@@ -1,6 +1,7 @@
 """The files of a Hugging Face checkpoint, in a folder or on the hub. Nothing here loads weights."""
 
 import json
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,9 +11,8 @@ from typing import Any
 
 from align_eval._storage import digest, file_digest
 from align_eval.core import AlignEvalError, UsageError
-from align_eval.model_backends._hf._files import hub
-from align_eval.model_backends._hf._files.names import repo_id
-from align_eval.model_backends._hf._files.tokenizer_rules import same_rules
+from align_eval.model_backends._hf import hub
+from align_eval.model_backends._hf.tokens import same_rules
 
 TOKENIZER = "tokenizer.json"
 # In transformers' own order of preference, so that the files digested are the files loaded.
@@ -23,7 +23,7 @@ WEIGHTS = (
     "pytorch_model.bin.index.json",
 )
 # Settings that cannot change a hidden state, so that editing one keeps the cached vectors.
-_INERT = {
+_IGNORED_SETTINGS = {
     "_name_or_path",
     "architectures",
     "dtype",
@@ -37,18 +37,19 @@ _INERT = {
     "transformers_version",
     "use_cache",
 }
+_RELATIVE_IMPORT = re.compile(r"(?m)^\s*from\s+\.(\S+)\s+import")
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A folder, or one commit of a hub repository, whose files are fetched into `folder` as needed."""
+    """A checkpoint is a folder or one commit of a hub repository. Its files are fetched into `folder` as needed."""
 
     source: str
     """The repository's id, or the folder's resolved path."""
     folder: Path
     commit: str | None = None
     offline: str = ""
-    """Why the hub gives no more files, if it does not."""
+    """The reason why no more files can be fetched from the hub. It is empty if they can."""
     trust_remote_code: bool = False
     subfolder: str = ""
     """Where `folder` lies in `source`."""
@@ -64,19 +65,19 @@ class Checkpoint:
             if revision:
                 raise UsageError(f"'{target}' is a folder, so it has no revision '{revision}'.")
             if not (folder / marker).is_file():
-                raise hub.Absent(f"The folder '{target}' has no {marker}.")
+                raise hub.NotFound(f"The folder '{target}' has no {marker}.")
             return cls(str(folder.resolve()), folder.resolve(), trust_remote_code=trust_remote_code)
         if folder.is_absolute() or target.startswith(".") or target.count("/") > 1 or folder.is_file():
             raise UsageError(f"There is no folder '{target}'.")
         name, _, pinned = target.partition("@")
         if pinned and revision and pinned != revision:
             raise UsageError(f"'{target}' was also given the revision '{revision}'. Name only one.")
-        repo = repo_id(name)
+        repo = hub.repo_id(name)
         snapshot, offline = hub.resolve(repo, pinned or revision or None, marker)
         return cls(repo, snapshot, snapshot.name, offline, trust_remote_code)
 
     def part(self, path: str) -> "Checkpoint":
-        """What lies in a folder of this one."""
+        """The checkpoint in a subfolder of this one."""
         return (
             replace(self, folder=self.folder / path, subfolder=f"{self.subfolder}{path}/") if path else self
         )
@@ -87,7 +88,7 @@ class Checkpoint:
 
     @property
     def hub_arguments(self) -> dict[str, Any]:
-        """What makes a `from_pretrained(self.source)` read this very commit."""
+        """The arguments with which `from_pretrained(self.source)` reads exactly this commit."""
         return {
             "revision": self.commit,
             "local_files_only": not self.online,
@@ -102,15 +103,15 @@ class Checkpoint:
             return AutoConfig.from_pretrained(self.source, **self.hub_arguments)
 
     def tokenizer(self) -> Any:
-        """The one in tokenizer.json, if there is such a file.
+        """The tokenizer that is saved in tokenizer.json, or else the one that transformers builds.
 
-        Where transformers' class has the same rules, the class's is used, because its digest keys the cache.
+        Where both have the same rules, the built one is used, because its digest is part of the cache key.
         """
         built = self.built_tokenizer()
-        saved = self.overruling(built)
+        saved = self.saved_if_different(built)
         return built if saved is None else saved
 
-    def overruling(self, built: Any) -> Any:
+    def saved_if_different(self, built: Any) -> Any:
         """The saved tokenizer, if there is one and it has other rules than `built`; else `None`."""
         if not self.find(TOKENIZER):
             return None
@@ -131,7 +132,7 @@ class Checkpoint:
             return PreTrainedTokenizerFast.from_pretrained(self.source, **self.hub_arguments)
 
     def built_tokenizer(self) -> Any:
-        """The one that transformers builds, by the rules of the class that the checkpoint names."""
+        """The tokenizer that transformers builds, by the rules of the class that the checkpoint names."""
         from transformers import AutoTokenizer
 
         with self._reading("tokenizer"):
@@ -141,47 +142,50 @@ class Checkpoint:
         files = {TOKENIZER, "tekken.json", *tokenizer.vocab_files_names.values()} - {"tokenizer_config.json"}
         if tokenizer.vocab_files_names and not any((self.folder / name).is_file() for name in files):
             raise UsageError(
-                f"'{self.source}' has no tokenizer files{self._here}. "
+                f"'{self.source}' has no tokenizer files{self._offline_note}. "
                 "Name a tokenizer with --model-arg tokenizer=ID."
             )
         return tokenizer
 
-    def computation(self) -> str:
+    def config_digest(self) -> str:
         """A digest of what decides the hidden states, apart from the weights: the config and its own code."""
         # The file's own keys, since the defaults of a config class grow with each release of transformers.
         settings = self.read("config.json")
-        self.code(name for name in self._classes if "--" not in name)  # so that it is all in the folder
+        self.code_digests(
+            name for name in self._remote_classes if "--" not in name
+        )  # so that it is all in the folder
         code = sorted(self.folder.glob("*.py")) if self.trust_remote_code else []
-        return digest([{key: settings[key] for key in settings.keys() - _INERT}, *map(file_digest, code)])
+        return digest(
+            [{key: settings[key] for key in settings.keys() - _IGNORED_SETTINGS}, *map(file_digest, code)]
+        )
 
-    def foreign_code(self) -> list[str]:
+    def external_code_digests(self) -> list[str]:
         """The digests of the code that the config takes from other repositories."""
-        return self.code(name for name in self._classes if "--" in name)
+        return self.code_digests(name for name in self._remote_classes if "--" in name)
 
     @property
-    def _classes(self) -> list[str]:
+    def _remote_classes(self) -> list[str]:
         named = self.read("config.json").get("auto_map", {}) if self.trust_remote_code else {}
         network = named.get("AutoModel") or named.get("AutoModelForCausalLM")
         return list(filter(None, [named.get("AutoConfig"), network]))
 
-    def code(self, classes: Iterable[str]) -> list[str]:
-        """The digests of the files behind each `[REPOSITORY--]MODULE.CLASS`, and of those that they import."""
-        from transformers.dynamic_module_utils import get_relative_imports
-
+    def code_digests(self, classes: Iterable[str]) -> list[str]:
+        """Digest the file of each `[REPOSITORY--]MODULE.CLASS`, and the files that it imports."""
         digests = []
         for name in classes:
             repository, _, path = name.rpartition("--")
             modules = [path.partition(".")[0]]
             home = Checkpoint.locate(repository, marker=f"{modules[0]}.py") if repository else self
             for module in modules:
-                if file := home.find(f"{module}.py"):  # else it is of an installed package
+                if file := home.find(f"{module}.py"):  # Otherwise an installed package has it.
                     digests.append(file_digest(file))
-                    modules += sorted(set(get_relative_imports(file)) - set(modules))
+                    imported = _RELATIVE_IMPORT.findall(file.read_text(encoding="utf-8"))
+                    modules += sorted(set(imported) - set(modules))
         return digests
 
     @cached_property
     def weight_files(self) -> list[Path]:
-        """Every file of weights, fetched."""
+        """Fetch every file of weights, and return their paths."""
         named = getattr(self.config, "transformers_weights", None)
         first = self.first_of([named] if named else WEIGHTS)
         if first.suffix != ".json":
@@ -196,30 +200,32 @@ class Checkpoint:
         return digest([file_digest(path) for path in self.weight_files])
 
     def has(self, name: str) -> bool:
-        """Whether there is such a file. It is not fetched."""
+        """Whether the checkpoint has this file, without fetching it."""
         here = (self.folder / name).is_file()
         return here or (self.online and hub.has(self.source, self.commit, self.subfolder + name))
 
     def find(self, name: str) -> Path | None:
-        """The file, fetched, if there is one."""
+        """Fetch a file and return its path, or `None` if the checkpoint has no such file."""
         if (self.folder / name).is_file():
             return self.folder / name
         return hub.fetch(self.source, self.commit, self.subfolder + name) if self.online else None
 
     def first_of(self, names: Sequence[str]) -> Path:
-        """The first of these files that the checkpoint has, fetched."""
+        """Fetch the first of these files that the checkpoint has, and return its path."""
         if path := next(filter(None, map(self.find, names)), None):
             return path
-        raise AlignEvalError(f"'{self.source}' has no {self.subfolder}{' or '.join(names)}{self._here}.")
+        raise AlignEvalError(
+            f"'{self.source}' has no {self.subfolder}{' or '.join(names)}{self._offline_note}."
+        )
 
     def read(self, name: str) -> Any:
-        """What a JSON file holds; empty if there is no such file."""
+        """Parse a JSON file. A missing file gives an empty dictionary."""
         path = self.find(name)
         with self._reading(name):
             return json.loads(path.read_bytes()) if path else {}
 
     @property
-    def _here(self) -> str:
+    def _offline_note(self) -> str:
         return f" on this machine, and {self.offline}" if self.offline else ""
 
     @contextmanager
@@ -236,10 +242,12 @@ class Checkpoint:
                     f"'{self.source}' runs code of its own. If you trust that code, "
                     "add --model-arg trust_remote_code=true."
                 ) from error
-            raise UsageError(f"Could not read the {part} of '{self.source}'{self._here}: {error}") from error
+            raise UsageError(
+                f"Could not read the {part} of '{self.source}'{self._offline_note}: {error}"
+            ) from error
 
 
-def listed(keys: Collection[str], most: int = 20) -> str:
-    """The names of weights, for an error message."""
+def key_list(keys: Collection[str], most: int = 20) -> str:
+    """Join the names of weights for an error message."""
     rest = f" and {len(keys) - most} more" if len(keys) > most else ""
     return ", ".join(sorted(keys)[:most]) + rest or "none"

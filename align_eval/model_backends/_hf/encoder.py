@@ -1,8 +1,10 @@
-"""From rows of tokens to pooled float32 vectors."""
+"""Runs tokenized stimuli in batches of equal length, so that nothing is padded, and pools float32 vectors."""
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, chain
 from typing import Any
@@ -11,9 +13,8 @@ import numpy as np
 import torch
 
 from align_eval.core import AlignEvalError, Array, Layer
-from align_eval.model_backends._hf._run.batching import Budget, Ids, passes
-from align_eval.model_backends._hf._run.forward import Forward, input_device
-from align_eval.model_backends._hf._run.tokens import Row
+from align_eval.model_backends._hf.forward import Forward, input_device
+from align_eval.model_backends._hf.tokens import Ids, TokenizedStimulus, distinct_inputs
 
 _log = logging.getLogger("align_eval")
 
@@ -21,20 +22,42 @@ _log = logging.getLogger("align_eval")
 _CPU_TOKENS, _GPU_TOKENS = 1024, 16384
 
 
-class Encoder:
-    """Runs a loaded text network. `probe` gives its `Forward`, which static vectors do not need."""
+@dataclass
+class BatchLimit:
+    """The most tokens and texts that a batch may hold. The limit shrinks when memory runs out."""
 
-    def __init__(self, network: Any, probe: Callable[[], Forward], batch_size: int | None) -> None:
-        self._network, self._probe = network, probe
+    tokens: float
+    texts: float
+
+    def batches(self, sequences: Iterable[Ids]) -> Iterator[list[Ids]]:
+        """Split the texts of each length evenly, starting with the longest so that a lack of memory shows early."""
+        by_length = defaultdict(list)
+        for ids in sequences:
+            by_length[len(ids)].append(ids)
+        for length, group in sorted(by_length.items(), reverse=True):
+            most = int(max(1, min(self.texts, self.tokens / length)))
+            count = -(-len(group) // most)
+            yield from (group[start::count] for start in range(count))
+
+    def halve(self, batch: Sequence[Ids]) -> None:
+        """Allow half the tokens of a batch that did not fit in memory."""
+        self.tokens = len(batch) * len(batch[0]) / 2
+
+
+class Encoder:
+    """Runs a loaded text network. Its `Forward` is built on demand, since static vectors need none."""
+
+    def __init__(self, network: Any, build_forward: Callable[[], Forward], batch_size: int | None) -> None:
+        self._network, self._build_forward = network, build_forward
         tokens = _CPU_TOKENS if input_device(network).type == "cpu" else _GPU_TOKENS
-        self._budget = Budget(math.inf, batch_size) if batch_size else Budget(tokens, math.inf)
+        self._batch_limit = BatchLimit(math.inf, batch_size) if batch_size else BatchLimit(tokens, math.inf)
 
     @cached_property
     def _forward(self) -> Forward:
-        return self._probe()
+        return self._build_forward()
 
-    def encode(self, rows: Sequence[Row], layers: Sequence[Layer]) -> dict[Layer, Array]:
-        """For each layer, rows x width. Every row must have tokens to pool."""
+    def encode(self, rows: Sequence[TokenizedStimulus], layers: Sequence[Layer]) -> dict[Layer, Array]:
+        """Return an array of rows x width for each layer. Every row must have tokens to pool."""
         embedding = self._network.get_input_embeddings()
         if (highest := max(max(row.ids) for row in rows)) >= (known := len(embedding.weight)):
             raise AlignEvalError(
@@ -47,25 +70,27 @@ class Encoder:
             table = _embedded(embedding, torch.tensor(own, device=input_device(self._network)))
             vectors["static"] = _means(table, [len(row.target) for row in rows])
         if hidden := {layer for layer in layers if layer != "static"}:
-            inputs = passes(rows, causal=self._forward.causal)
-            left = dict.fromkeys(inputs)
-            while left:
-                for batch in self._budget.batches(list(left)):
+            inputs = distinct_inputs(rows, causal=self._forward.causal)
+            pending = dict.fromkeys(inputs)
+            while pending:
+                for batch in self._batch_limit.batches(list(pending)):
                     numbers = [inputs[ids] for ids in batch]
-                    pooled = self._pooled(batch, [[rows[n] for n in some] for some in numbers], hidden)
+                    pooled = self._pooled(batch, [[rows[n] for n in of_text] for of_text in numbers], hidden)
                     if pooled is None:
-                        break  # all that is left is batched anew
+                        break  # The rest is batched again, under the lower limit.
                     for layer, means in pooled.items():
                         if layer not in vectors:
                             vectors[layer] = np.empty((len(rows), means.shape[-1]), np.float32)
                         vectors[layer][list(chain(*numbers))] = means
                     for ids in batch:
-                        del left[ids]
+                        del pending[ids]
         return vectors
 
-    def _pooled(self, batch: list[Ids], rows: list[list[Row]], layers: set[int]) -> dict[int, Array] | None:
-        """The vectors of the rows that are read from each text; `None` if a smaller batch must be tried."""
-        places = [(text, at) for text, some in enumerate(rows) for row in some for at in row.pooled]
+    def _pooled(
+        self, batch: list[Ids], rows: list[list[TokenizedStimulus]], layers: set[int]
+    ) -> dict[int, Array] | None:
+        """Pool the rows of each text in the batch. Return `None` if a smaller batch must be tried."""
+        places = [(text, at) for text, of_text in enumerate(rows) for row in of_text for at in row.pooled]
         texts, positions = torch.tensor(places).T
         counts = [len(row.pooled) for row in chain(*rows)]
         try:
@@ -80,7 +105,7 @@ class Encoder:
                 "Try --dtype bfloat16, or --model-arg device_map=auto."
             )
         _log.warning("Out of memory on %d texts at once. Trying half as many.", len(batch))
-        self._budget.halve(batch)
+        self._batch_limit.halve(batch)
         return None
 
 
@@ -91,7 +116,7 @@ def out_of_memory(error: Exception) -> bool:
 
 
 def _embedded(embedding: Any, ids: Any) -> Any:
-    """These tokens' rows of the embedding matrix, without the factor that some models scale them by."""
+    """Look the tokens up in the embedding matrix, without the factor that some models scale them by."""
     with torch.no_grad():
         if isinstance(embedding, torch.nn.Embedding) and not embedding.weight.is_meta:
             return embedding.weight[ids]
@@ -102,7 +127,7 @@ def _embedded(embedding: Any, ids: Any) -> Any:
 
 
 def _means(table: Any, counts: Sequence[int]) -> Array:
-    """The mean of each run of rows, in float32 whatever the table's dtype."""
+    """Average each run of `counts` rows, in float32 whatever the table's dtype."""
     rows = torch.arange(len(table), device=table.device)
     starts = torch.tensor([0, *accumulate(counts[:-1])], device=table.device)
     return torch.nn.functional.embedding_bag(rows, table.float(), starts, mode="mean").cpu().numpy()

@@ -9,9 +9,8 @@ from typing import Any
 from align_eval._storage import digest, file_digest
 from align_eval.core import UsageError
 from align_eval.model_backends._hf import adapters
-from align_eval.model_backends._hf._files.checkpoint import WEIGHTS, Checkpoint
-from align_eval.model_backends._hf._files.hub import Absent
-from align_eval.model_backends._hf._files.names import repo_id
+from align_eval.model_backends._hf.checkpoint import WEIGHTS, Checkpoint
+from align_eval.model_backends._hf.hub import NotFound, repo_id
 
 MODULES = "modules.json"
 _NO_FILES = ("Normalize", "Dropout")
@@ -30,14 +29,14 @@ class Module:
 
     @property
     def route(self) -> str:
-        """Of a router: the route that a plain `encode` takes, which names no task and gives it text."""
+        """The route that a router takes in a plain `encode`, which names no task and gives it text."""
         routes, parameters = self.settings["structure"], self.settings["parameters"]
         mapped = parameters.get("route_mappings") or {}
         named = "text" if "text" in routes else parameters.get("default_route") or next(iter(routes))
         return str(mapped.get(str((None, "text"))) or mapped.get(str((None, None))) or named)
 
     def along(self, route: str) -> list["Module"]:
-        """Of a router: the modules of one route."""
+        """The modules along one of a router's routes."""
         names, types = self.settings["structure"][route], self.settings["types"]
         routes = (*self.routes, route)
         return [module for name in names for module in _modules(types[name], self.files.part(name), routes)]
@@ -47,7 +46,10 @@ class Module:
         if self.kind != "Router" or not self.settings["parameters"].get("route_mappings"):
             return []
         return [
-            each for route in self.settings["structure"] if route != self.route for each in self.along(route)
+            module
+            for route in self.settings["structure"]
+            if route != self.route
+            for module in self.along(route)
         ]
 
     @cached_property
@@ -77,17 +79,17 @@ class Module:
         own = next(filter(None, map(self.files.find, (*adapters.WEIGHTS, *WEIGHTS))), None)
         return [*(self.network.weight_files if self.network else ()), *filter(None, [own])]
 
-    def computation(self) -> list[Any]:
-        """All but the weights that decides what the module gives."""
+    def configuration(self) -> list[Any]:
+        """Everything besides the weights that decides the module's output."""
         if self.kind in (*_NO_FILES, "Pooling", "Dense"):
             return [self.kind, self.settings]
         names = ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja", adapters.CONFIG)
         files = [file_digest(path) for path in map(self.files.find, names) if path]
-        code = [self.network.computation(), self.network.foreign_code()] if self.network else []
+        code = [self.network.config_digest(), self.network.external_code_digests()] if self.network else []
         return [self.kind, self.settings, files, code]
 
 
-class Pipeline:
+class SavedModel:
     def __init__(self, target: str, revision: str, trust_remote_code: bool) -> None:
         name, at, pinned = target.partition("@")
         if (
@@ -101,7 +103,7 @@ class Pipeline:
             self.files = Checkpoint.locate(
                 target, revision, trust_remote_code=trust_remote_code, marker=MODULES
             )
-        except Absent as error:
+        except NotFound as error:
             raise UsageError(f"{error} A model that sentence-transformers did not save needs hf:.") from error
         self.settings = self.files.read("config_sentence_transformers.json")
         if (kind := self.settings.get("model_type", "SentenceTransformer")) != "SentenceTransformer":
@@ -118,20 +120,22 @@ class Pipeline:
         self._code = [kind for kind, _ in listed if not kind.startswith("sentence_transformers.")]
 
     @cached_property
-    def _identifying(self) -> list[Module]:
+    def _fingerprinted_modules(self) -> list[Module]:
         return self.modules + [other for module in self.modules for other in module.bypassed()]
 
     def weights_digest(self) -> str:
-        """That of `hf:` where the transformer holds all the weights, so that the panel knows its own."""
-        return digest([file_digest(path) for module in self._identifying for path in module.weights()])
+        """It equals that of `hf:` if the transformer holds all the weights, so a panel member is recognised."""
+        return digest(
+            [file_digest(path) for module in self._fingerprinted_modules for path in module.weights()]
+        )
 
-    def computation(self) -> str:
-        code = self.files.code(self._code) if self.files.trust_remote_code else []
-        return digest([[module.computation() for module in self._identifying], code])
+    def config_digest(self) -> str:
+        code = self.files.code_digests(self._code) if self.files.trust_remote_code else []
+        return digest([[module.configuration() for module in self._fingerprinted_modules], code])
 
 
 def _modules(kind: str, files: Checkpoint, routes: tuple[str, ...] = ()) -> Iterator[Module]:
-    """The module itself. For a router, first those of the route that a plain `encode` takes."""
+    """Yield the module. A router comes after the modules of the route that a plain `encode` takes."""
     kind = kind.rpartition(".")[2].replace("Asym", "Router")
     module = Module(kind, files, routes)
     if kind == "Router":

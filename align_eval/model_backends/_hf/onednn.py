@@ -1,4 +1,4 @@
-"""Float32 linear layers through oneDNN, which on AMD processors is twice as fast as torch's default.
+"""Runs float32 linear layers through oneDNN, which on AMD processors is twice as fast as torch's default.
 
 The two operators are private to torch, and are named nowhere else in the package. The public way to oneDNN,
 `Tensor.to_mkldnn`, takes 7% to 40% longer. If they go missing or change, torch's default takes over.
@@ -28,7 +28,7 @@ def fast_linears(device: Any) -> AbstractContextManager[Any]:
     # glibc hands freed blocks back to the system, and each layer then faults them in again, unless it has
     # seen a larger one freed. 32 MB is the most that it learns from.
     torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
-    return _Rerouted()
+    return _ThroughOneDNN()
 
 
 def _pack(matrix: Any, tokens: int) -> Any:
@@ -47,25 +47,25 @@ def _works() -> bool:
     expected = torch.nn.functional.linear(inputs, matrix, bias)
     try:
         return all(
-            torch.equal(_multiply(inputs, each, bias), expected) for each in (matrix, _pack(matrix, 2))
+            torch.equal(_multiply(inputs, layout, bias), expected) for layout in (matrix, _pack(matrix, 2))
         )
     except (AttributeError, RuntimeError, TypeError):
         return False
 
 
-class _Rerouted(torch.overrides.TorchFunctionMode):
+class _ThroughOneDNN(torch.overrides.TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self._packed: dict[tuple[Any, bool], Any] = {}
-        self._room = _PACKED_BYTES
+        self._bytes_left = _PACKED_BYTES
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         if not kwargs:
-            if function is torch.nn.functional.linear and _plain(*args):
+            if function is torch.nn.functional.linear and _are_plain_float32(*args):
                 return self._linear(*args)
-            if function is torch.addmm and _plain(args[1], args[2], args[0]):  # GPT-2's Conv1D
+            if function is torch.addmm and _are_plain_float32(args[1], args[2], args[0]):  # GPT-2's Conv1D
                 return self._linear(args[1], args[2], args[0], transposed=True)
         return function(*args, **(kwargs or {}))
 
@@ -76,15 +76,15 @@ class _Rerouted(torch.overrides.TorchFunctionMode):
             if (
                 type(weight) is torch.nn.Parameter
                 and tokens >= _WORTH_PACKING
-                and weight.nbytes <= self._room
+                and weight.nbytes <= self._bytes_left
             ):
                 matrix = _pack(matrix.contiguous(), tokens)
                 self._packed[weight, transposed] = matrix
-                self._room -= weight.nbytes
+                self._bytes_left -= weight.nbytes
         return _multiply(inputs, matrix, bias)
 
 
-def _plain(inputs: Any, weight: Any, bias: Any = None) -> bool:
+def _are_plain_float32(inputs: Any, weight: Any, bias: Any = None) -> bool:
     """Whether these are ordinary float32 tensors, and not quantised, sharded or sparse ones."""
     tensors = (inputs, weight) if bias is None else (inputs, weight, bias)
     return all(

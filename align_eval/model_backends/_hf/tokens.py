@@ -1,15 +1,27 @@
-"""From a stimulus to token ids, and the positions among them that make its vector."""
+"""Turns a stimulus into token ids, and finds the positions among them that make its vector."""
 
 import hashlib
+import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from align_eval.core import Stimulus, Tokens, UsageError
 
+Ids: TypeAlias = tuple[int, ...]
+
+# Past some thousands of tokens, rotary scaling can depend on the length of the whole text.
+_LONGEST_TRIMMED = 1024
+_SPLITTING = ("normalizer", "pre_tokenizer", "model")
+_UNUSED = ("trim_offsets", "dropout")
+"""Spaces are never pooled, whatever their offsets, and dropout is always switched off."""
+
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TokenizedStimulus:
     """One stimulus as the model gets it, cut to the model's length."""
 
     ids: tuple[int, ...]
@@ -44,15 +56,15 @@ class Tokenizer:
             self._backend.model.dropout = None  # BPE dropout would split a word differently each time
 
     def digest(self) -> str:
-        """Covers the vocabulary, every rule of the tokenizer, and where texts are cut and read."""
+        """Digest the vocabulary, every rule of the tokenizer, and where texts are cut and pooled."""
         rules = (self._backend.to_str(), self._backend.encode_special_tokens, self.limit, self._pool_end)
         return hashlib.sha256("\n".join(map(str, rules)).encode()).hexdigest()
 
     def vocabulary(self) -> set[str]:
         return set(self._backend.get_vocab())
 
-    def rows(self, stimuli: Sequence[Stimulus], *, truncate: bool = True) -> list[Row]:
-        """Each stimulus's tokens. Without `truncate`, a text that does not fit is an error."""
+    def rows(self, stimuli: Sequence[Stimulus], *, truncate: bool = True) -> list[TokenizedStimulus]:
+        """Tokenize each stimulus. Without `truncate`, a text that does not fit is an error."""
         texts = list(dict.fromkeys(stimulus.text for stimulus in stimuli))
         encodings = dict(zip(texts, self._backend.encode_batch(texts), strict=True))
         rows = [self._row(stimulus, encodings[stimulus.text]) for stimulus in stimuli]
@@ -77,12 +89,12 @@ class Tokenizer:
             for row in rows
         ]
 
-    def _row(self, stimulus: Stimulus, encoding: Any) -> Row:
+    def _row(self, stimulus: Stimulus, encoding: Any) -> TokenizedStimulus:
         ids = encoding.ids
-        # Not by id: a special token that is written in the text is a part of the text.
+        # Ids cannot tell the added tokens, since a special token that is written in the text belongs to it.
         own = [position for position, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
         if not own:
-            return Row(tuple(ids), (), (), 0)
+            return TokenizedStimulus(tuple(ids), (), (), 0)
         start, stop = own[0], own[-1] + 1
         target = self._overlapping(stimulus, encoding, own) if stimulus.span else own
         if start and ids[start] == ids[start - 1] != self._unknown:  # the text brings its own start token
@@ -97,7 +109,7 @@ class Tokenizer:
             pooled = [len(ids) - 1]
         else:
             pooled = {"mean": target, "first": target[:1], "last": target[-1:]}[stimulus.pooling]
-        return Row(tuple(ids), target, pooled, excess)
+        return TokenizedStimulus(tuple(ids), target, pooled, excess)
 
     def _overlapping(self, stimulus: Stimulus, encoding: Any, own: list[int]) -> list[int]:
         assert stimulus.span
@@ -110,3 +122,50 @@ class Tokenizer:
             # A lone word marker is given the offsets of the letter after it.
             and self._backend.decode([ids[position]], skip_special_tokens=False).strip().strip("▁")
         ]
+
+
+def distinct_inputs(rows: Sequence[TokenizedStimulus], *, causal: bool) -> dict[Ids, list[int]]:
+    """Map each distinct token sequence that must be run to the indices of the rows that are pooled from it."""
+    by_text = defaultdict(list)
+    for number, row in enumerate(rows):
+        if row.pooled:
+            by_text[row.ids].append(number)
+    by_input: dict[Ids, list[int]] = defaultdict(list)
+    for ids, numbers in by_text.items():
+        if causal and len(ids) <= _LONGEST_TRIMMED:  # later tokens cannot change the pooled ones
+            ids = ids[: max(rows[number].pooled[-1] for number in numbers) + 1]
+        by_input[ids] += numbers
+    return dict(by_input)
+
+
+def same_rules(built: Any, saved: Any) -> bool:
+    """Whether two `tokenizers.Tokenizer`s give every text the same tokens, apart from further special ones.
+
+    transformers takes only the vocabulary from tokenizer.json, and rebuilds the rest by the rules of a class,
+    which need not be those that the model was trained with. No sample of texts would show every difference.
+    """
+    (one, scores), (other, saved_scores) = _rules(built), _rules(saved)
+    return (
+        all(_canonical(one[step]) == _canonical(other[step]) for step in _SPLITTING)
+        and np.allclose(scores, saved_scores, rtol=1e-12, atol=0)  # rebuilding changes their last digit
+        and all(token in one["added_tokens"] for token in other["added_tokens"])
+        and built.encode("a").ids == saved.encode("a").ids  # the tokens that are put around every text
+    )
+
+
+def _rules(tokenizer: Any) -> tuple[dict[str, Any], Sequence[float]]:
+    """The tokenizer as JSON and, apart from it, the scores of its pieces if it is a unigram model."""
+    rules, scores = json.loads(tokenizer.to_str()), ()
+    if (model := rules["model"])["type"] == "Unigram":
+        model["vocab"], scores = zip(*model["vocab"], strict=True)
+    return rules, scores
+
+
+def _canonical(step: dict[str, Any] | None) -> list[dict[str, Any]]:
+    """A flat list of the step's rules, without the settings that are empty or change no token."""
+    if step is None:
+        return []
+    if step["type"] == "Sequence":
+        parts = step.get("normalizers") or step.get("pretokenizers") or []
+        return [rule for part in parts for rule in _canonical(part)]
+    return [{name: value for name, value in step.items() if value not in (None, "") and name not in _UNUSED}]

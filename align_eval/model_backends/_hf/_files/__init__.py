@@ -1,1 +1,0 @@
-"""Finding and fetching a checkpoint. Nothing here loads weights."""

@@ -1,1 +1,0 @@
-"""Running a loaded network: from rows of tokens to pooled vectors."""
