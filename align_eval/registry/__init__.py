@@ -2,13 +2,14 @@
 
 import difflib
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.metadata import EntryPoint, entry_points
+from types import MappingProxyType
 from typing import Any
 
 import pluggy
 
-from align_eval.core import Backend, Metric, Suite, Task, UsageError
+from align_eval.core import Backend, Metric, Options, Suite, Task, UsageError
 from align_eval.core._models import BackendAbilities
 
 __all__ = ["Registry"]
@@ -56,6 +57,17 @@ class Registry:
 
     default_tasks = "starter"
     """What is run if no task is named. It needs no download."""
+    panel_name = "default-v1"
+    """Records name the panel by it, so it must change with the panel."""
+    panel: Mapping[str, Options] = MappingProxyType(
+        {
+            "hf:bert-base-uncased": {"revision": "86b5e0934494bd15c9632b12f734a8a67f723594"},
+            "hf:roberta-base": {"revision": "e2da8e2f811d1448a5b465c236feacd80ffbac7b"},
+            "hf:all-MiniLM-L12-v2": {"revision": "a50ef00143b4d5391434df20ae11632588ac25be"},
+            "hf:gpt2": {"revision": "607a30d783dfa663caf39e06633721c8d4cfcd7e"},
+        }
+    )
+    """The models that another is compared with if no reference is named, each with its options."""
 
     def __init__(self, plugins: Iterable[object] = ()) -> None:
         self.tasks: dict[str, Task] = {}
