@@ -21,7 +21,7 @@ import align_eval
 PACKAGE = Path(align_eval.__file__).parent
 SMALL_KERNEL = """
 import numpy as np
-from align_eval.metrics._pairs.tiled.kernels import fill_ranks
+from align_eval.metrics._pairs.tile_kernels import fill_ranks
 fill_ranks(np.array([2, 1]), ranks := np.empty(2))
 assert list(ranks) == [1, 4]
 """

@@ -1,4 +1,4 @@
-"""Aliases, errors, and the two functions by which data is known."""
+"""Type aliases, errors, and the functions that hash data and normalise text."""
 
 import difflib
 import hashlib
@@ -50,5 +50,5 @@ def normalised(text: str) -> str:
 
 
 def lower(text: str) -> str:
-    """Python's own turns the Turkish İ into an i with a second dot, which no word has."""
+    """The text in lower case. `str.lower` would turn the Turkish İ into an i with a second dot."""
     return unicodedata.normalize("NFC", text).replace("İ", "i").lower()

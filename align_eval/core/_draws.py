@@ -64,7 +64,7 @@ class Vectors:
         self.reference = reference
         """The other model's vectors, if the task compares two."""
         self.memo = Memo()
-        """For work that the task's parts share within this draw."""
+        """It keeps work that the task's parts share within this draw."""
         self._taken = {} if taken is None else taken
 
     @property
@@ -73,7 +73,7 @@ class Vectors:
         return self.every.derive(_present)
 
     def take(self, rows: Array) -> Representation:
-        """These rows. Whoever takes the same ones, in this draw or from the whole, shares the work on them."""
+        """The vectors in these rows. Callers who take the same rows share the work on them, also between draws."""
         rows = np.asarray(rows, np.int64)
         if (key := rows.tobytes()) not in self._taken:
             in_a_row = len(rows) and (np.diff(rows) == 1).all()  # then no copy is needed

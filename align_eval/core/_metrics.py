@@ -90,9 +90,9 @@ class Footprint(NamedTuple):
     """The memory that scoring takes, in bytes, and for a long job its work."""
 
     held: float
-    """For each layer of each model whose vectors are loaded."""
+    """The bytes for each layer of each model whose vectors are loaded."""
     working: float
-    """For each thread at work."""
+    """The bytes for each thread at work."""
     items: int = 0
     """How many items are all compared with each other, if any are."""
     per_side: float = 0
@@ -140,17 +140,17 @@ class Traits:
     if_below_chance: str = ""
     """What the table asks when the whole interval of a score on a user's file lies below chance."""
     holds: int = 80
-    """Bytes that it keeps for each entry of a model's vectors, by which memory is planned."""
+    """The bytes that the metric keeps for each entry of a model's vectors, by which memory is planned."""
     squares: bool = True
-    """Whether it may keep a matrix of all pairs of items, however many there are."""
+    """Whether the metric may keep a matrix of all pairs of items, however many there are."""
     together: Callable[[Sequence[tuple[Any, Any]], Crew], None] | None = None
-    """Gets all of a draw's (metric, sample) first, for every metric that names this same function.
+    """It is called before `score` with all of a draw's (metric, sample), for the metrics that name it.
 
     It can do what they have in common in one go, and leave the results in the samples' memos. `score` must
     work without it too.
     """
     cost: Callable[[Workload], Footprint] | None = None
-    """Between two models, the memory and work that it takes beyond `holds`, in place of what `squares` implies.
+    """Between two models, the metric's memory and work beyond `holds`. It replaces what `squares` implies.
 
     Metrics that name the same function share their work, so it is counted once.
     """

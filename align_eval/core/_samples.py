@@ -17,7 +17,7 @@ class Pair:
     b_intact: Representation | None = None
     """In a perturbed condition, where `b` holds the perturbed texts' vectors, those of the intact texts."""
     memo: Memo = field(default_factory=Memo)
-    """For work on both models, such as a fitted map, that the task's conditions share."""
+    """It keeps work on both models, such as a fitted map, that the task's conditions share."""
     explain: bool = False
     """Whether to fill in `Score.samples`."""
     options: Options = field(default_factory=dict)
@@ -87,7 +87,7 @@ class Similarities(_DesignSample):
     """Distinct, unordered pairs of stimuli, with how similar people find them."""
 
     ratings: Array
-    """For each of `rows`. Higher is more similar."""
+    """The rating of each of `rows`. Higher is more similar."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -66,7 +66,7 @@ class Suite:
     domains: Mapping[str, Mapping[str, int]]
     """Each domain's tasks by name, with the version that counts."""
     weights: Mapping[str, float] = field(default_factory=dict)
-    """Of the domains. One that is left out weighs 1."""
+    """The domains' weights. A domain that is left out weighs 1."""
     version: int = 1
     description: str = ""
 

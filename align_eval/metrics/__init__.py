@@ -10,14 +10,12 @@ from align_eval.core import Metric
 from align_eval.metrics import _concepts, _judgements, _pairs
 from align_eval.metrics._concepts.l_objective import l_objective
 from align_eval.metrics._judgements.encoding import encoding_r
-from align_eval.metrics._judgements.odd_one_out import odd_one_out
-from align_eval.metrics._judgements.similarity import similarity_rho
-from align_eval.metrics._pairs.cf_rsa import cf_rsa
+from align_eval.metrics._judgements.similarity import odd_one_out, similarity_rho
 from align_eval.metrics._pairs.cka import cka
 from align_eval.metrics._pairs.mapping import linear_predictivity, procrustes
 from align_eval.metrics._pairs.mutual_knn import mutual_knn
 from align_eval.metrics._pairs.nw_rsa import nw_rsa
-from align_eval.metrics._pairs.rsa import rsa
+from align_eval.metrics._pairs.rsa import cf_rsa, rsa
 
 __all__ = [
     "cf_rsa",

@@ -1,7 +1,7 @@
-"""What the metrics share: checking arrays, centring, correlating, and declaring a metric."""
+"""What the metrics share: checking arrays, centring, standardising, correlating, and declaring a metric."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from align_eval.core import (
     Array,
+    Concepts,
     Invariance,
     Pair,
     Representation,
@@ -107,3 +108,38 @@ def average_ranks(values: Array) -> Array:
     """As `scipy.stats.rankdata`, whose import would double the start-up time of a run."""
     _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (np.cumsum(counts) - (counts - 1) / 2)[which]
+
+
+def rank_agreement(x: Array, y: Array) -> list[float]:
+    """Each item's part in Spearman's rho, which is their mean: 1 - (z_x - z_y)^2 / 2 of the standardised ranks."""
+    known, values = np.isfinite(x) & np.isfinite(y), np.full(len(x), np.nan)
+    u, v = average_ranks(x[known]), average_ranks(y[known].round(12))
+    if known.any() and u.std() and v.std():
+        values[known] = 1 - ((u - u.mean()) / u.std() - (v - v.mean()) / v.std()) ** 2 / 2
+    return values.tolist()
+
+
+def under_protocol(sample: Concepts) -> Concepts:
+    """The sample with the vectors that clustering, typicality and L work on.
+
+    In a decoder a few huge dimensions would decide every distance. So if the protocol standardises, each
+    dimension is standardised over the task's words, and each vector then gets unit length. The categories'
+    names and the halves take their mean and scale from all the words.
+    """
+    if not sample.unit_length:
+        return sample
+    whole, _ = sample.items.source or (sample.items, None)
+    mean, scale = whole.derive(_mean_and_scale)
+    return replace(sample, items=sample.items.derive(_standardised), names=(sample.names - mean) * scale)
+
+
+def _mean_and_scale(words: Representation) -> tuple[Array, Array]:
+    return standardiser(words.vectors)
+
+
+def _standardised(words: Representation) -> Representation:
+    if words.source:
+        whole, rows = words.source
+        return whole.derive(_standardised).subset(rows)
+    mean, scale = words.derive(_mean_and_scale)
+    return Representation(unit_length((words.vectors - mean) * scale), device=words.device)

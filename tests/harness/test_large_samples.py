@@ -12,8 +12,7 @@ from align_eval import evaluate
 from align_eval.core import Condition, Identity, Main, Pair, Sentences, Task, Traits, UsageError
 from align_eval.harness import _progress
 from align_eval.metrics._common import Declared
-from align_eval.metrics._pairs import tally
-from align_eval.metrics._pairs.tiled import survey
+from align_eval.metrics._pairs import pair_sums, tiles
 
 TEXTS, CHANGED = sentences(300), sentences(300, "changed")
 
@@ -29,13 +28,13 @@ def models(count):
 
 @pytest.fixture
 def tiled(monkeypatch):
-    monkeypatch.setattr(tally, "MOST_KEPT", 100)
-    monkeypatch.setattr(tally, "_TILE_SIDE", 128)
+    monkeypatch.setattr(pair_sums, "MOST_KEPT", 100)
+    monkeypatch.setattr(pair_sums, "_TILE_SIDE", 128)
 
 
 def test_tiles_of_the_real_size_give_the_literal_formulas():
     """No constant is patched. The smallest sample that is tiled has whole tiles and ragged ones."""
-    n = tally.MOST_KEPT + 1
+    n = pair_sums.MOST_KEPT + 1
     texts, changed = sentences(n), sentences(n, "changed")
     a, b = (x.astype(np.float32) for x in oracles.related(n))
     perturbed = b + np.roll(b, 1, axis=0)
@@ -88,8 +87,8 @@ def test_tiles_give_the_values_intervals_and_chance_of_whole_matrices(centre, re
 
 @pytest.mark.slow
 def test_a_panel_is_surveyed_once_announced_and_reported_on(tiled, monkeypatch, caplog):
-    surveyed, edges = [], survey._bins
-    monkeypatch.setattr(survey, "_bins", lambda *given: surveyed.append(1) or edges(*given))
+    surveyed, edges = [], tiles._bins
+    monkeypatch.setattr(tiles, "_bins", lambda *given: surveyed.append(1) or edges(*given))
     monkeypatch.setattr(_progress, "_LONG", 0)
     specs, vectors = models(4)
     how = {"reference": "peers", "resamples": 0, "task_args": {"centre": "items"}}

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from align_eval.core import Concepts, Representation, Undefined
 from align_eval.metrics import align_eval_metrics, l_objective
-from align_eval.metrics._concepts import agreement, partition_kernels
+from align_eval.metrics._concepts import agreement, kernels
 from align_eval.metrics._concepts.kmeans import kmeans
 from align_eval.metrics._concepts.l_objective import cluster_entropy
 from align_eval.metrics._concepts.typicality import spearman
@@ -165,7 +165,7 @@ def test_each_measure_of_a_partition_is_scikit_learns(seed):
     ]:
         assert ours(table) == pytest.approx(theirs(labels, labels if seed == 0 else clusters), abs=1e-10)
     x = rng.integers(0, 3, size=(n, 2)).astype(float)
-    found = partition_kernels.silhouette(partition_kernels.distances(x @ x.T), labels)
+    found = kernels.silhouette(kernels.distances(x @ x.T), labels)
     assert found == pytest.approx(sklearn_metrics.silhouette_score(x, labels), abs=1e-10)
 
 

@@ -48,7 +48,7 @@ def test_rsa_and_every_nw_rsa_setting_follow_the_literal_formula(data):
     assert [nw_rsa(a, b, **setting) for setting in oracles.SETTINGS] == expected
     # A run takes all settings in one pass, where some weights are powers of others.
     pair = Pair(Representation(a), Representation(b), options={"centre": "items"})
-    together = _nw_rsa.moments(pair, oracles.SETTINGS).total(pair)
+    together = _nw_rsa.moments(pair, oracles.SETTINGS, "items").total(pair)
     assert [_nw_rsa.correlation(sums) for sums in together] == expected
 
 

@@ -8,8 +8,7 @@ import pytest
 
 from align_eval.core import Pair, Representation, Undefined
 from align_eval.metrics import align_eval_metrics, nw_rsa, rsa
-from align_eval.metrics._pairs import tally
-from align_eval.metrics._pairs.tiled import survey
+from align_eval.metrics._pairs import pair_sums, tiles
 
 pytestmark = pytest.mark.slow
 
@@ -20,9 +19,9 @@ N = 385  # the last tile has one row
 
 @pytest.fixture(autouse=True)
 def _small_pieces(monkeypatch):
-    monkeypatch.setattr(tally, "MOST_KEPT", 100)
-    monkeypatch.setattr(tally, "_TILE_SIDE", 96)
-    monkeypatch.setattr(survey, "_BAND", 200 * N)
+    monkeypatch.setattr(pair_sums, "MOST_KEPT", 100)
+    monkeypatch.setattr(pair_sums, "_TILE_SIDE", 96)
+    monkeypatch.setattr(tiles, "_BAND", 200 * N)
 
 
 def centred(a, b, **more):
@@ -86,18 +85,18 @@ def test_every_score_is_within_its_bound_of_the_literal_formula(data, centre):
 def test_float32_products_move_no_pair_across_the_end_of_a_neighbourhood(monkeypatch):
     """With products spoiled by as much as they may be, and that a hundred times what float32 does."""
     a, b = (x.astype(np.float32) for x in oracles.related(N))
-    products, rng = survey.Survey.products, np.random.default_rng(0)
+    products, rng = tiles.RankIndex.products, np.random.default_rng(0)
 
     def spoiled(self, *given):
         assert self.single is not None
         products(self, *given)
         given[-1][...] += rng.uniform(-0.9, 0.9, given[-1].shape) * self.bins.blur
 
-    monkeypatch.setattr(survey, "_BLUR", 2e-4)
-    monkeypatch.setattr(survey, "_CROWDED", 2**-6)
-    monkeypatch.setattr(survey.Survey, "products", spoiled)
+    monkeypatch.setattr(tiles, "_BLUR", 2e-4)
+    monkeypatch.setattr(tiles, "_CROWDED", 2**-6)
+    monkeypatch.setattr(tiles.RankIndex, "products", spoiled)
     found = [s.details["effective_pairs"] for s in METRICS["nw_rsa"].score(centred(a, b))]
-    monkeypatch.setattr(tally, "MOST_KEPT", N)
+    monkeypatch.setattr(pair_sums, "MOST_KEPT", N)
     exact = [s.details["effective_pairs"] for s in METRICS["nw_rsa"].score(centred(a, b))]
     assert found[:6] == pytest.approx(exact[:6], abs=0.1)  # how many pairs each mask has
 
@@ -105,7 +104,7 @@ def test_float32_products_move_no_pair_across_the_end_of_a_neighbourhood(monkeyp
 def test_products_that_are_kept_give_what_computing_them_again_does(monkeypatch):
     a, b = (x.astype(np.float32) for x in oracles.related(N))
     again = METRICS["nw_rsa"].score(centred(a, b))
-    monkeypatch.setattr(tally, "MOST_KEPT", N - 1)
+    monkeypatch.setattr(pair_sums, "MOST_KEPT", N - 1)
     kept = METRICS["nw_rsa"].score(centred(a, b))
     assert [score.value for score in kept] == pytest.approx([score.value for score in again], abs=1e-7)
 

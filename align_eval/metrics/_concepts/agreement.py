@@ -33,7 +33,7 @@ def _information(table: Array) -> tuple[float, float]:
 
 @lru_cache(64)  # permuting the labels leaves the sizes as they are
 def _expected_information(sizes: tuple[int, ...], others: tuple[int, ...]) -> float:
-    from align_eval.metrics._concepts.partition_kernels import expected_information
+    from align_eval.metrics._concepts.kernels import expected_information
 
     return expected_information(np.array(sizes), np.array(others))
 

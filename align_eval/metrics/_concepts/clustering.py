@@ -6,11 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from align_eval.core import Array, Concepts, Options, Representation, Score, Undefined
-from align_eval.metrics._common import Declared
+from align_eval.metrics._common import Declared, under_protocol
 from align_eval.metrics._concepts import agreement
 from align_eval.metrics._concepts.kmeans import OVER_SEEDS, gram, kmeans, over_seeds, partitions, seeds
-from align_eval.metrics._concepts.per_item import among_its_own
-from align_eval.metrics._concepts.standardising import under_protocol
 
 
 def _require_categories(labels: Array) -> None:
@@ -24,7 +22,7 @@ def _agreement(sample: Concepts, measure: Callable[[Array], float]) -> list[floa
 
 
 def _distinct(model: Representation) -> int:
-    """Up to rounding."""
+    """How many vectors differ by more than rounding."""
     distances = model.derive(_distances)
     return int((~np.tril(distances <= 1e-5 * distances.max(), -1).any(axis=1)).sum())
 
@@ -35,6 +33,24 @@ def _over_seeds(sample: Concepts, values: list[float], samples: list[Options] | 
     return replace(over_seeds(values, samples), flag=flag)
 
 
+def _neighbours_in_category(sample: Concepts) -> list[float]:
+    """For an item with m others in its category, the share of those among its m nearest by cosine.
+
+    Its cluster would not do: k-means gives scattered items clusters of their own, and merges sound categories.
+    """
+    x = sample.items.vectors.astype(np.float64)
+    lengths = np.linalg.norm(x, axis=1)
+    x /= np.where(lengths, lengths, 1)[:, None]
+    cosines = x @ x.T
+    np.fill_diagonal(cosines, -np.inf)
+    shares = []
+    for label, row in zip(sample.labels, cosines, strict=True):
+        own = sample.labels == label
+        others = int(own.sum()) - 1
+        shares.append(float(own[np.argsort(-row, kind="stable")[:others]].mean()) if others else np.nan)
+    return shares
+
+
 def _ami(sample: Concepts) -> list[Score]:
     """Adjusted mutual information between k-means clusters and people's categories."""
     sample = under_protocol(sample)
@@ -42,8 +58,8 @@ def _ami(sample: Concepts) -> list[Score]:
     samples: list[Options] = []
     if sample.explain:
         clusters = partitions(sample, sample.k)[0].tolist()
-        rows = enumerate(zip(sample.labels.tolist(), clusters, among_its_own(sample), strict=True))
-        samples = [{"item": i, "category": c, "cluster": found, "value": v} for i, (c, found, v) in rows]
+        rows = enumerate(zip(sample.labels.tolist(), clusters, _neighbours_in_category(sample), strict=True))
+        samples = [{"item": i, "category": c, "cluster": cluster, "value": v} for i, (c, cluster, v) in rows]
     return [_over_seeds(sample, values, samples)]
 
 
@@ -60,13 +76,13 @@ def _ari(sample: Concepts) -> list[Score]:
 
 
 def _distances(model: Representation) -> Array:
-    from align_eval.metrics._concepts.partition_kernels import distances
+    from align_eval.metrics._concepts.kernels import distances
 
     return distances(model.derive(gram))
 
 
 def _silhouette_of(model: Representation, labels: Array) -> float:
-    from align_eval.metrics._concepts.partition_kernels import silhouette
+    from align_eval.metrics._concepts.kernels import silhouette
 
     _require_categories(labels)
     return silhouette(model.derive(_distances), labels)

@@ -29,7 +29,7 @@ OVER_SEEDS = Traits(options={"kmeans_seeds": 3}, check=_check)
 
 def gram(model: Representation) -> Array:
     """The products of the centred vectors that are clustered."""
-    from align_eval.metrics._concepts.partition_kernels import recentred
+    from align_eval.metrics._concepts.kernels import recentred
 
     require_items(model.vectors, 3)
     if model.source:
@@ -49,12 +49,12 @@ def _size(model: Representation) -> float:
 
 
 @lru_cache(64)
-def _draws(seed: int, each: int) -> Array:
-    return np.random.RandomState(seed % 2**32).random_sample((_STARTS, each))
+def _draws(seed: int, per_start: int) -> Array:
+    return np.random.RandomState(seed % 2**32).random_sample((_STARTS, per_start))
 
 
 def kmeans(model: Representation, k: int, seed: int) -> Array:
-    from align_eval.metrics._concepts.kmeans_kernel import best_partition
+    from align_eval.metrics._concepts.kernels import best_partition
 
     require_items(model.vectors, k + 1)
     trials = 2 + int(math.log(k))

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from align_eval.core import Array, Concepts, Options, Representation, Score, UsageError
-from align_eval.metrics._common import Declared, as_matrix, unit_length
+from align_eval.metrics._common import Declared, as_matrix, under_protocol, unit_length
 from align_eval.metrics._concepts.kmeans import OVER_SEEDS, gram, kmeans, partitions, seeds, spread
-from align_eval.metrics._concepts.standardising import under_protocol
 
 _FRONTIER = range(2, 51)
 
@@ -37,7 +36,7 @@ def _complexity(labels: Array) -> float:
 
 def _terms(model: Representation, labels: Array) -> tuple[float, float]:
     """Both terms, from the Gram matrix that k-means has made."""
-    from align_eval.metrics._concepts.partition_kernels import distortion
+    from align_eval.metrics._concepts.kernels import distortion
 
     return _complexity(labels), distortion(model.derive(gram), labels)
 
@@ -67,16 +66,18 @@ def _score(sample: Concepts) -> list[Score]:
 
     def at_each_beta(params: Options, terms: list[tuple[float, float]], labels: list[Array]) -> list[Score]:
         complexity, distortion = np.mean(terms, axis=0).tolist()
-        title = "L human" if "k" not in params else "L k-means" * (params["k"] == sample.k)
+        title = {None: "L human", sample.k: "L k-means"}.get(params.get("k"), "")
         details = {"complexity": complexity, "distortion": distortion}
         if sample.whole:
             details["k"] = len(np.unique(labels[0]))
-            details["entropy"] = float(np.mean([cluster_entropy(model.vectors, each) for each in labels]))
+            details["entropy"] = float(
+                np.mean([cluster_entropy(model.vectors, clusters) for clusters in labels])
+            )
         return [
             Score(
                 complexity + beta * distortion,
                 params={**params, "beta": beta},
-                beside=title * (beta == 1),
+                beside=title if beta == 1 else "",
                 details={**details, **(spread([c + beta * d for c, d in terms]) if "k" in params else {})},
             )
             for beta in sample.options["betas"]

@@ -5,9 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 from align_eval.core import Array, Concepts, Options, Representation, Score, Traits, Undefined
-from align_eval.metrics._common import NOISE, Declared, average_ranks, pearson, require_items, unit_length
-from align_eval.metrics._concepts.per_item import rank_agreement
-from align_eval.metrics._concepts.standardising import under_protocol
+from align_eval.metrics._common import (
+    NOISE,
+    Declared,
+    average_ranks,
+    pearson,
+    rank_agreement,
+    require_items,
+    under_protocol,
+    unit_length,
+)
 
 
 def spearman(typicality: Array, similarity: Array) -> float:
@@ -40,7 +47,7 @@ def _products(model: Representation) -> Array:
 
 
 def _to_centroids(sample: Concepts) -> Array:
-    """The same for its centroid, from products that every half and permutation shares."""
+    """For each rating, the cosine with its category's centroid, from products that all draws share."""
     whole, rows = sample.items.source or (sample.items, np.arange(len(sample.labels)))
     items, categories = rows[sample.rated[:, 0]], sample.rated[:, 1]
     products = whole.derive(_products)

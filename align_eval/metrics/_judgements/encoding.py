@@ -91,7 +91,7 @@ def _targets(model: Representation, design: Recording, choosing: bool) -> Array:
 
 
 def _unit_columns(values: Array) -> Array:
-    """Centred, and of length 1; or 0 where constant."""
+    """The columns centred and with length 1. A constant one becomes 0."""
     centred = values - values[0]  # exactly 0 in a constant column, which its mean need not give
     centred -= centred.mean(axis=0)
     lengths = np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64))
@@ -157,18 +157,18 @@ def _held_out(model: Representation, design: Recording, packed_rows: bytes, choo
 def _score(sample: Responses) -> list[Score]:
     """Pearson's r between held-out responses and a ridge regression's predictions from the vectors."""
     model, design = sample.items, sample.design
-    found = model.derive(_held_out, design, sample.fitted.astype(np.int64).tobytes(), sample.choosing)
+    held_out = model.derive(_held_out, design, sample.fitted.astype(np.int64).tobytes(), sample.choosing)
     channels = model.derive(_channels, design)
     samples: list[Options] = []
     if sample.explain:
-        samples += [{"judgement": row, "value": found.by_row[row]} for row in sample.rows.tolist()]
+        samples += [{"judgement": row, "value": held_out.by_row[row]} for row in sample.rows.tolist()]
         samples += [
             {"channel": c, "value": r}
-            for c, r in zip(channels.tolist(), found.by_channel.tolist(), strict=True)
+            for c, r in zip(channels.tolist(), held_out.by_channel.tolist(), strict=True)
         ]
     return [
         Score(
-            float(found.by_row[sample.rows].mean()),
+            float(held_out.by_row[sample.rows].mean()),
             n=len(sample.rows),
             details={
                 "channels": len(channels),

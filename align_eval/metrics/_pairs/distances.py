@@ -74,10 +74,10 @@ class Points:
     def rows(self, at: range | Array, kind: type = np.float64) -> Array:
         from align_eval.metrics._pairs.rdm_kernels import place
 
-        found: Array = np.empty((len(at), len(self.mean)), kind)
+        rows: Array = np.empty((len(at), len(self.mean)), kind)
         terms = self.vectors, self.mean, self.scale, self.shift, self.stretch, self.origin
-        place(np.arange(at.start, at.stop) if isinstance(at, range) else at, terms, found)
-        return found
+        place(np.arange(at.start, at.stop) if isinstance(at, range) else at, terms, rows)
+        return rows
 
     def products(self, other: "Points", rows: range, columns: range, out: Array) -> None:
         left = self.rows(rows)
@@ -94,9 +94,9 @@ class Points:
                 out[:, block] = (on_device @ torch.from_numpy(right).to(self.device).T).cpu().numpy()
 
     def distances(self, other: "Points", rows: range, columns: range) -> Array:
-        self.products(other, rows, columns, found := np.empty((len(rows), len(columns))))
-        found -= other.own[columns.start : columns.stop]
-        return np.subtract(self.own[rows.start : rows.stop, None], found, out=found)
+        self.products(other, rows, columns, out := np.empty((len(rows), len(columns))))
+        out -= other.own[columns.start : columns.stop]
+        return np.subtract(self.own[rows.start : rows.stop, None], out, out=out)
 
     def steps(self, bits: int = _FINEST) -> float:
         """A power of two that turns every distance into a whole number of at most `bits` bits."""
@@ -137,7 +137,7 @@ def _centring(vectors: Array, centre: Centre) -> tuple[Array, Array, Array]:
     if centre == "standardise":
         varies = variance > (NOISE / 10 * mean) ** 2  # else dividing would blow rounding up into a signal
         return varies, mean[varies], variance[varies] ** -0.5
-    return np.ones(len(mean), bool), mean * (centre == "items"), np.ones(len(mean))
+    return np.ones(len(mean), bool), mean if centre == "items" else np.zeros(len(mean)), np.ones(len(mean))
 
 
 def _squares(rows: Array) -> Array:

@@ -42,7 +42,7 @@ def _overlaps(pair: Pair, k: int, centre: Centre) -> Array:
 
 
 def per_item(pair: Pair) -> list[Options]:
-    """Each item's own share, if it is asked for. It says where any score on distances was lost."""
+    """Each item's share of common neighbours, if asked for. It shows on which items a score on distances fell."""
     if pair.explain:
         with suppress(Undefined):
             shares = _overlaps(pair, _K, centring(pair)).tolist()

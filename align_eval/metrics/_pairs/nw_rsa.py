@@ -11,7 +11,7 @@ from align_eval.core import Array, Options, Pair, Score, Undefined, UsageError
 from align_eval.metrics._common import as_pair
 from align_eval.metrics._pairs.distances import Centre, centring
 from align_eval.metrics._pairs.mutual_knn import per_item
-from align_eval.metrics._pairs.tally import TALLIED, Matrix, Tallied, Tally
+from align_eval.metrics._pairs.pair_sums import PAIR_SUM_TRAITS, Distances, PairSum, PairSumMetric
 
 SETTINGS: tuple[Options, ...] = (
     *({"weights": "knn", "k_prop": k_prop} for k_prop in (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)),
@@ -55,11 +55,11 @@ def nw_rsa(
     elif k_prop is not None or tau is None or not tau > 0:
         raise UsageError(f"{weights} weights take a tau above 0, and no k_prop.")
     pair = as_pair(a, b)
-    (found,) = moments(pair, [{"weights": weights, "k_prop": k_prop, "tau": tau}], centre).total(pair)
-    return correlation(found)
+    (sums,) = moments(pair, [{"weights": weights, "k_prop": k_prop, "tau": tau}], centre).total(pair)
+    return correlation(sums)
 
 
-def moments(pair: Pair, settings: Sequence[Options], centre: Centre) -> Tally[Array]:
+def moments(pair: Pair, settings: Sequence[Options], centre: Centre) -> PairSum[Array]:
     """For each setting, sum(W) and sum(W^2), the three sums of equation 1, and what merging them takes."""
     from align_eval.metrics._pairs import nw_rsa_kernel as kernel
 
@@ -67,26 +67,26 @@ def moments(pair: Pair, settings: Sequence[Options], centre: Centre) -> Tally[Ar
     schemes = tuple(setting["weights"] for setting in settings)
     ks = [min(max(round(s["k_prop"] * n), 1), n - 1) if s["weights"] == "knn" else None for s in settings]
     scales = tuple(k or setting["tau"] for k, setting in zip(ks, settings, strict=True))
-    a, b = Matrix(pair.a, centre), Matrix(pair.b, centre)
-    return Tally(a, b, kernel.moments, kernel.merged, (schemes, scales), tuple(filter(None, ks)))
+    a, b = Distances(pair.a, centre), Distances(pair.b, centre)
+    return PairSum(a, b, kernel.moments, kernel.merged, (schemes, scales), tuple(filter(None, ks)))
 
 
-def correlation(found: Array) -> float:
-    """Equation 1."""
-    uu, vv, uv = found[2:5]
+def correlation(sums: Array) -> float:
+    """Equation 1, from one setting's moments."""
+    uu, vv, uv = sums[2:5]
     if uu <= 0 or vv <= 0:
         raise Undefined("the pairs that carry weight all have the same distance")
     return float(np.clip(uv / (np.sqrt(uu) * np.sqrt(vv)), -1, 1))
 
 
-def _tallies(pair: Pair) -> list[Tally[Array]]:
+def _sums(pair: Pair) -> list[PairSum[Array]]:
     return [moments(pair, SETTINGS, centring(pair))]
 
 
 def _score(pair: Pair) -> list[Score]:
     """RSA weighted towards near pairs, at the paper's 16 settings."""
     scores = []
-    for setting, sums in zip(SETTINGS, _tallies(pair)[0].total(pair), strict=True):
+    for setting, sums in zip(SETTINGS, _sums(pair)[0].total(pair), strict=True):
         effective = float(sums[0] ** 2 / sums[1])
         flag = f"rests on {effective:.1f} effective pairs" if effective < _FEW_PAIRS else ""
         details = {"effective_pairs": effective}
@@ -101,5 +101,5 @@ def _score(pair: Pair) -> list[Score]:
     return scores
 
 
-_TRAITS = replace(TALLIED, combine_details={"effective_pairs": min})
-METRICS = [Tallied("nw_rsa", Pair, _score, {"scale", "order", "symmetry"}, _TRAITS, tallies=_tallies)]
+_TRAITS = replace(PAIR_SUM_TRAITS, combine_details={"effective_pairs": min})
+METRICS = [PairSumMetric("nw_rsa", Pair, _score, {"scale", "order", "symmetry"}, _TRAITS, sums=_sums)]

@@ -14,9 +14,8 @@ from numba.extending import register_jitable
 from numpy.polynomial import Chebyshev, Polynomial
 
 from align_eval.core import Array
-from align_eval.metrics._compile import compiled
+from align_eval.metrics._compile import compiled, use_wide_vectors
 from align_eval.metrics._pairs.rdm import STEPS, Rdm
-from align_eval.metrics._pairs.wide import use_wide_vectors
 
 _SCHEMES = ("knn", "geomean", "max")
 _KNN, _GEOMEAN, _MAX = range(3)
@@ -49,8 +48,8 @@ def moments(a: Rdm, b: Rdm, schemes: tuple[str, ...], scales: tuple[float, ...])
         : 4 * _BLOCK_BYTES
     ]  # so that no vector straddles two cache lines
     scratch = aligned.view(np.float32 if single else np.float64).reshape(4, -1)
-    _moments(*a[:3], *b[:3], codes, values, scratch, found := np.zeros((len(order), 8)))
-    return found[np.argsort(order)]
+    _moments(*a[:3], *b[:3], codes, values, scratch, totals := np.zeros((len(order), 8)))
+    return totals[np.argsort(order)]
 
 
 @lru_cache(64)
@@ -61,9 +60,9 @@ def _ordered(schemes: tuple[str, ...], scales: tuple[float, ...]) -> tuple[Array
     return order, codes[order], values[order]
 
 
-def merged(some: Array, more: Array) -> Array:
+def merged(first: Array, second: Array) -> Array:
     """The moments of two sets of pairs together."""
-    _merge_all(both := some.copy(), more)
+    _merge_all(both := first.copy(), second)
     return both
 
 
@@ -111,7 +110,7 @@ def _weight(y: Any) -> Any:
 
 @_inner
 def _tagged(x: Any, p: int) -> Any:
-    """A float's bits, which are in its order, ending in p. The least of them is found by vector code."""
+    """A float's bits, which are in its order, ending in p. The least of them is totals by vector code."""
     if isinstance(x, np.float32):
         return np.int32(np.float32(x).view(np.int32) & -_TAGS | p)
     return np.float64(x).view(np.int64) & -_TAGS | p
@@ -163,7 +162,7 @@ def _moments(
     schemes: Array,
     scales: Array,
     scratch: Array,
-    found: Array,
+    totals: Array,
 ) -> None:
     use_wide_vectors()
     real = scratch.dtype.type
@@ -202,7 +201,7 @@ def _moments(
             if sw:
                 du, dv = swu / sw, swv / sw
                 uu, vv, uv = swuu - swu * du, swvv - swv * dv, swuv - swu * dv
-                _merge(found[s], (sw, sww, uu, vv, uv, u0 + du, v0 + dv, -least * rate))
+                _merge(totals[s], (sw, sww, uu, vv, uv, u0 + du, v0 + dv, -least * rate))
 
 
 @_inner

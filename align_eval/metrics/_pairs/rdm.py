@@ -45,15 +45,16 @@ class Rdm(NamedTuple):
 
 
 def rdm(model: Representation, centre: Centre) -> Rdm:
-    """Each pair's (distance, i, j) is packed into 64 bits, so that one plain sort ranks them."""
+    """Rank all of a model's distances. Each pair's (distance, i, j) is packed into 64 bits, so one sort does it."""
     from align_eval.metrics._pairs import rdm_kernels
 
     if (n := len(model.vectors)) > _MOST_ITEMS:
         raise Undefined(f"{n} items are too many; the limit is {_MOST_ITEMS}")
     x, bits = points(model, centre), n.bit_length()
     # numpy asks for huge pages, which numba does not, and the kernels write all over these arrays.
-    keys, *found = (np.empty(n * (n - 1) // 2, kind) for kind in (np.int64, np.uint32, np.uint32, np.uint16))
-    distance, rank, reach = found
+    keys, distance, rank, reach = (
+        np.empty(n * (n - 1) // 2, kind) for kind in (np.int64, np.uint32, np.uint32, np.uint16)
+    )
     for start in range(0, n, _BLOCK):
         block = x.distances(x, range(n)[start : start + _BLOCK], range(start, n))
         rdm_kernels.pack(block, start, STEPS, x.steps(62 - 2 * bits), bits, distance, keys)

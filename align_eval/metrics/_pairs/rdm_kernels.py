@@ -3,8 +3,7 @@
 import numpy as np
 
 from align_eval.core import Array
-from align_eval.metrics._compile import compiled
-from align_eval.metrics._pairs.wide import use_wide_vectors
+from align_eval.metrics._compile import compiled, use_wide_vectors
 
 
 @compiled()

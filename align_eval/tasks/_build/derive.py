@@ -1,24 +1,19 @@
 """Scrambled and off-manifold forms of a user's sentences, tagged by spaCy. This needs the `stimuli` extra."""
 
-from collections.abc import Iterable, Iterator
+import csv
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import spacy
 
-from align_eval.core import UsageError
-from align_eval.tasks._english.off_manifold import LETTERS, Tagged
-
-import csv
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-
 from align_eval._storage import replacing
-from align_eval.tasks._kinds.sentences import Sentences
-from align_eval.core import Undefined
-from align_eval.tasks._english.off_manifold import LETTERS, form
+from align_eval.core import Undefined, UsageError
 from align_eval.tasks._build.pseudowords import Pseudowords
+from align_eval.tasks._english.off_manifold import LETTERS, Tagged, form
+from align_eval.tasks._kinds.sentences import Sentences
 
 MODEL = "en_core_web_sm"
 

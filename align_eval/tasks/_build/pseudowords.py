@@ -11,8 +11,7 @@ import wordfreq
 from wuggy import BaseLanguagePlugin
 from wuggy.utilities.bigramchain import BigramChain
 
-from align_eval.tasks._sources import Source
-from align_eval.tasks._sources import fetch, pinned, pinned_in, read_rows, read_frame
+from align_eval.tasks._sources import pinned
 
 LEXICON = pinned()["wuggy/orthographic_english.txt"]
 PROFANITIES = frozenset(

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from align_eval._storage import replacing
 from align_eval.core import UsageError
-from align_eval.tasks._sentences.equivalence_rules import MIN_OPENINGS, VARIED_OPENINGS
 from align_eval.tasks._build.generate.chat import Chat, Server
 from align_eval.tasks._build.generate.journal import Journal
 from align_eval.tasks._build.generate.pipeline import Groups, Pairs, Pipeline
+from align_eval.tasks._sentences.equivalence_rules import MIN_OPENINGS, VARIED_OPENINGS
 
 
 def generate(kind: str, count: int, neighbours: int, servers: Mapping[str, Server], path: Path) -> Pipeline:

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from align_eval._service import NoAnswer, post
-from align_eval.core import AlignEvalError
-from align_eval.core import Options
-from align_eval.core import UsageError
+from align_eval.core import AlignEvalError, Options, UsageError
 from align_eval.tasks._build.generate.journal import Journal
 
 MAX_INVALID = 5

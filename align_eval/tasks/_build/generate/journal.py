@@ -6,8 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from align_eval._storage import digest, replacing
-from align_eval.core import Options
-from align_eval.core import UsageError
+from align_eval.core import Options, UsageError
 
 VERSION = 1
 

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from align_eval.tasks._sentences.equivalence_rules import sentence_violations, violations, normal_form
 from align_eval.tasks._build.generate import prompts
 from align_eval.tasks._build.generate.chat import Chat
-from align_eval.tasks._sentences.perturbation import PAIR_WORDS
 from align_eval.tasks._english.words import is_latin, words
+from align_eval.tasks._sentences.equivalence_rules import normal_form, sentence_violations, violations
+from align_eval.tasks._sentences.perturbation import PAIR_WORDS
 
 BATCH = 25
 ANCHOR_ROUNDS = 5
@@ -152,7 +152,9 @@ class Groups(Pipeline):
             neighbours = [text for (text,) in self.chat.write(prompt, self._size, ["neighbour"])]
             faults = violations(self.kind, anchor, neighbours)
             faults += [
-                f"'{text}' is already in use" for text in neighbours if normal_form(text) in self._normal_forms
+                f"'{text}' is already in use"
+                for text in neighbours
+                if normal_form(text) in self._normal_forms
             ]
             if not faults:
                 return neighbours

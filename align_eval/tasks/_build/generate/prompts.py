@@ -2,9 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from align_eval.tasks._sentences.equivalence_rules import MAX_PER_OPENING, MIN_OPENINGS, VARIED_OPENINGS, WORD_COUNTS
-from align_eval.tasks._sentences.perturbation import PAIR_WORDS
 from align_eval.tasks._english.words import content_words
+from align_eval.tasks._sentences.equivalence_rules import (
+    MAX_PER_OPENING,
+    MIN_OPENINGS,
+    VARIED_OPENINGS,
+    WORD_COUNTS,
+)
+from align_eval.tasks._sentences.perturbation import PAIR_WORDS
 
 TOPICS = [
     *("housework", "travel", "science", "sport", "cooking", "school", "office work", "shopping", "weather"),

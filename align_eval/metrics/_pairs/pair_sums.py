@@ -1,4 +1,4 @@
-"""Sums over all pairs of items. A small sample's come from whole matrices, and a large one's from tiles."""
+"""Sums over all pairs of items. A small sample is summed in whole matrices, and a large one in tiles."""
 
 import math
 from collections import defaultdict
@@ -28,7 +28,7 @@ _TILED = 50e6
 """The further bytes that a matrix in tiles takes, for its bins and the tiles in hand."""
 
 
-class Matrix(NamedTuple):
+class Distances(NamedTuple):
     """The distances among a model's vectors, or from the `intact` ones to them."""
 
     model: Representation
@@ -40,86 +40,91 @@ class Matrix(NamedTuple):
         return derive(cross_rdm, self.centre, self.intact) if self.intact else derive(rdm, self.centre)
 
     def ends(self) -> tuple[Points, Points | None]:
-        """What its distances are measured from, and to if that is not the same."""
+        """The points that its distances are measured from, and those that they are measured to if they differ."""
         own = self.model.derive(points, self.centre, self.intact)
         return (self.intact.derive(points, self.centre, None), own) if self.intact else (own, None)
 
 
 @dataclass(frozen=True)
-class Tally(Generic[_T]):
-    """`over(a, b, *args)` for any set of pairs, and how to `merge` its results for two sets."""
+class PairSum(Generic[_T]):
+    """A sum over pairs of items: `over(a, b, *args)` gives it for some pairs, and `merge` adds two results."""
 
-    a: Matrix
-    b: Matrix
+    a: Distances
+    b: Distances
     over: Callable[..., _T]
     merge: Callable[[_T, _T], _T]
     args: tuple[Hashable, ...] = ()
     ks: tuple[int, ...] = ()
-    """The values with which it compares reaches."""
+    """The sizes of neighbourhood that it needs."""
 
     def total(self, pair: Pair) -> _T:
         if not _is_large(pair.a):
             return self.over(self.a.whole(), self.b.whole(), *self.args)
-        totals: dict[Tally[_T], _T] = pair.memo.once(_kept)
-        return totals[self] if self in totals else _in_tiles([self], _alone, 1)[self]
+        totals: dict[PairSum[_T], _T] = pair.memo.once(_results)
+        return totals[self] if self in totals else _in_tiles([self], _in_this_thread, 1)[self]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tallied(Declared):
-    """A metric that names its tallies beforehand, so that one sweep serves all metrics and pairs of a draw."""
+class PairSumMetric(Declared):
+    """A metric that names its sums beforehand, so that one pass over the tiles serves a whole draw."""
 
-    tallies: Callable[[Pair], Iterable[Tally[Any]]]
+    sums: Callable[[Pair], Iterable[PairSum[Any]]]
 
 
 def _is_large(model: Representation) -> bool:
     return len(model.vectors) > MOST_KEPT
 
 
-def _kept() -> dict[Any, Any]:
-    """A memo's place for results that are found together."""
+def _results() -> dict[Any, Any]:
+    """A memo's place for results that are computed together."""
     return {}
 
 
-def _alone(
+def _in_this_thread(
     function: Callable[[Any, Any], _T], shared: Any, pieces: Sequence[Any], share: float
 ) -> Iterable[_T]:
     return (function(shared, piece) for piece in pieces)
 
 
-def _together(asked: Sequence[tuple[Any, Pair]], crew: Crew) -> None:
-    by_size: dict[int, list[tuple[Tally[Any], Pair]]] = defaultdict(list)
+def _together(asked: Sequence[tuple[Any, Pair]], pool: Crew) -> None:
+    """Compute all the sums of a draw's large samples at once, and leave each in its pair's memo."""
+    by_size: dict[int, list[tuple[PairSum[Any], Pair]]] = defaultdict(list)
     for metric, pair in asked:
-        for tally in metric.tallies(pair) if _is_large(pair.a) else ():
+        for wanted in metric.sums(pair) if _is_large(pair.a) else ():
             with suppress(Undefined):  # the metric meets it again, and gives the reason
-                tally.a.ends(), tally.b.ends()
-                by_size[len(pair.a.vectors)].append((tally, pair))
-    for wanted in by_size.values():
-        found = _in_tiles(list(dict.fromkeys(tally for tally, _ in wanted)), crew, 1 / len(by_size))
-        for tally, pair in wanted:
-            pair.memo.once(_kept)[tally] = found[tally]
+                wanted.a.ends(), wanted.b.ends()
+                by_size[len(pair.a.vectors)].append((wanted, pair))
+    for sums in by_size.values():
+        totals = _in_tiles(list(dict.fromkeys(wanted for wanted, _ in sums)), pool, 1 / len(by_size))
+        for wanted, pair in sums:
+            pair.memo.once(_results)[wanted] = totals[wanted]
 
 
-def _in_tiles(tallies: Sequence[Tally[_T]], crew: Crew, share: float) -> dict[Tally[_T], _T]:
-    from align_eval.metrics._pairs.tiled.survey import Survey, complete
-    from align_eval.metrics._pairs.tiled.sweep import Sum, sweep
+def _in_tiles(sums: Sequence[PairSum[_T]], pool: Crew, share: float) -> dict[PairSum[_T], _T]:
+    from align_eval.metrics._pairs.tiles import IndexedSum, RankIndex, fill_indexes, sum_over_tiles
 
-    ks: dict[Matrix, set[int]] = defaultdict(set)
-    for tally in tallies:
-        ks[tally.a].update(tally.ks)
-        ks[tally.b].update(tally.ks)
-    # A reference's survey serves its partners' permutations too.
-    places = {m: (m.model.once(_kept), (m.centre, m.intact, frozenset(ks[m]))) for m in ks}
+    ks: dict[Distances, set[int]] = defaultdict(set)
+    for wanted in sums:
+        ks[wanted.a].update(wanted.ks)
+        ks[wanted.b].update(wanted.ks)
+    # A reference's rank index is kept with the model, since it serves its partners' permutations too.
+    places = {
+        matrix: (matrix.model.once(_results), (matrix.centre, matrix.intact, frozenset(ks[matrix])))
+        for matrix in ks
+    }
     new = {
-        m: Survey.blank(*m.ends(), list(ks[m]), _TILE_SIDE, 2 * MOST_KEPT)
-        for m, (kept, key) in places.items()
+        matrix: RankIndex.blank(*matrix.ends(), list(ks[matrix]), _TILE_SIDE, 2 * MOST_KEPT)
+        for matrix, (kept, key) in places.items()
         if key not in kept
     }
-    surveying = share * len(new) / (len(new) + len(ks))
-    complete(list(new.values()), crew, surveying)
-    surveys = [kept.setdefault(key, new.get(m)) for m, (kept, key) in places.items()]
+    first_pass = share * len(new) / (len(new) + len(ks))
+    fill_indexes(list(new.values()), pool, first_pass)
+    indexes = [kept.setdefault(key, new.get(matrix)) for matrix, (kept, key) in places.items()]
     at = {matrix: i for i, matrix in enumerate(places)}
-    sums = [Sum(at[each.a], at[each.b], each.over, each.args, each.merge) for each in tallies]
-    return dict(zip(tallies, sweep(surveys, sums, crew, share - surveying), strict=True))
+    indexed = [
+        IndexedSum(at[wanted.a], at[wanted.b], wanted.over, wanted.args, wanted.merge) for wanted in sums
+    ]
+    return dict(zip(sums, sum_over_tiles(indexes, indexed, pool, share - first_pass), strict=True))
 
 
 def _cost(work: Workload) -> Footprint:
@@ -141,4 +146,4 @@ def _cost(work: Workload) -> Footprint:
     )
 
 
-TALLIED = replace(CENTRED, together=_together, holds=8, cost=_cost)
+PAIR_SUM_TRAITS = replace(CENTRED, together=_together, holds=8, cost=_cost)

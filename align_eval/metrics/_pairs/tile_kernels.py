@@ -1,4 +1,4 @@
-"""The compiled loops of the survey and the sweep. They start from products of the rows of `Points`.
+"""The compiled loops behind `tiles.py`. They start from products of the rows of `Points`.
 
 A key is a distance in whole steps. Keys fall into cells, 2^17 to each doubling, and `edges` cut crowded cells
 into bins. All the keys in a bin get their average rank.
@@ -10,9 +10,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from align_eval.core import Array
-from align_eval.metrics._compile import compiled
+from align_eval.metrics._compile import compiled, use_wide_vectors
 from align_eval.metrics._pairs.rdm import STEPS
-from align_eval.metrics._pairs.wide import use_wide_vectors
 
 CELLS = 12 << 17
 _ROUNDING = np.float32(2**-22)
@@ -60,13 +59,13 @@ def count(
     products: Array, start: int, own: Array, other: Array, square: bool, bins: Bins, counts: Array
 ) -> None:
     """Add to `counts` a strip's distances right of the diagonal, or if `square` on both sides of it."""
-    found = np.empty(len(other), np.uint32)
+    bin_of = np.empty(len(other), np.uint32)
     for row in range(len(products)):
         i = start + row
         for first, last in ((0, i * square), (i + 1, len(other))):
-            _fill_bins(products[row, first:last], own[i], other[first:last], bins, found)
+            _fill_bins(products[row, first:last], own[i], other[first:last], bins, bin_of)
             for p in range(last - first):
-                counts[found[p]] += 1
+                counts[bin_of[p]] += 1
 
 
 @_kernel
@@ -104,7 +103,7 @@ def fill_tile(
     """
     use_wide_vectors()
     (top, left), (height, width), at = corner, products.shape, 0
-    found, never, blur = (
+    bin_of, never, blur = (
         np.empty(width, np.uint32),
         np.float32(len(own)),
         np.float32(bins.blur * STEPS + STEPS / bins.steps),
@@ -125,7 +124,7 @@ def fill_tile(
                 beyond, doubt = distance[p] - radius, blur + _ROUNDING * radius
                 # Written without a branch, or it would not be vectorised.
                 reach[p] = min(reach[p], never * np.float32(beyond > doubt) + k * np.float32(beyond < -doubt))
-        _fill_bins(source, mine, theirs, bins, found)
+        _fill_bins(source, mine, theirs, bins, bin_of)
         for p in range(size):
-            rank[p] = ranks[found[p]]
+            rank[p] = ranks[bin_of[p]]
         at += size
