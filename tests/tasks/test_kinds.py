@@ -1,17 +1,34 @@
 """The kinds of data that a plugin's task can return, against the plain metric functions."""
 
 import ast
+import math
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from running import Plugin, npz, one
+from running import Plugin, npz, one, sentences
 
 import align_eval
 from align_eval import check_task, core, evaluate, metrics
-from align_eval.core import Ceiling, Main, Measurements, Norms, Ratings, Readout, Task, Trials, UsageError
+from align_eval.core import (
+    Ceiling,
+    Condition,
+    Footprint,
+    Main,
+    Measurements,
+    Norms,
+    Ratings,
+    Readout,
+    Sentences,
+    Task,
+    Traits,
+    Trials,
+    UsageError,
+)
 
 WORDS = np.array([f"word{i:02}" for i in range(40)])
 VECTORS = np.random.default_rng(0).normal(size=(40, 6)).astype(np.float32)
@@ -130,6 +147,28 @@ def test_a_task_of_ratings_passes_the_check_for_plugins():
 def test_rows_that_do_not_fit_together_are_refused(data, message):
     with pytest.raises(UsageError, match=message):
         data.under("fair", None)
+
+
+def footprint(n, *traits):
+    data = Sentences([Condition(None, sentences(n))]).under("fair", None)
+    return data.footprint([SimpleNamespace(traits=declared) for declared in traits], 4)
+
+
+def test_a_cost_that_two_metrics_share_counts_once_and_replaces_the_assumed_one():
+    def cost(work):
+        return Footprint(held=1000 * work.matrices[0][0] * work.width, working=7, per_side=5)
+
+    plain, shared = footprint(50, Traits(squares=False)), footprint(50, Traits(cost=cost), Traits(cost=cost))
+    assert shared == (plain.held + 200_000, pytest.approx(plain.working + 7), 50, 5, 0)
+
+
+def test_a_metric_that_states_no_cost_is_planned_from_its_other_traits():
+    lean, n = Traits(holds=8, squares=False), 3000
+    assert footprint(n, lean).held == 8 * n * 4
+    assert footprint(n, replace(lean, holds=100)).held == 100 * n * 4
+    assert footprint(n, replace(lean, squares=True)).held >= 8 * math.comb(n, 2)
+    # A job with operations is one whose pieces the harness spreads over its workers.
+    assert footprint(n, replace(lean, together=print)).per_side > footprint(n, lean).per_side == 0
 
 
 def test_importing_a_kind_imports_no_task_and_no_heavy_library():
