@@ -32,7 +32,7 @@ def test_intervals_cover_the_mean_score_and_are_no_wider_than_they_must_be(kind)
     "world", [calibration.sentences, calibration.groups, partial(calibration.concepts, layers=2)]
 )
 def test_unrelated_models_score_their_chance_level(world):
-    for name, estimates in calibration.replicate(partial(world, 80, False), 12).items():
+    for name, estimates in calibration.replicate(partial(world, 80, False), 20).items():
         mean, chance, error = calibration.against_chance(estimates)
         assert abs(mean - chance) < 4 * error, name
 
