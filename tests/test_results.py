@@ -74,7 +74,9 @@ def test_the_manuals_example_is_a_record():
 
 
 def test_nothing_outside_the_records_folder_reads_a_record_by_key():
-    by_key = re.compile(r"""\[["'](details|provenance)["']\]|(?<!estimate)\.(details|provenance)(\[|\.get\()""")
+    by_key = re.compile(
+        r"""\[["'](details|provenance)["']\]|(?<!estimate)\.(details|provenance)(\[|\.get\()"""
+    )
     sources = [path for path in (ROOT / "align_eval").rglob("*.py") if path.parent.name != "_results"]
     assert len(sources) > 100
     assert [path.name for path in sources if by_key.search(path.read_text(encoding="utf-8"))] == []

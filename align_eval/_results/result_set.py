@@ -190,12 +190,12 @@ def _distinct(copies: Sequence[Record]) -> list[Record]:
 
     def brevity(record: Record) -> tuple[bool, int, int, int, str]:
         provenance = record.provenance
-        said = len(provenance.model_fields_set)
+        keys = len(provenance.model_fields_set)
         return (
             not record.main,
             -(provenance.resamples or 0),
             len(provenance.task_options),
-            -said,
+            -keys,
             repr(record.to_dict()),
         )
 

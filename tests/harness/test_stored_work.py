@@ -88,3 +88,12 @@ def test_a_task_against_data_that_fails_to_load_is_not_recorded_as_against_a_pan
     task = Task(name="mine", load=lambda _: 1 / 0, metrics=["ami"], main=[Main("ami")])
     (record,) = evaluate("random:", "mine", plugins=[Plugin(tasks=[task])])
     assert [record[name] for name in ("status", "against", "layer")] == ["error", "data", "peak"]
+
+
+def test_among_peers_a_task_that_fails_to_load_is_recorded_against_each_peer():
+    task = Task(name="mine", load=lambda _: 1 / 0, metrics=["rsa"], main=[Main("rsa")])
+    results = evaluate(["random:", "bow:"], "mine", reference="peers", plugins=[Plugin(tasks=[task])])
+    assert [(r["model"], r["reference"]) for r in results.failures] == [
+        ("random:", "bow:"),
+        ("bow:", "random:"),
+    ]

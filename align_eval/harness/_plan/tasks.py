@@ -115,7 +115,9 @@ class PlannedTask:
                 traits.check(self.all_options)
         loaded = self.task.load(Request(path=os.path.expanduser(self.path), options=self.all_options))  # noqa: PTH111
         if not isinstance(loaded, Dataset):
-            raise TypeError(f"its load gave a {type(loaded).__name__}, not a kind of data such as Norms or Ratings")
+            raise TypeError(
+                f"its load gave a {type(loaded).__name__}, not a kind of data such as Norms or Ratings"
+            )
         self.data = loaded.under(self.protocol, limit)
         self.metrics = [metric for metric in self.metrics if metric.takes is self.data.takes]
 

@@ -38,9 +38,13 @@ def scoring(run: RunState, recorder: Recorder) -> Iterator[Work]:
             yield from _TaskScoring(run, recorder, planned, planned.data).work()
         elif planned.failure:
             for model in run.plan.models:
-                run.publish(
-                    recorder.records(planned, model, failure_records(planned, model, planned.failure))
-                )
+                # Among peers there is no mean, so the failure stands against each of the others.
+                peers = [[other] for other in run.plan.models if other is not model]
+                against = peers if run.plan.peers and planned.between_models and peers else [[]]
+                failures = [
+                    r for one in against for r in failure_records(planned, model, planned.failure, one)
+                ]
+                run.publish(recorder.records(planned, model, failures))
 
 
 class _TaskScoring:
