@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 hookimpl = pluggy.HookimplMarker("align_eval")
-"""Marks a plugin's `align_eval_tasks`, `align_eval_suites`, `align_eval_backends` or `align_eval_metrics`."""
+"""Marks a plugin's hook, such as `align_eval_tasks` or `align_eval_backends`."""
 
 # Imported on first use, so that `align-eval --help` and a plugin's import stay quick.
 _HOMES = {

@@ -8,9 +8,8 @@ from running import read_folder
 
 from align_eval import evaluate
 from align_eval._cli import main
+from align_eval._papers.confounds import overlap, sense_counts, tokens_per_item, without_markers
 from align_eval.core import Tokens
-from align_eval.harness._confounds import lexical
-from align_eval.harness._confounds.wordnet import sense_counts
 
 WORDNET = Path(os.environ.get("WNSEARCHDIR", "/usr/share/wordnet"))
 SHANI = "mccloskey78+rosch73+rosch75"
@@ -59,17 +58,17 @@ def test_senses_are_distinct_synsets_of_every_base_form_and_part_of_speech(wordn
 
 
 def test_markers_are_stripped_before_vocabularies_are_compared():
-    one = lexical.cleaned(["house", "##house", "##s", "#", "Cat"])
-    other = lexical.cleaned(["Ġhouse", "▁house", "house</w>", "s", "cat", "ĊĊ", "▁"])
+    one = without_markers(["house", "##house", "##s", "#", "Cat"])
+    other = without_markers(["Ġhouse", "▁house", "house</w>", "s", "cat", "ĊĊ", "▁"])
     assert (one, other) == ({"house", "s", "#", "Cat"}, {"house", "s", "cat"})
-    assert lexical.overlap(one, other).value == 2 / 5
+    assert overlap(one, other).value == 2 / 5
 
 
 def test_an_item_without_tokens_is_not_a_count_of_zero():
     known, unknown = Tokens(pieces="<ab>", pooled=[1, 2]), Tokens(pieces="?", pooled=[], unknown=[0])
-    score = lexical.tokens_per_item([known, unknown])
+    score = tokens_per_item([known, unknown])
     assert (score.value, score.n, score.coverage, score.details["with_unknown"]) == (2, 1, 0.5, 1)
-    assert lexical.tokens_per_item([unknown]).value is None
+    assert tokens_per_item([unknown]).value is None
 
 
 def test_polysemy_is_recorded_for_each_task_and_for_their_distinct_words(wordnet):

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from align_eval import core
+from align_eval.core._models import BackendAbilities, ModelAbilities
+
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
@@ -32,6 +35,22 @@ def test_links_lead_somewhere(page):
 def test_the_python_reference_is_current():
     page = runpy.run_path(ROOT / "tools" / "python_reference.py")["page"]()
     assert (ROOT / "docs" / "python.md").read_text(encoding="utf-8") == page, "run tools/python_reference.py"
+
+
+@pytest.mark.parametrize(
+    "types",
+    [
+        (core.Backend, BackendAbilities),
+        (core.Model, ModelAbilities, core.Tokenizing),
+        *zip((core.Settings, core.Stimulus, core.Identity, core.Tokens)),
+    ],
+    ids=lambda types: types[0].__name__,
+)
+def test_the_plugin_page_has_a_row_for_every_member_that_a_backend_meets(types):
+    page = (ROOT / "docs" / "plugins.md").read_text(encoding="utf-8")
+    table = page.partition(f"**`{types[0].__name__}`**")[2].split("\n\n")[1]
+    members = {name for kind in types for name in (*vars(kind), *kind.__annotations__) if name[0] != "_"}
+    assert members and members <= set(re.findall(r"(?m)^\| `(\w+)", table))
 
 
 @pytest.mark.slow

@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from align_eval._intervals import margin_of_error
+from align_eval._papers.alignment_figures import PAPER_BY_K_PROP, PAPER_GLOBAL
 from align_eval._results import Record, ResultSet, grouped
 from align_eval.core import Array
 from align_eval.harness._score.estimates import over_model_pairs
-from align_eval.leaderboard._figures.figure_3 import PAPER_BY_K_PROP, PAPER_GLOBAL
 from align_eval.registry import Registry
 
 ROOT = Path(__file__).parent.parent

@@ -70,4 +70,4 @@ if __name__ == "__main__":
     published = Board(ResultSet.merged([RESULTS]))
     for page, text in texts(published).items():
         page.write_text(text, encoding="utf-8")
-    (ROOT / "docs" / "headline.svg").write_bytes(*render(charts(published)[0], "svg"))
+    (ROOT / "docs" / "headline.svg").write_bytes(*render(charts(published, figures=())[0], "svg"))

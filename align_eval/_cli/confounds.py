@@ -27,8 +27,8 @@ def command(ctx: click.Context, /, wordnet: Path | None, **options: Any) -> None
 
     The tasks must be concept tasks, and are the group shani unless others are named.
     """
+    from align_eval._papers.confounds import confounds
     from align_eval._text import text_table
-    from align_eval.harness._confounds.confounds import confounds
     from align_eval.harness._evaluate import make_plan
 
     plan = make_plan(options, defaults={"tasks": "shani", "output_path": "results"})

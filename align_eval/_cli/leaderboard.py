@@ -22,7 +22,9 @@ def command(folders: tuple[str, ...], form: str, output_path: Path | None) -> No
     """Merge result folders into ranked tables, figures or a static site."""
     from align_eval._results import ResultSet
     from align_eval.leaderboard._publish import publish
+    from align_eval.registry import Registry
 
-    click.echo(publish(ResultSet.merged(folders), form, output_path), nl=False)
+    figures = Registry().figures.values() if form in ("html", "figures") else ()
+    click.echo(publish(ResultSet.merged(folders), form, output_path, figures), nl=False)
     if output_path:
         click.echo(f"Wrote {output_path}", err=True)

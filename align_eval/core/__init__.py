@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from align_eval.core._base import AlignEvalError, Array, Layer, Options, Pooling, Undefined, UsageError
 from align_eval.core._data import Ceiling, Dataset, Judgements, Part, Readout
 from align_eval.core._draws import Draw, Vectors
+from align_eval.core._figures import Chart, Figure, Frame
 from align_eval.core._metrics import (
     Crew,
     Footprint,
@@ -52,13 +53,16 @@ __all__ = [
     "Array",
     "Backend",
     "Ceiling",
+    "Chart",
     "Concepts",
     "Condition",
     "Crew",
     "Dataset",
     "Design",
     "Draw",
+    "Figure",
     "Footprint",
+    "Frame",
     "Identity",
     "Invariance",
     "Judgements",

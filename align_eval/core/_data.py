@@ -25,6 +25,11 @@ class Readout:
     template: str = "This is a {word}. "
     pooling: Pooling | Literal["sentence"] = "mean"
 
+    @property
+    def condition(self) -> str:
+        """The name of its scores' condition, if it is not a task's first readout."""
+        return f"{self.pooling}: {self.template}"
+
     def stimulus(self, word: str) -> Stimulus:
         before, _, after = unicodedata.normalize("NFC", self.template).partition("{word}")
         if self.pooling == "sentence":

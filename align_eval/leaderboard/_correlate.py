@@ -14,8 +14,8 @@ from scipy import stats
 
 from align_eval._storage import replacing
 from align_eval._text import text_table
-from align_eval.core import Options, UsageError
-from align_eval.leaderboard._figures.charts import Chart, Frame, export
+from align_eval.core import Chart, Frame, Options, UsageError
+from align_eval.leaderboard._figures.charts import export
 from align_eval.leaderboard._one_score import Scores
 
 log = logging.getLogger("align_eval")

@@ -9,9 +9,14 @@ from align_eval.core import Options
 
 def score_name(record: Record, params: Options | None = None) -> str:
     """Such as `nw_rsa knn k_prop=0.05` or `rsa (intact)`. `params` are shown in place of the record's."""
+    return " ".join([record.metric, *variant_names(record, params)])
+
+
+def variant_names(record: Record, params: Options | None = None) -> list[str]:
+    """The params and the condition, which tell a score from its metric's others."""
     shown = record.params if params is None else params
     words = [str(value) if name == "weights" else f"{name}={value}" for name, value in shown.items()]
-    return " ".join([record.metric, *words, *([f"({record.condition})"] if record.condition else [])])
+    return [*words, f"({record.condition})"] if record.condition else words
 
 
 def reference_name(record: Record) -> str:
@@ -27,8 +32,12 @@ def panel_members(records: Iterable[Record]) -> list[str]:
 
 def task_label(record: Record) -> str:
     """The task's name, with a note if a model made its data or only part of it was scored."""
+    return qualified(record.task, *task_notes(record))
+
+
+def task_notes(record: Record) -> list[str]:
     provenance = record.provenance
-    return qualified(record.task, provenance.authorship, provenance.limit and f"limit {provenance.limit}")
+    return non_empty(provenance.authorship, provenance.limit and f"limit {provenance.limit}")
 
 
 def settings_of(record: Record) -> dict[str, Any]:

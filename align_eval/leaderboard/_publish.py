@@ -1,18 +1,14 @@
 """Makes the board in a format, and writes it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from align_eval._results import ResultSet
 from align_eval._storage import replacing
-from align_eval.core import UsageError
+from align_eval.core import Chart, Figure, UsageError
 from align_eval.leaderboard._render.latex import latex
 from align_eval.leaderboard._render.text_formats import comma_separated, markdown
 from align_eval.leaderboard._tables.board import Board
-
-if TYPE_CHECKING:  # pandas and matplotlib are slow to import, and the text formats need neither
-    from align_eval.leaderboard._figures.charts import Chart
 
 _TEXT_FORMATS: dict[str, tuple[str, Callable[[Board], str]]] = {
     "md": (".md", markdown),
@@ -21,13 +17,13 @@ _TEXT_FORMATS: dict[str, tuple[str, Callable[[Board], str]]] = {
 }
 
 
-def publish(results: ResultSet, form: str, path: Path | None) -> str:
+def publish(results: ResultSet, form: str, path: Path | None, figures: Collection[Figure]) -> str:
     """Writes the board to `path`. Without one, returns it."""
     board = Board(results)
     if form == "figures":
         if path is None:
             raise UsageError("Name a folder for the figures with --output-path.")
-        if not _figures(board, path):
+        if not _figures(board, figures, path):
             raise UsageError("No figure can be drawn from these records.")
         return ""
     if not board.tasks:
@@ -36,7 +32,7 @@ def publish(results: ResultSet, form: str, path: Path | None) -> str:
         from align_eval.leaderboard._render.site import page
 
         folder = path if path and path.suffix.lower() not in (".html", ".htm") else None
-        text = page(board, _figures(board, folder and folder / "figures"), with_files=bool(folder))
+        text = page(board, _figures(board, figures, folder and folder / "figures"), with_files=bool(folder))
         path = folder / "index.html" if folder else path
     else:
         suffix, render = _TEXT_FORMATS[form]
@@ -48,9 +44,13 @@ def publish(results: ResultSet, form: str, path: Path | None) -> str:
     return "" if path else text
 
 
-def _figures(board: Board, folder: Path | None) -> "list[tuple[Chart, bytes]]":
+def _figures(board: Board, figures: Collection[Figure], folder: Path | None) -> list[tuple[Chart, bytes]]:
     """Each chart with its SVG. Given a folder, exports them too."""
+    # pandas and matplotlib are slow to import, and the text formats need neither.
     from align_eval.leaderboard._figures.catalogue import charts
     from align_eval.leaderboard._figures.charts import export, render
 
-    return [(chart, export(chart, folder) if folder else render(chart, "svg")[0]) for chart in charts(board)]
+    return [
+        (chart, export(chart, folder) if folder else render(chart, "svg")[0])
+        for chart in charts(board, figures)
+    ]

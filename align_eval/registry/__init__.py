@@ -9,7 +9,7 @@ from typing import Any
 
 import pluggy
 
-from align_eval.core import Backend, Metric, Options, Suite, Task, UsageError
+from align_eval.core import Backend, Figure, Metric, Options, Suite, Task, UsageError
 from align_eval.core._models import BackendAbilities
 
 __all__ = ["Registry"]
@@ -17,12 +17,13 @@ __all__ = ["Registry"]
 _log = logging.getLogger("align_eval")
 
 _GROUP = "align_eval"
-_BUILT_INS = ("align_eval.tasks", "align_eval.model_backends", "align_eval.metrics")
+_BUILT_INS = ("align_eval.tasks", "align_eval.model_backends", "align_eval.metrics", "align_eval._papers")
 _REQUIRED_MEMBERS = {
     "task": ("name", "load", "metrics", "main"),
     "backend": ("name", "options", "open"),
     "metric": ("name", "takes", "invariances", "score"),
     "suite": ("name", "domains", "tasks"),
+    "figure": ("name", "draw", "scope", "own_metrics"),
 }
 
 
@@ -30,7 +31,7 @@ _hookspec = pluggy.HookspecMarker(_GROUP)
 
 
 class _Hooks:
-    """The hooks that a plugin may implement. The built-in tasks, backends and metrics use the same ones."""
+    """The hooks that a plugin may implement. The built-in parts use the same ones."""
 
     @_hookspec
     def align_eval_tasks(self) -> None:
@@ -48,9 +49,13 @@ class _Hooks:
     def align_eval_metrics(self) -> None:
         """Return an iterable of `Metric`."""
 
+    @_hookspec
+    def align_eval_figures(self) -> None:
+        """Return an iterable of `Figure`."""
+
 
 class Registry:
-    """Every task, suite, backend and metric, with the plugin that owns it.
+    """Every task, suite, backend, metric and figure, with the plugin that owns it.
 
     `plugins` adds modules or objects that implement the hooks without being installed.
     """
@@ -74,6 +79,7 @@ class Registry:
         self.suites: dict[str, Suite] = {}
         self.backends: dict[str, Backend] = {}
         self.metrics: dict[str, Metric] = {}
+        self.figures: dict[str, Figure] = {}
         self.owners: dict[tuple[str, str], str] = {}
         """The plugin behind each (kind, name)."""
         self.broken: dict[str, str] = {}

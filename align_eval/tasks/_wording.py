@@ -1,11 +1,11 @@
 """How a task's words are shown to a model: each language's template, and the options that replace it."""
 
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Literal, TypedDict
 
 import regex
 
-from align_eval.core import Readout, Request, UsageError
+from align_eval.core import Pooling, Readout, Request, UsageError
 from align_eval.tasks._kinds.norms import Norms
 
 ENGLISH_TEMPLATES = (
@@ -39,7 +39,7 @@ TEMPLATES = {
     "yue": "呢個詞係{word}。",
     "zh": "这个词是{word}。",
 }
-POOLINGS = ("mean", "first", "last", "sentence")
+POOLINGS: tuple[Pooling | Literal["sentence"], ...] = ("mean", "first", "last", "sentence")
 WORD_OPTIONS = {"template": "", "pooling": "mean"}
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 """The scripts that put no spaces between words."""
@@ -68,9 +68,9 @@ def readouts(request: Request, language: str = "en") -> dict[str | None, Readout
     if pooling not in (*POOLINGS, "all"):
         raise UsageError.unknown("pooling", pooling, (*POOLINGS, "all"))
     templates = ENGLISH_TEMPLATES if template == "all" else [template]
-    poolings: Any = POOLINGS if pooling == "all" else [pooling]
+    poolings = POOLINGS if pooling == "all" else [pooling]
     first, *others = (Readout(text, how) for text in templates for how in poolings)
-    return {None: first} | {f"{readout.pooling}: {readout.template}": readout for readout in others}
+    return {None: first} | {readout.condition: readout for readout in others}
 
 
 def as_words(request: Request, language: str = "en", keep_case: bool = False) -> Wording:

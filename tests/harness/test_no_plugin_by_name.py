@@ -32,7 +32,6 @@ def test_the_scan_finds_every_kind_of_name():
 
 def test_no_module_of_the_harness_holds_such_a_name():
     paths = [path for path in HARNESS.rglob("*.py") if "_gate" not in path.relative_to(HARNESS).parts]
-    paths = [path for path in paths if "_confounds" not in path.relative_to(HARNESS).parts]
     named = {path.relative_to(HARNESS).as_posix(): names_in(path.read_text("utf-8")) for path in paths}
     assert "_score/job.py" in named
     assert {path: names for path, names in named.items() if names} == {}

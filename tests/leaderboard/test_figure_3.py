@@ -1,8 +1,8 @@
 import pytest
 from scipy.stats import sem
 
+from align_eval._papers.alignment_figures import figure_3
 from align_eval._results import ResultSet
-from align_eval.leaderboard._figures.figure_3 import figure_3
 from align_eval.leaderboard._figures.frame import frame_of
 
 LOCAL = {("a", "b"): 0.1, ("b", "a"): 0.1, ("a", "c"): 0.2, ("b", "c"): 0.6}

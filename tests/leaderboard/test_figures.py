@@ -9,6 +9,11 @@ from align_eval.leaderboard._figures.catalogue import charts
 from align_eval.leaderboard._figures.charts import render
 from align_eval.leaderboard._tables.board import Board
 from align_eval.metrics import rsa
+from align_eval.registry import Registry
+
+
+def charts_of(records):
+    return charts(Board(records), Registry().figures.values())
 
 
 @pytest.fixture(scope="module")
@@ -18,15 +23,16 @@ def records(results):
 
 @pytest.fixture(scope="module")
 def drawn(records):
-    return {chart.name.removesuffix("_fair"): chart for chart in charts(Board(records))}
+    return {chart.name.removesuffix("_fair"): chart for chart in charts_of(records)}
 
 
 @pytest.fixture
-def data_of(folder_of):
+def data_of(folder_of, caplog):
     """Each figure's data. Every figure is drawn too."""
 
     def draw(*records):
-        found = charts(Board(ResultSet.merged([folder_of(*records)])))
+        found = charts_of(ResultSet.merged([folder_of(*records)]))
+        assert "Skipped" not in caplog.text
         assert all(render(chart, "svg") for chart in found)
         return {chart.name: chart.data for chart in found}
 
@@ -56,7 +62,7 @@ def test_a_figure_is_drawn_when_its_records_are_there(drawn, results):
         *("counterfactual_by_depth", "matrix", "layer_by_layer"),
     ]
     assert all(b"<svg" in render(chart, "svg")[0] for chart in drawn.values())
-    assert [chart.name for chart in charts(Board(ResultSet.merged([results / "frontier"])))] == [
+    assert [chart.name for chart in charts_of(ResultSet.merged([results / "frontier"]))] == [
         "frontier_fair",
         "beta_fair",
     ]

@@ -1,1 +1,1 @@
-"""The figures that records allow."""
+"""Draws the charts that any task can have, and those that plugins add."""

@@ -1,29 +1,34 @@
-"""Draws a tidy data frame as a grid of panels. It knows nothing of records."""
+"""Draws a `Chart` with matplotlib, as a grid of panels. It knows nothing of records."""
 
 import io
 import itertools
+import logging
 import math
 import textwrap
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import matplotlib.style
 import numpy as np
 import pandas as pd
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from align_eval._storage import replacing
 from align_eval._text import printable
+from align_eval.core import Chart, Frame
 from align_eval.leaderboard._figures.colours import DISTINCT, GREYS, OTHERS
-from align_eval.leaderboard._figures.fonts import fonts_for
 
-Frame: TypeAlias = Any
+log = logging.getLogger("align_eval")
+
 _Styles: TypeAlias = dict[str, dict[str, Any]]
 
 _RC: Any = {
@@ -38,8 +43,9 @@ _RC: Any = {
     "axes.axisbelow": True,
     "grid.color": "0.92",
 }
-_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-_DEFAULTS: dict[str, Any] = {
+_FONT = "DejaVu Sans"
+_METADATA_WITHOUT_DATES = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_OPTIONAL_COLUMNS: dict[str, Any] = {
     **{"panel": "", "series": "", "role": "", "model": "", "xlabel": "", "ylabel": ""},
     **{"low": np.nan, "high": np.nan, "control": False, "flagged": False},
 }
@@ -55,56 +61,32 @@ _MARKERS, _CONTROL_MARKERS = "os^vDPh", "<>d"
 _FLAGGED: dict[str, Any] = {"linestyle": "", "marker": "x", "markersize": 8, "color": "black", "zorder": 6}
 
 
-@dataclass(frozen=True)
-class Chart:
-    """`data` has the columns `x` and `y`, and any of `_DEFAULTS`. Everything is drawn in its order.
-
-    lines: `y` over `x`; a row without an `x` is a level line.    dots: the same, not joined.
-    bars: `y` for each category `x`.    strips: the same, as dots.    heat: `y` for each `x` and `series`.
-    """
-
-    name: str
-    title: str
-    caption: str
-    kind: Literal["lines", "dots", "bars", "strips", "heat"]
-    data: Frame
-    ordered: bool = False
-    """Whether the series form a sequence, which their colours then follow."""
-    colours: Mapping[str, str] = field(default_factory=dict)
-    """By `model`, for the series whose name starts with it. In an SVG, the nth model's marks have the id model-n-*."""
-
-
 def render(chart: Chart, *formats: str) -> list[bytes]:
-    data = chart.data.assign(**{name: value for name, value in _DEFAULTS.items() if name not in chart.data})
+    data = chart.data.assign(
+        **{name: value for name, value in _OPTIONAL_COLUMNS.items() if name not in chart.data}
+    )
     texts = ["panel", "series", "xlabel", "ylabel", *([] if chart.kind in _NUMERIC else ["x"])]
-    data = data[list(dict.fromkeys(["x", "y", *_DEFAULTS]))].copy()
+    data = data[list(dict.fromkeys(["x", "y", *_OPTIONAL_COLUMNS]))].copy()
     data[texts] = data[texts].map(lambda text: printable(str(text)))
     title = printable(chart.title)
-    families, lacking = fonts_for(
+    families, lacking = _fonts_for(
         frozenset(c for c in "".join({title, *data[texts].stack()}) if not c.isascii())
     )
     if codes := {ord(character): ascii(character)[1:-1] for character in lacking}:
         title, data[texts] = title.translate(codes), data[texts].map(lambda text: text.translate(codes))
-    owners = {
-        shown: model
-        for shown, model, series in zip(
-            data.series, data.model, chart.data.get("series", data.series), strict=True
-        )
-        if model in chart.colours and str(series).startswith(model)
-    }
     with matplotlib.style.context(["default", _RC | {"font.family": [*families, "sans-serif"]}]):
-        figure, files = _draw(replace(chart, title=title, data=data), _styles(chart, data, owners)), []
+        figure, files = _draw(replace(chart, title=title, data=data), _styles(data, chart.colours)), []
         for form in formats:
-            figure.savefig(file := io.BytesIO(), format=form, metadata=_UNDATED.get(form))
+            figure.savefig(file := io.BytesIO(), format=form, metadata=_METADATA_WITHOUT_DATES.get(form))
             figure.set_layout_engine("none")  # laying out costs more than drawing
             files.append(file.getvalue())
     return files
 
 
 def export(chart: Chart, folder: Path) -> bytes:
-    """Writes the chart as SVG and PDF, and returns the SVG."""
-    files = render(chart, *_UNDATED)
-    for form, content in zip(_UNDATED, files, strict=True):
+    """Write the chart as SVG and PDF, and return the SVG."""
+    files = render(chart, *_METADATA_WITHOUT_DATES)
+    for form, content in zip(_METADATA_WITHOUT_DATES, files, strict=True):
         with replacing(folder / f"{chart.name}.{form}") as file:
             file.write_bytes(content)
     return files[0]
@@ -113,7 +95,11 @@ def export(chart: Chart, folder: Path) -> bytes:
 def _draw(chart: Chart, styles: _Styles) -> Figure:
     data, numeric = chart.data, chart.kind in _NUMERIC
     panels = list(data.groupby("panel", sort=False))
-    legend = {} if chart.kind == "heat" or _is_one_a_line(data) else _legend(data, styles, chart.kind)
+    legend = (
+        {}
+        if chart.kind == "heat" or _has_a_series_for_each_category(data)
+        else _legend(data, styles, chart.kind)
+    )
     rows, columns, width, height = _layout(chart.kind, data)
     legend_columns = max(1, min(6, int(width * 13 // (max(map(len, legend), default=0) + 7))))
     figure = Figure((width, height + 0.2 * math.ceil(len(legend) / legend_columns)), layout="constrained")
@@ -121,7 +107,7 @@ def _draw(chart: Chart, styles: _Styles) -> Figure:
     for place, (title, panel) in enumerate(panels):
         one_scale = place and chart.kind in ("bars", "strips") and data.xlabel.nunique() == 1
         axes = figure.add_subplot(rows, columns, place + 1, sharex=figure.axes[0] if one_scale else None)
-        _KINDS[chart.kind](axes, panel, data, styles)
+        _KINDS[chart.kind](axes, panel, chart, styles)
         axes.set(title=textwrap.fill(title, (110 if numeric else 84) // columns), xlabel=panel.xlabel.iloc[0])
         axes.set_ylabel(panel.ylabel.iloc[0])
         if not numeric:
@@ -144,35 +130,35 @@ def _draw(chart: Chart, styles: _Styles) -> Figure:
 
 
 def _layout(kind: str, data: Frame) -> tuple[int, int, float, float]:
-    """The rows and columns of panels, and their width and height in inches."""
+    """Choose the rows and columns of panels, and their width and height in inches."""
     panels, series = data.panel.nunique(), data.series.nunique()
     broad = kind == "heat" and series > 6
     columns = 1 if broad else 2 if panels == 4 else min(panels, 3)
     rows = math.ceil(panels / columns)
     category = {"bars": 0.11 + 0.09 * series, "strips": 0.2, "heat": 0.27}.get(kind)
     panel_height = 0.8 + category * data.x.nunique() if category else 2.9
-    upright_labels = 0.06 * min(24, data.series.str.len().max()) * (kind == "heat")
+    upright_labels = 0.06 * min(24, data.series.str.len().max()) if kind == "heat" else 0
     return rows, columns, 11 if columns > 1 or broad else 7.5, 0.6 + rows * panel_height + upright_labels
 
 
-def _is_one_a_line(data: Frame) -> bool:
+def _has_a_series_for_each_category(data: Frame) -> bool:
     """Whether each category is a series of its own, which the axis then names."""
     return bool((data.x.astype(object) == data.series.astype(object)).all())
 
 
-def _styles(chart: Chart, data: Frame, owners: Mapping[str, str]) -> _Styles:
-    """Colour and marker both tell series apart. `owners` gives the model of each series that has one."""
-    names, palette = data.series[~data.control].unique(), OTHERS if chart.colours else DISTINCT
-    shades = matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(names))) if chart.ordered else palette
-    pairs = zip(itertools.cycle(shades), itertools.cycle("o" if chart.ordered else _MARKERS))
+def _styles(data: Frame, colours: Mapping[str, str]) -> _Styles:
+    """Give each series a colour and a marker. In an SVG, the marks of the nth model get the ids model-n-*."""
+    names, palette = data.series[~data.control].unique(), OTHERS if colours else DISTINCT
+    pairs = zip(itertools.cycle(palette), itertools.cycle(_MARKERS))
     greys = zip(itertools.cycle(GREYS), itertools.cycle(_CONTROL_MARKERS))
     controls = data.series[data.control].unique()
     looks = [*zip(names, pairs, strict=False), *zip(controls, greys, strict=False)]
     styles = {name: {"color": colour, "marker": marker, "markersize": 4} for name, (colour, marker) in looks}
-    places = {model: at for at, model in enumerate(chart.colours)}
-    for name, model in owners.items():
+    places = {model: at for at, model in enumerate(colours)}
+    of_models = data[data.model.isin(colours)]
+    for name, model in zip(of_models.series, of_models.model, strict=True):
         markers = _CONTROL_MARKERS if name in controls else _MARKERS
-        styles[name] |= {"color": chart.colours[model], "marker": markers[places[model] % len(markers)]}
+        styles[name] |= {"color": colours[model], "marker": markers[places[model] % len(markers)]}
         styles[name]["gid"] = f"model-{places[model]}"
     return styles
 
@@ -186,7 +172,7 @@ def _legend(data: Frame, styles: _Styles, kind: str) -> dict[str, Line2D]:
 
 
 def _scale(axis: Any, values: Any) -> None:
-    """Logarithmic for positive values that span a wide range, and with ticks in plain digits."""
+    """Make the axis logarithmic if its values are positive and span a wide range, and label it in plain digits."""
     values = values.dropna().astype(float)
     positive, set_scale = values[values > 0], getattr(axis.axes, f"set_{axis.axis_name}scale")
     # Scores near 0 span many powers of ten too, and are better left on a linear axis.
@@ -206,7 +192,7 @@ def _scale(axis: Any, values: Any) -> None:
     )
 
 
-def _lines(axes: Axes, panel: Frame, data: Frame, styles: _Styles, joined: bool = True) -> None:
+def _lines(axes: Axes, panel: Frame, chart: Chart, styles: _Styles, joined: bool = True) -> None:
     shade = min(0.16, 0.8 / len(styles))  # many bands would hide the lines
     for (series, role), rows in panel.groupby(["series", "role"], sort=False):
         line = {"linewidth": 1.3, "markevery": 1 + len(rows) // 15}
@@ -226,13 +212,14 @@ def _lines(axes: Axes, panel: Frame, data: Frame, styles: _Styles, joined: bool 
                 x, low, high, color=style["color"], alpha=shade, linewidth=0, gid=style.get("gid")
             )
     # A curve over depth that lacks its first layer would pass for one that spans powers of ten.
-    _scale(axes.xaxis, pd.Series([0, 0.5, 1]) if panel.xlabel.iloc[0] == "Relative depth" else panel.x)
+    _scale(axes.xaxis, pd.Series([0, 0.5, 1]) if chart.linear_x else panel.x)
     _scale(axes.yaxis, panel.y)
     axes.grid(True)
 
 
-def _bars(axes: Axes, panel: Frame, data: Frame, styles: _Styles, filled: bool = True) -> None:
-    slots = 1 if _is_one_a_line(data) else len(styles)
+def _bars(axes: Axes, panel: Frame, chart: Chart, styles: _Styles, filled: bool = True) -> None:
+    data = chart.data
+    slots = 1 if _has_a_series_for_each_category(data) else len(styles)
     thickness = 0.8 / slots
     for i, (series, style) in enumerate(styles.items()):
         rows = panel[panel.series == series]
@@ -251,8 +238,8 @@ def _bars(axes: Axes, panel: Frame, data: Frame, styles: _Styles, filled: bool =
     axes.grid(True, axis="x" if filled else "both")
 
 
-def _heat(axes: Axes, panel: Frame, data: Frame, styles: _Styles) -> None:
-    rows, columns = list(data.x.unique()), list(data.series.unique())
+def _heat(axes: Axes, panel: Frame, chart: Chart, styles: _Styles) -> None:
+    rows, columns = list(chart.data.x.unique()), list(chart.data.series.unique())
     columns.sort(key=lambda name: rows.index(name) if name in rows else len(rows))  # gives a diagonal
     table = panel.pivot_table("y", "x", "series").reindex(index=rows, columns=columns)
     values = table.to_numpy(float)
@@ -264,13 +251,45 @@ def _heat(axes: Axes, panel: Frame, data: Frame, styles: _Styles) -> None:
             size = min(8, 170 / values.shape[1])
             axes.text(column, row, f"{value:z.2f}", ha="center", va="center", color=colour, fontsize=size)
     labels = [textwrap.fill(name, 24) for name in columns]
-    axes.set_xticks(range(len(columns)), labels, rotation=90 * (max(map(len, columns)) > 8))
+    axes.set_xticks(range(len(columns)), labels, rotation=90 if max(map(len, columns)) > 8 else 0)
 
 
-_KINDS: dict[str, Callable[[Axes, Frame, Frame, _Styles], None]] = {
+_KINDS: dict[str, Callable[[Axes, Frame, Chart, _Styles], None]] = {
     "lines": _lines,
     "dots": partial(_lines, joined=False),
     "bars": _bars,
     "strips": partial(_bars, filled=False),
     "heat": _heat,
 }
+
+
+@cache
+def _fonts_for(characters: frozenset[str]) -> tuple[list[str], frozenset[str]]:
+    """Find font families for characters that matplotlib's own font lacks, such as those of Chinese names.
+
+    Also return the characters that no installed font has.
+    """
+    families, lacking = [_FONT], _lacking(characters, font_manager.findfont(_FONT))
+    # matplotlib's list of fonts is cached, and would miss one that was installed on our advice.
+    installed = font_manager.findSystemFonts() if lacking else []
+    for path in sorted(
+        installed, key=lambda path: ("bold" in path.lower(), "sans" not in path.lower(), path)
+    ):
+        with suppress(
+            OSError, RuntimeError, ValueError
+        ):  # not every font file is one that FreeType can scale
+            if lacking and (rest := _lacking(lacking, path)) != lacking:
+                font_manager.fontManager.addfont(path)
+                families.append(FT2Font(path).family_name)
+                lacking = rest
+    if lacking:
+        log.warning(
+            "No installed font has %s, so figures spell them as codes. Install one, such as Noto Sans CJK.",
+            "".join(sorted(lacking))[:20],
+        )
+    return families, lacking
+
+
+def _lacking(characters: frozenset[str], path: str) -> frozenset[str]:
+    font = FT2Font(path)
+    return frozenset(c for c in characters if not (font.scalable and font.get_char_index(ord(c))))

@@ -1,13 +1,15 @@
-"""The figures that any task and any suite get."""
+"""The charts that any task and any suite get."""
 
+import json
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
+from align_eval._results import PANEL
 from align_eval._results.paired import estimates
-from align_eval.leaderboard._figures.charts import Chart, Frame
-from align_eval.leaderboard._figures.frame import stacked
+from align_eval.core import Chart, Frame
+from align_eval.leaderboard._figures.frame import series_name
 from align_eval.leaderboard._tables.overview import Overview, weighted
 
 
@@ -17,9 +19,9 @@ def suite_chart(overview: Overview) -> Iterator[Chart]:
     points = []
     ranked = [row for row in overview.overall.rows if row.rank]
     for title, weights in overview.means.items():
-        found = estimates([weighted(overview.terms[row.model], weights) or () for row in ranked])
-        for row, (value, margin) in zip(ranked, found, strict=True):
-            name, margin = row.model + " (control)" * row.control, np.nan if margin is None else margin
+        means = estimates([weighted(overview.terms[row.model], weights) or () for row in ranked])
+        for row, (value, margin) in zip(ranked, means, strict=True):
+            name, margin = series_name(row.model, control=row.control), np.nan if margin is None else margin
             points.append(
                 {"panel": title, "model": row.model, "control": row.control, "x": name, "series": name}
                 | {
@@ -34,22 +36,38 @@ def suite_chart(overview: Overview) -> Iterator[Chart]:
 
 
 def score_charts(rows: Frame) -> Iterator[Chart]:
-    """`rows` are scores against data, under one protocol."""
+    """Draw scores against data, all under one protocol, by layer, by model size and by training step."""
     rows = _of_main_scores(rows)
     for metric, scores in rows[(rows.run == "") & (rows.authorship != "model-translated")].groupby("metric"):
-        scores = scores.assign(panel=scores.label + scores.score.str.removeprefix(metric), ylabel=metric)
-        yield from (_by_layer(metric, scores), _by_size(metric, scores[scores.is_head]))
-    steps = rows[rows.is_head & (rows.run != "")].sort_values(["task", "run", "step"], kind="stable")
+        panel = scores.label.where(scores.variant == "", scores.label + " " + scores.variant)
+        scores = scores.assign(panel=panel, ylabel=metric)
+        yield from (_by_layer(metric, scores), _by_size(metric, scores[scores.headline]))
+    steps = rows[rows.headline & (rows.run != "")].sort_values(["task", "run", "step"], kind="stable")
     data = steps.assign(panel=steps.label, ylabel=steps.score, series=steps.run, x=steps.step, xlabel="Step")
     data = data.assign(panel=data.panel + ": " + data.score).drop(columns="model")
     caption = "Checkpoints in the order of the numbers in their names. Bands are 95% intervals."
     yield Chart("scores_by_step", "Main scores over training", caption, "lines", data)
 
 
+def model_matrix(rows: Frame) -> Chart:
+    """Draw each task's main score between models, with each model against each of its references."""
+    rows = rows[~rows.in_grid]
+    rows = rows.assign(params=rows.params.map(lambda params: json.dumps(params, sort_keys=True)))
+    score = ["task", "metric", "condition", "params"]
+    pairs = rows[rows.at_main_layer & ~rows.flagged & (rows.reference != PANEL)]
+    pairs = pairs.merge(rows[rows.main][score].drop_duplicates(), on=score)
+    pairs = pairs.sort_values(["control", "model", "reference"])
+    data = pairs.assign(
+        panel=pairs.label + ": " + pairs.metric, x=pairs.series, series=pairs.reference, control=False
+    ).sort_values("task", kind="stable")
+    caption = "Each task's main score for the model in the row against the reference in the column."
+    return Chart("matrix", "Model by model", f"{caption} Each panel has its own colour scale.", "heat", data)
+
+
 def layer_grid(rows: Frame) -> Chart:
-    """`rows` are scores between two models, each layer against each."""
+    """Draw the scores between two models, with each layer against each."""
     rows = _of_main_scores(rows)
-    rows = rows[rows.in_grid & (rows.reference != "panel") & ~rows.flagged]
+    rows = rows[rows.in_grid & (rows.reference != PANEL) & ~rows.flagged]
     rows = rows.assign(at=pd.to_numeric(rows.reference_layer, errors="coerce")).sort_values(["depth", "at"])
     data = rows.assign(
         panel=rows.label + ": " + rows.score + " of " + rows.model + " against " + rows.reference,
@@ -58,7 +76,7 @@ def layer_grid(rows: Frame) -> Chart:
         xlabel="Layer of " + rows.reference,
         ylabel="Layer of " + rows.model,
         control=False,
-    )
+    ).drop(columns="model")
     caption = "Each panel has its own colour scale."
     return Chart(
         "layer_by_layer", "Layer by layer", caption, "heat", data.sort_values("panel", kind="stable")
@@ -66,10 +84,10 @@ def layer_grid(rows: Frame) -> Chart:
 
 
 def _of_main_scores(rows: Frame) -> Frame:
-    """At every layer. A task that `--layers` or `--metrics` left without a main score keeps its plain ones."""
-    is_main = rows.is_head.groupby([rows.task, rows.score]).transform("any").astype(bool)
-    has_main = rows.is_head.groupby(rows.task).transform("any").astype(bool)
-    return rows[is_main | (~has_main & rows.plain)]
+    """Keep the main scores, at every layer. A task that has none keeps its scores without params."""
+    is_main = rows.headline.groupby([rows.task, rows.score]).transform("any").astype(bool)
+    has_main = rows.headline.groupby(rows.task).transform("any").astype(bool)
+    return rows[is_main | (~has_main & ~rows.params.astype(bool))]
 
 
 def _by_layer(metric: str, scores: Frame) -> Chart:
@@ -81,18 +99,18 @@ def _by_layer(metric: str, scores: Frame) -> Chart:
     ceilings = ceilings.assign(
         y=ceilings.ceiling, role="noise ceiling", series="", control=False, flagged=False
     )
-    data = stacked([curves.assign(x=curves.depth, role=""), ceilings]).assign(
+    data = pd.concat([curves.assign(x=curves.depth, role=""), ceilings], ignore_index=True).assign(
         xlabel="Relative depth", ylabel=metric
     )
     caption = (
         "From the first hidden state to the last. Bands are 95% intervals, and a level line with a marker is a "
         "model that has one layer."
     )
-    return Chart(f"{metric}_by_layer", f"{metric} by layer", caption, "lines", data)
+    return Chart(f"{metric}_by_layer", f"{metric} by layer", caption, "lines", data, linear_x=True)
 
 
-def _by_size(metric: str, heads: Frame) -> Chart:
-    sized = _where_any(heads, "parameters")
+def _by_size(metric: str, headlines: Frame) -> Chart:
+    sized = _where_any(headlines, "parameters")
     sized = sized[sized.parameters.notna() | sized.control]
     data = sized.assign(x=sized.parameters, xlabel="Parameters")
     caption = "The main score, with 95% intervals. A level line is a control that has no size."
@@ -100,5 +118,5 @@ def _by_size(metric: str, heads: Frame) -> Chart:
 
 
 def _where_any(rows: Frame, column: str) -> Frame:
-    """The panels in which some model has a value in the column."""
+    """Keep the panels in which some model has a value in the column."""
     return rows[rows.panel.isin(rows.panel[rows[column].notna()])]

@@ -14,8 +14,8 @@ import numpy as np
 
 from align_eval._results import Record, ResultSet
 from align_eval._results.paired import Term, total
+from align_eval.core import Chart
 from align_eval.leaderboard._commands import reproducing
-from align_eval.leaderboard._figures.charts import Chart
 from align_eval.leaderboard._figures.colours import colours
 from align_eval.leaderboard._names import number, sentences
 from align_eval.leaderboard._render import latex

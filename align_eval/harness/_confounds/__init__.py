@@ -1,1 +1,0 @@
-"""Facts about words and tokenizers that could confound a score."""
