@@ -40,6 +40,7 @@ def test_categories_emerge_over_checkpoints(tmp_path, monkeypatch):
     sweep = {
         "models": [{"glob": "hf:run/step-*", "name": "{name}"}],
         "tasks": [f"concepts:{norms}"],
+        "task_args": {"keep_case": True},  # It was trained on capital letters.
         "metrics": metrics,
     }
     Path("sweep.json").write_text(json.dumps(sweep))

@@ -84,10 +84,10 @@ class _Measurer:
         if any(score.value is None for score in scores[:-1]):  # The last is of all the tasks together.
             scores[-1] = Score(None, reason="WordNet does not cover every one of these tasks.")
         for word_list, score in zip(self._word_lists, scores, strict=True):
-            record = self._record("polysemy", score, word_list, self._plan.models[0])
-            record["model"] = "wordnet"  # The count is the same for every model.
-            record["provenance"]["model"] = {"spec": "wordnet", "options": {}, "fingerprint": ""}
-            yield record
+            # The count is the same for every model, so it is recorded as WordNet's.
+            wordnet_info = {"spec": "wordnet", "options": {}, "fingerprint": ""}
+            record = self._record("polysemy", score, word_list, self._plan.models[0], about=wordnet_info)
+            yield record | {"model": "wordnet"}
 
     def tokens(self) -> Iterator[dict[str, Any]]:
         for model, word_list in itertools.product(self._plan.working, self._word_lists):
@@ -108,7 +108,13 @@ class _Measurer:
             yield self._record("vocabulary_overlap", score, _WordList("vocabulary", [], []), one, other)
 
     def _record(
-        self, metric: str, score: Score, word_list: _WordList, model: PlannedModel, *references: PlannedModel
+        self,
+        metric: str,
+        score: Score,
+        word_list: _WordList,
+        model: PlannedModel,
+        *references: PlannedModel,
+        about: Options | None = None,
     ) -> dict[str, Any]:
         planned = replace(word_list.tasks[0] if word_list.tasks else self._plan.tasks[0], name=word_list.name)
         details = {**score.details, "tasks": sorted(task.name for task in word_list.tasks)}
@@ -116,6 +122,7 @@ class _Measurer:
         provenance = {
             **self._recorder.provenance(planned, model),
             **_joint_provenance(word_list),
+            **({"model": about} if about else {}),
             "resamples": 0,
         }
         pending = PendingRecord(estimate, "static", from_vectors=False, references=references)

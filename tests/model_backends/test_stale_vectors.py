@@ -25,7 +25,7 @@ from serving import vector
 
 from align_eval import evaluate
 from align_eval._cli import main
-from align_eval._results.fingerprints import differ, marks
+from align_eval._results import Record, differ
 from align_eval._storage import digest
 
 YEARS = [f"The {animal} saw it in 1987." for animal in ("cat", "dog", "bird", "Apple", "chair", "table")]
@@ -131,9 +131,15 @@ def test_wrong_and_corrected_scores_are_not_one_models(tmp_path, kind, misread):
     identity = opened(spec).identify()
     first = {"fingerprint": digest(["hf", identity.weights, identity.variant])[:32], "architecture": kind}
     corrected = first | {"readout": {"version": 2}} if misread else first  # as stored records have it
-    now = marks(main_record(spec, YEARS, tmp_path)["provenance"]["model"])
-    assert differ(now, marks(first)) == misread
-    assert now == marks(corrected)
+    record = main_record(spec, YEARS, tmp_path)
+
+    def stored_with(model):
+        provenance = record["provenance"] | {"model": model, "versions": {"align-eval": "0.1.0"}}
+        return Record.read(record | {"provenance": provenance}).model_fingerprints
+
+    now = Record.read(record).model_fingerprints
+    assert differ(now, stored_with(first)) == misread
+    assert now == stored_with(corrected)
 
 
 def noise(text, width):
@@ -149,7 +155,7 @@ def served(service, folder, texts=TEXTS, like=vector):
     """The service's agreement with the vectors that `like` gives, and what its record knows it by."""
     reference = npz(folder / "reference.npz", texts, np.array([like(text, 8) for text in texts]))
     record = main_record("openai:embedder", texts, folder, reference, model_args={"base_url": service.url})
-    return record["value"], marks(record["provenance"]["model"])
+    return record["value"], Record.read(record).model_fingerprints
 
 
 def forget_all_but_replies(cache):

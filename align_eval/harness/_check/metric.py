@@ -93,7 +93,12 @@ def _direction(dry_run: DryRun) -> None:
     better = Traits.of(dry_run.planned.metrics[0]).better
     if dry_run.data.reference or not better:
         raise Undefined("Only between two models is a perfect score known: that of a model with itself.")
-    gain = np.nanmean(_values(dry_run.scores(seeds=(0, 0))) - _values(dry_run.scores()))
+    with_itself = dry_run.scores(seeds=(0, 0))
+    # The made-up vectors of a perturbed text have nothing in common with those of the intact one.
+    intact = [dry_run.data.intact(estimate.condition) is None for estimate in with_itself]
+    if not any(intact):
+        raise Undefined("It scores only perturbed texts, on which a model need not agree with itself.")
+    gain = np.nanmean((_values(with_itself) - _values(dry_run.scores()))[intact])
     require(
         (gain > 0) == (better == "higher"),
         f"A {better} score is not better: a model agrees less with itself.",

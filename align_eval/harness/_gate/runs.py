@@ -20,31 +20,22 @@ class GatedResults(ResultSet):
         super().__init__(records)
         self.name, self.jobs = name, grouped(records, lambda record: record.job)
         self.mains = self._once(record for record in records if record.main and record.status != "error")
-        self._require_one_set_of_weights()
 
     def _once(self, records: Iterable[Record]) -> list[Record]:
         """The scores that have a value. A copy of a file counts once, but two values leave no way to choose."""
-        copies = grouped(
-            records, lambda r: (gated_as(r), r.protocol, r.reference, r.comparison, r.provenance.reference)
-        )
-        for first, *others in copies.values():
-            if any(other.value != first.value for other in others):
+        kept: dict[Hashable, Record] = {}
+        weights: dict[Hashable, Fingerprints] = {}
+        for record in records:
+            score, own = gated_as(record), record.model_fingerprints
+            place = score, record.protocol, record.reference, record.comparison, record.provenance.reference
+            if kept.setdefault(place, record).value != record.value or differ(
+                weights.setdefault(score, own), own
+            ):
                 raise UsageError(
-                    f"{self.name} holds the {first.metric} of {first.model} on {first.task} twice, "
+                    f"{self.name} holds the {record.metric} of {record.model} on {record.task} twice, "
                     "so it mixes several runs. Give each run an empty folder."
                 )
-        return [first for first, *_ in copies.values() if first.status == "ok"]
-
-    def _require_one_set_of_weights(self) -> None:
-        """Scores that are left over from earlier weights would pass for the model's own."""
-        scored = (record for record in self if record.status != "error" and record.model_fingerprints)
-        for first, *others in grouped(scored, lambda record: record.model).values():
-            for other in others:
-                if differ(first.model_fingerprints, other.model_fingerprints):
-                    raise UsageError(
-                        f"{self.name} mixes several runs: {first.model} had other weights or settings on "
-                        f"{first.task} than on {other.task}. Give each run an empty folder."
-                    )
+        return [record for record in kept.values() if record.status == "ok"]
 
     def without_main(self) -> list[list[Record]]:
         """The jobs to which `--metrics` or `--layers` left no main score."""
@@ -117,7 +108,11 @@ def read_both(
 def _read(name: str, given: FolderOrRecords, with_samples: bool) -> list[Record]:
     if isinstance(given, str | PathLike):
         read = read_with_samples if with_samples else read_file
-        return [record for file in result_files(fspath(given)) for record in read(file)]
+        by_folder = grouped(result_files(fspath(given)), lambda file: file.parent).values()
+        folders = [[record for file in files for record in read(file)] for files in by_folder]
+        for records in folders:
+            _require_one_set_of_weights(name, records)
+        return [record for records in folders for record in records]
     try:
         records = Record.read_all(given)
     except UsageError as error:
@@ -125,6 +120,18 @@ def _read(name: str, given: FolderOrRecords, with_samples: bool) -> list[Record]
     if not records:
         raise UsageError(f"There is nothing to compare: {name} has no records.")
     return records
+
+
+def _require_one_set_of_weights(name: str, records: Sequence[Record]) -> None:
+    """In a folder that was run into again, scores that are left from earlier weights would pass for the model's."""
+    scored = (record for record in records if record.status != "error" and record.model_fingerprints)
+    for first, *others in grouped(scored, lambda record: record.model).values():
+        for other in others:
+            if differ(first.model_fingerprints, other.model_fingerprints):
+                raise UsageError(
+                    f"{name} mixes several runs: {first.model} had other weights or settings on "
+                    f"{first.task} than on {other.task}. Give each run an empty folder."
+                )
 
 
 def _renamed(old: Sequence[Record], new: Sequence[Record]) -> list[Record]:

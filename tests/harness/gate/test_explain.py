@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import oracles
 import pytest
 from running import cli, norms, npz, one, sentences, table
 from scipy.spatial.distance import cdist
@@ -70,7 +71,8 @@ def test_each_words_own_score_is_what_the_docs_say():
     results = on_words("m", VECTORS)
     rho = one(results, metric="typicality_rho", main=True)
     assert np.mean([entry["value"] for entry in rho["samples"]]) == pytest.approx(rho["value"])
-    nearest = cdist(VECTORS[:120], VECTORS[:120], "cosine").argsort(axis=1)[:, 1:15]
+    words = oracles.standardised_units(VECTORS[:120], VECTORS[:120])
+    nearest = cdist(words, words, "cosine").argsort(axis=1)[:, 1:15]
     expected = (nearest % 8 == np.arange(120)[:, None] % 8).mean(axis=1)
     assert [entry["value"] for entry in one(results, metric="ami", main=True)["samples"]] == pytest.approx(
         expected

@@ -153,7 +153,7 @@ def test_a_refusal_names_the_flags_that_reproduce_the_baseline():
         0,
     ]
     command += ["--metrics", "typicality_rho,rsa"]
-    flags = "--protocol paper --limit 30 --task-arg centre=items --task-arg version=1"
+    flags = "--protocol paper --limit 30 --task-arg centre=items"
     cli(*command, *flags.split(), "--output-path", "old")
     cli(*command, "--limit", 24, "--protocol", "fair", "--output-path", "new")
     refused = cli("compare", "old", "new")
