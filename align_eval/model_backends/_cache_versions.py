@@ -30,7 +30,12 @@ def of_architecture(config: Any, *, verified: bool) -> Options:
     """The first version also ran architectures that are not verified, and ran them unchecked."""
     text = getattr(getattr(config, "text_config", None), "model_type", "")
     misread = _MISREAD & {config.model_type, text, f"{config.model_type}+{text}"}
-    return _SECOND if misread or not verified else {}
+    return _SECOND if misread or not verified else of_attention(config)
+
+
+def of_attention(config: Any) -> Options:
+    """The first version read a long text with full attention, once the network had met a short one."""
+    return _SECOND if getattr(config, "attention_type", None) == "block_sparse" else {}
 
 
 def of_scaled_weights(config: Any) -> Options:

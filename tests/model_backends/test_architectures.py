@@ -20,7 +20,7 @@ from align_eval.model_backends._hf import architecture
 from align_eval.model_backends._hf.forward import Forward
 
 FAMILIES = "llama qwen3 gemma3 mistral phi3 olmo2 deepseek_v3 mamba2 t5 bert"
-ONCE_MISREAD = "mamba falcon_mamba rwkv llama4 mllama paligemma+gemma2 gemma3n deepseek_v4 t5gemma"
+ONCE_MISREAD = "mamba falcon_mamba rwkv llama4 mllama paligemma+gemma2 gemma3n deepseek_v4 t5gemma big_bird"
 TEXT = "The cat saw the bird."
 
 

@@ -9,7 +9,7 @@ from opening import BACKENDS, assert_close, plain_means
 
 import align_eval
 from align_eval.core import Settings, Stimulus, UsageError
-from align_eval.model_backends._hf.live import evaluation_mode
+from align_eval.model_backends._hf.isolation import isolated
 
 TEXTS = ["The cat saw the bird.", "A dog"]
 STIMULI = [Stimulus(text) for text in TEXTS]
@@ -69,7 +69,7 @@ def test_a_live_model_is_left_as_it_was():
 
 def test_the_hooks_that_collect_hidden_states_are_taken_off_and_can_be_put_on_again():
     network, ids = causal(), torch.tensor([[5, 6, 7]])
-    with evaluation_mode(network):
+    with isolated(network, network.device):
         expected = network(ids, output_hidden_states=True).hidden_states
     assert len(expected) == tiny.DEPTH + 1
     assert not any(module._forward_hooks for module in network.modules())

@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 import tiny
 import torch
-from opening import assert_close, opened, slot
+from opening import BACKENDS, assert_close, opened, slot
 from running import corpus, norms, one, sentences, table
 from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 import align_eval
-from align_eval.core import AlignEvalError, Stimulus, UsageError
+from align_eval.core import AlignEvalError, Settings, Stimulus, UsageError
 
 TEXTS = ["The cat saw the bird.", "A dog", "It was not on that table with an apple.", "A dog"]
 SENTENCES = [Stimulus(text) for text in TEXTS]
@@ -181,3 +181,16 @@ def test_minilm_has_its_published_sts3k_scores_and_none_on_words_in_context():
         found = one(records, task="sts3k", condition=condition, params={"vectors": "raw"})
         assert found["value"] == pytest.approx(published, abs=0.003)
     assert "words in context" in one(records, task="raw_c", main=True, status="not_applicable")["reason"]
+
+
+@pytest.mark.parametrize(("group", "length"), [("text", 12), ("common", 12), ("text", 48)])
+@pytest.mark.parametrize("live", [False, True])
+def test_a_length_in_the_processing_kwargs_is_the_limit(folder, tmp_path, group, length, live):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    tiny.edit(copy / "sentence_bert_config.json", processing_kwargs={group: {"max_length": length}})
+    library, long = SentenceTransformer(str(copy), device="cpu"), "The cat saw the bird. " * 10
+    assert library.preprocess([long])["input_ids"].shape == (1, length)
+    backend = BACKENDS["st"]
+    model = backend.wrap(library, Settings(options=backend.options)) if live else opened(f"st:{copy}")
+    with pytest.raises(UsageError, match=f"takes {length}"):
+        model.encode([Stimulus(long)], ["static"])

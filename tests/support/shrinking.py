@@ -34,6 +34,7 @@ _INDEXER = {"indexer_n_heads": 2, "indexer_kv_heads": 1, "indexer_head_dim": 16,
 _PARTICULAR = {
     "bailing_hybrid": {"num_group": 1},
     "bamba|falcon_h1|granitemoehybrid": {"mamba_d_head": 32, "mamba_d_ssm": 128},
+    "big_bird|bigbird_pegasus": {"block_size": 4, "num_random_blocks": 1},
     "chameleon|emu3": {"vocabulary_map": dict.fromkeys(("<image>", "<|extra_200|>"), 399)},
     "deepseek_ocr2_(text|encoder)|deepseek_ocr2_vision.*": {"mlp_layer_types": ["dense", *["sparse"] * 3]},
     "diffusion_gemma_text": {"num_experts": 4, "top_k_experts": 2, "moe_intermediate_size": 16},

@@ -78,6 +78,8 @@ def plain_pass(model, ids):
 
     def flat(state):
         fits = isinstance(state, torch.Tensor) and state.is_floating_point() and state.dim() > 2
+        if fits and getattr(model.config, "attention_type", "") == "block_sparse":
+            state = state[:, : len(ids)]  # without the padding that it adds
         if fits and state.shape[:2] == (1, len(ids)):
             return state[0].flatten(1).numpy().copy()
         if fits and state.shape[1:3] == (1, len(ids)):  # several streams, side by side
@@ -148,7 +150,9 @@ def verdict(kind):
         except AlignEvalError as error:
             return "refused", _line(error).replace(folder, kind)
         try:
-            runs = [expected_states(model, tokenizer(text)["input_ids"]) for text in TEXTS]
+            # The long texts get a model that has met no short one, which might have changed it.
+            pairs = zip([model, model, *[build(kind)] * 2], TEXTS, strict=True)
+            runs = [expected_states(plain, tokenizer(text)["input_ids"]) for plain, text in pairs]
             if not all(np.isfinite(state).all() for states in runs for state in states):
                 raise ValueError("its states are not finite")
         except Exception as error:
@@ -169,6 +173,8 @@ def _fault(kind, model, runs):
     cases = [
         ("in a batch", stimuli, hidden, sentences),
         ("alone", stimuli[::2], hidden, {at: rows[::2] for at, rows in sentences.items()}),
+        ("after a short text", stimuli[2:3], hidden, {at: rows[2:3] for at, rows in sentences.items()}),
+        ("after a long text", stimuli[:1], hidden, {at: rows[:1] for at, rows in sentences.items()}),
         ("on a word", words, hidden, {at: [states[at][2] for states in runs[::2]] for at in hidden}),
         ("stopping early", stimuli, hidden[-2:-1], sentences),
     ]

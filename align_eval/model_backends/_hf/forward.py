@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import torch
 
 from align_eval.core import AlignEvalError
+from align_eval.model_backends._hf.isolation import isolated
 from align_eval.model_backends._hf.onednn import fast_linears
 from align_eval.model_backends._hf.tokens import Ids
 
@@ -83,6 +84,8 @@ class Forward:
 
         def keep(call: _BlockCall, state: Any) -> None:
             if call in wanted:
+                if state.dim() == 3:  # sparse attention pads a long text to a whole number of its blocks
+                    state = state[:, : len(batch[0])]
                 states[wanted[call]] = _by_token(state.clone(), batch)  # a block may write over its input
                 if len(states) == len(layers):
                     raise _StopForward
@@ -100,7 +103,7 @@ class Forward:
 
     def _run(self, batch: Sequence[Ids], **options: bool) -> Any:
         ids = torch.tensor(batch, device=self._device)
-        with torch.no_grad(), torch.autocast(self._device.type, enabled=False), self._fast_linears:
+        with isolated(self._network, self._device), self._fast_linears:
             return self._network(
                 input_ids=ids,
                 attention_mask=torch.ones_like(ids),

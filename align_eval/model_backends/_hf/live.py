@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -72,23 +71,12 @@ def weights_digest(network: Any) -> str:
 
 @contextmanager
 def evaluation_mode(network: Any) -> Iterator[None]:
-    """Put the network in evaluation mode, and afterwards give every module back the attributes that it had.
-
-    That undoes whatever a forward pass leaves behind, such as the hooks with which transformers collects hidden
-    states. torch keeps a module's hooks, buffers and children in dictionaries, so those are restored too.
-    """
-    saved = [
-        (table, dict(table))
-        for module in network.modules()
-        for table in (vars(module), *vars(module).values())
-        if type(table) in (dict, OrderedDict)
-    ]
+    """Put the network in evaluation mode, and afterwards give every module back its own mode."""
+    modes = [(module, module.training) for module in network.modules()]
     network.eval()
     try:
         with torch.random.fork_rng(devices=[]):
             yield
     finally:
-        for table, contents in saved:
-            table.update(contents)
-            for added in table.keys() - contents.keys():
-                del table[added]
+        for module, training in modes:
+            module.training = training

@@ -55,7 +55,7 @@ def check_weights(checkpoint: Checkpoint) -> None:
     """Refuse what `pretrained` would, for a checkpoint that another library loads. No weights are kept."""
     if not getattr(checkpoint.config, "quantization_config", None):  # a quantiser needs real tensors
         loader, arguments = _auto_class(checkpoint)
-        model, report = _load(checkpoint, loader, **arguments, device_map="meta", use_kernels=False)
+        model, report = _load(checkpoint, loader, **arguments, device_map="meta")
         for refuse in (_refuse_missing_weights, _refuse_unused_weights):
             refuse(checkpoint.source, model, text_network(model), report)
 
@@ -79,6 +79,7 @@ def _load(checkpoint: Checkpoint, loader: Any, **arguments: Any) -> tuple[Any, d
                 place,
                 use_safetensors=safe,
                 weights_only=True,
+                use_kernels=False,  # On a GPU it would fetch code from the hub, and compute with that.
                 ignore_mismatched_sizes=True,  # They are refused later, by name.
                 output_loading_info=True,
                 **arguments,

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any
 
 from align_eval.core import Array, Identity, Model, Options, Settings, Stimulus, Tokens, UsageError
+from align_eval.model_backends import _cache_versions
 from align_eval.model_backends._embedder import Embedder, whole_text
 from align_eval.model_backends._hf import fit
 from align_eval.model_backends._hf.architecture import max_tokens, size
@@ -87,7 +88,8 @@ class _Saved(_Model):
                 self._network.config, library_tokenizer
             )
             tokenizer = Tokenizer(
-                library_tokenizer if self._saved_tokenizer is None else self._saved_tokenizer, limit
+                library_tokenizer if self._saved_tokenizer is None else self._saved_tokenizer,
+                _limit(first.settings.get("processing_kwargs"), limit),
             )
         super().__init__(settings, self._saved.settings, tokenizer)
 
@@ -108,6 +110,7 @@ class _Saved(_Model):
             variant={"modules": self._saved.config_digest(), **tokens, **self.encode_options, **dtype},
             source=files.source,
             about=about | self.encode_options | dtype,
+            cache_version=_cache_versions.of_attention(network.config) if network else {},
         )
 
     @cached_property
@@ -135,7 +138,15 @@ class _Live(_Model):
 
         self._model, library_tokenizer = model, getattr(model, "tokenizer", None)
         has_offsets = hasattr(library_tokenizer, "backend_tokenizer")
-        tokenizer = Tokenizer(copy.deepcopy(library_tokenizer), model.max_seq_length) if has_offsets else None
+        tokenizer = None
+        if has_offsets:
+            processing = [
+                part.processing_kwargs for part in model.modules() if hasattr(part, "processing_kwargs")
+            ]
+            limit = min(
+                (_limit(each, model.max_seq_length) for each in processing), default=model.max_seq_length
+            )
+            tokenizer = Tokenizer(copy.deepcopy(library_tokenizer), limit)
         defaults = {name: getattr(model, name) for name in ("prompts", "default_prompt_name", "truncate_dim")}
         super().__init__(settings, defaults, tokenizer)
 
@@ -165,3 +176,10 @@ class _Live(_Model):
 
         with evaluation_mode(self._model):
             return embed(self._model, texts, self.settings.batch_size, self.encode_options)
+
+
+def _limit(processing_kwargs: Mapping[str, Any] | None, otherwise: Any) -> Any:
+    """The tokens at which the library cuts a text. A `max_length` that it gives the tokenizer overrides the rest."""
+    lengths = {name: group.get("max_length") for name, group in (processing_kwargs or {}).items() if group}
+    limit = lengths.get("common") or lengths.get("text") or otherwise
+    return min(filter(None, [limit, lengths.get("chat_template")]), default=None)

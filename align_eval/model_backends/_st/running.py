@@ -3,12 +3,14 @@
 import logging
 from typing import Any
 
+import numpy as np
 import torch
 from sentence_transformers import SentenceTransformer
 from tokenizers import normalizers
 
 from align_eval.core import AlignEvalError, Array, Options, Settings
 from align_eval.model_backends._hf.encoder import out_of_memory
+from align_eval.model_backends._hf.isolation import isolated
 from align_eval.model_backends._hf.loading import check_weights, quiet
 from align_eval.model_backends._hf.onednn import fast_linears
 from align_eval.model_backends._st.saved_model import SavedModel
@@ -24,7 +26,10 @@ def load(saved_model: SavedModel, settings: Settings) -> Any:
     try:
         with quiet():
             model = SentenceTransformer(
-                files.source, device=settings.device, model_kwargs={"dtype": dtype}, **files.hub_arguments
+                files.source,
+                device=settings.device,
+                model_kwargs={"dtype": dtype, "use_kernels": False},
+                **files.hub_arguments,
             )
     except Exception as error:  # each module has errors of its own
         raise AlignEvalError(f"Could not load '{files.source}': {error}") from error
@@ -44,10 +49,15 @@ def tokenize_as(saved: Any, model: Any, saved_model: SavedModel) -> None:
 
 
 def embed(model: Any, texts: list[str], batch_size: int | None, encode_options: Options) -> Array:
+    # The longest text of a batch would choose sparse or full attention for all of it.
+    if len(texts) > 1 and any(
+        getattr(part, "attention_type", "") == "block_sparse" for part in model.modules()
+    ):
+        return np.concatenate([embed(model, [text], 1, encode_options) for text in texts])
     size = min(batch_size or (_CPU_TEXTS if model.device.type == "cpu" else _GPU_TEXTS), len(texts))
     while True:
         try:
-            with torch.autocast(model.device.type, enabled=False), fast_linears(model.device):
+            with isolated(model, model.device), fast_linears(model.device):
                 vectors = model.encode(
                     texts, batch_size=size, convert_to_tensor=True, show_progress_bar=False, **encode_options
                 )
