@@ -13,6 +13,7 @@ from align_eval._text import printable
 from align_eval.core import AlignEvalError, Options, UsageError
 
 KEY_VARIABLE = "ALIGN_EVAL_API_KEY"
+UNAUTHORISED = (401, 403)
 TIMEOUT = (10, 900)  # seconds to connect, and to wait for a reply
 
 _T = TypeVar("_T")
@@ -46,16 +47,26 @@ class NoAnswer(AlignEvalError):
         self.status = status
 
 
-def post(url: str, body: Options, read: Callable[[Any], _T]) -> _T:
-    """What `read` makes of the JSON reply. If that is not of the form it expects, the reply is quoted."""
+def post(url: str, body: Options, read: Callable[[Any], _T], *, retry_500: bool = True) -> _T:
+    """What `read` makes of the JSON reply. If that is not of the form it expects, the reply is quoted.
+
+    Some servers answer 500 to a request that is too large, which no retry would help.
+    """
     key = os.environ.get(KEY_VARIABLE, "").strip()
     if not (key.isascii() and key.isprintable()):
         raise UsageError(f"{KEY_VARIABLE} holds characters that no key has.")
+
+    def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
+        """Without this, requests would send a password from .netrc in the key's place."""
+        if key:
+            request.headers["Authorization"] = f"Bearer {key}"
+        return request
+
+    retry = RETRY if retry_500 else RETRY.new(status_forcelist=set(RETRY.status_forcelist) - {500})
     try:
         with requests.Session() as session:
-            session.mount(url.partition(":")[0] + "://", HTTPAdapter(max_retries=RETRY))
-            headers = {"Authorization": f"Bearer {key}"} if key else {}
-            response = session.post(url, json=body, headers=headers, timeout=TIMEOUT, allow_redirects=False)
+            session.mount(url.partition(":")[0] + "://", HTTPAdapter(max_retries=retry))
+            response = session.post(url, json=body, auth=authorise, timeout=TIMEOUT, allow_redirects=False)
     except requests.RequestException as error:
         problem, status = str(error), None
     else:
@@ -66,7 +77,12 @@ def post(url: str, body: Options, read: Callable[[Any], _T]) -> _T:
             problem = f"status {status}, {response.content.decode(errors='replace')}"
     if key:  # some servers quote a key that they refuse
         problem = re.sub("".join(map(_spellings, key)), "***", problem, flags=re.IGNORECASE)
-    raise NoAnswer(printable(problem[:500]), status)
+    problem = printable(problem[:500])
+    if status in UNAUTHORISED:
+        problem += (
+            f"\nCheck the key in {KEY_VARIABLE}." if key else f"\nPut the service's key in {KEY_VARIABLE}."
+        )
+    raise NoAnswer(problem, status)
 
 
 def _spellings(character: str) -> str:

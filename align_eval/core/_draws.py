@@ -78,7 +78,7 @@ class Vectors:
         if (key := rows.tobytes()) not in self._taken:
             in_a_row = len(rows) and (np.diff(rows) == 1).all()  # then no copy is needed
             vectors = self.every.vectors[slice(rows[0], rows[-1] + 1) if in_a_row else rows]
-            self._taken[key] = Representation(vectors, device=self.every.device)
+            self._taken[key] = Representation(vectors)
         return self._taken[key]
 
 

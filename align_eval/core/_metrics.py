@@ -30,17 +30,16 @@ class Memo:
 class Representation(Memo):
     """One model's vectors (items x width), with the work on them that all its partners share."""
 
-    def __init__(self, vectors: Array, *, device: str = "cpu") -> None:
+    def __init__(self, vectors: Array) -> None:
         super().__init__()
         self.vectors = vectors.view()
         self.vectors.flags.writeable = False  # other metrics and pairs read them too
-        self.device = device
         self.source: tuple[Representation, Array] | None = None
         """For a `subset`, what it was taken from and at which rows."""
 
     def subset(self, rows: Array) -> "Representation":
         """The items at these positions. A metric may get their results from its work on the whole."""
-        part = Representation(self.vectors[rows], device=self.device)
+        part = Representation(self.vectors[rows])
         part.source = self, rows
         return part
 

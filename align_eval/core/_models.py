@@ -80,6 +80,7 @@ class Model(Protocol):
     `shortage()`, which says without fetching weights why it does not fit its device, or is empty if it does.
     With `width`, that of its widest vectors, a run that cannot be scored in memory is refused before it encodes.
     A model whose `encode` only reads a file sets `looks_up = True`, and `inspect` then names what it lacks.
+    `example_key()` gives one of the file's keys, which is shown where a task finds too few vectors.
     """
 
     @property
@@ -138,6 +139,7 @@ class ModelAbilities(_OptionalMembers):
     looks_up: bool = False
     close: Callable[[], object] = lambda: None
     caveats: Callable[[], Sequence[str]] = list
+    example_key: Callable[[], str] = str
     shortage: Callable[[], str] | None = None
 
 

@@ -20,7 +20,7 @@ from align_eval.core import AlignEvalError, UsageError
 from align_eval.harness import _threads
 from align_eval.harness._cache import code_digest
 from align_eval.harness._encode import EncodeJob
-from align_eval.harness._jobs import Executor, Failure, Job, Work, failing_alone
+from align_eval.harness._jobs import Executor, Failure, Job, Work, failing_alone, log
 from align_eval.harness._plan.plan import Plan
 from align_eval.harness._score.job import ScoreJob
 
@@ -44,6 +44,8 @@ def cluster(plan: Plan) -> Iterator[Executor]:
     try:
         _most_cpus(gpus=int(plan.options.device != "cpu"))
         _check_nodes()
+        if plan.device_is_auto and _has_usable_gpus():
+            plan.use_device("cuda")
         yield _run_on_cluster
     finally:
         if not borrowed:
@@ -103,22 +105,43 @@ def _require_code_version(expected: str) -> None:
 
 
 def _check_nodes() -> None:
+    _ask_each(_nodes(), _require_code_version, _code_version())
+
+
+def _has_usable_gpus() -> bool:
+    """A job may land on any node that has a GPU, so torch must be able to use one on each."""
+    nodes = _nodes(gpus=1)
+    usable = all(_ask_each(nodes, _has_torch_for_gpus))
+    if not usable:
+        log.warning("A GPU node of the Ray cluster has a torch without CUDA, so models run on processors.")
+    return bool(nodes) and usable
+
+
+def _has_torch_for_gpus() -> bool:
+    """Ray hides the GPUs from a task that reserved none, so only the build can be asked about."""
+    import torch
+
+    return bool(torch.backends.cuda.is_built())
+
+
+def _ask_each(nodes: Sequence[dict[str, Any]], function: Callable[..., Any], *arguments: Any) -> list[Any]:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as On
 
-    check = ray.remote(num_cpus=0)(_require_code_version)
+    task = ray.remote(num_cpus=0)(function)
     asked = [
-        (node, check.options(scheduling_strategy=On(node["NodeID"], soft=True)).remote(_code_version()))
-        for node in _nodes()
+        task.options(scheduling_strategy=On(node["NodeID"], soft=True)).remote(*arguments) for node in nodes
     ]
-    for node, answer in asked:
+    answers = []
+    for node, answer in zip(nodes, asked, strict=True):
         try:
-            ray.get(answer)
+            answers.append(ray.get(answer))
         except ray.exceptions.RayError as error:
             raise UsageError(
                 f"Install this same align-eval on the Ray node {node['NodeManagerAddress']}: "
                 + _failure(error).reason.strip().splitlines()[-1]
             ) from error
+    return answers
 
 
 def _failure(error: Exception) -> Failure:
@@ -158,7 +181,7 @@ def _launch(work: Work) -> dict[Any, _RunningJob]:
     job = work.job()
     encodes = isinstance(job, EncodeJob)
     if isinstance(job, ScoreJob) and job.parallel_map:
-        job = replace(job, parallel_map=job.parallel_map if job.gpus else _cluster_map, report=None)
+        job = replace(job, parallel_map=_cluster_map, report=None)
     # A scoring job names its threads. Beside a GPU, those of an encoding job only tokenize.
     cpus = min(getattr(job, "workers", 2 if job.gpus else 8), _most_cpus(job.gpus))
     # Only the end of its process is sure to give back a model's memory, or a GPU's.

@@ -142,4 +142,4 @@ def _standardised(words: Representation) -> Representation:
         whole, rows = words.source
         return whole.derive(_standardised).subset(rows)
     mean, scale = words.derive(_mean_and_scale)
-    return Representation(unit_length((words.vectors - mean) * scale), device=words.device)
+    return Representation(unit_length((words.vectors - mean) * scale))

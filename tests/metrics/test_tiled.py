@@ -115,14 +115,6 @@ def test_settings_outside_the_papers_work_too():
     assert [nw_rsa(a, b, **s) for s in settings] == pytest.approx(oracles.nw_rsa(a, b, settings), abs=1e-3)
 
 
-def test_torch_gives_the_same_scores():
-    """Any device but `cpu` goes through torch, and this one is there without a GPU."""
-    a, b = (x.astype(np.float32) for x in word_counts(np.random.default_rng(0)))
-    pair = Pair(*(Representation(x, device="cpu:0") for x in (a, b)), options={"centre": "none"})
-    found = np.array([score.value for score in METRICS["nw_rsa"].score(pair)])
-    np.testing.assert_array_less(abs(found - oracles.nw_rsa(a, b, centre="none")), BOUNDS)
-
-
 def test_the_widest_disagreements_are_found_across_tiles():
     a, b = (x.astype(np.float32) for x in oracles.related(N))
     (score,) = METRICS["rsa"].score(centred(a, b, explain=True))

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import tiny
 import torch
+import transformers
 from opening import assert_close, opened, plain_states, slot
 
-from align_eval.core import Stimulus
+from align_eval.core import Stimulus, UsageError
 
 TEXT = "This is a dog. "
 
@@ -45,7 +46,7 @@ def test_clips_projection_is_applied_on_request_and_recorded(tmp_path):
     assert plain.identify().variant != projected.identify().variant
 
 
-@pytest.mark.parametrize("kind", ["bert", "llama", "t5", "clip"])
+@pytest.mark.parametrize("kind", ["bert", "llama", "t5", "clip", "siglip"])
 def test_an_untrained_model_follows_its_seed_and_needs_no_weights(tmp_path, kind):
     (tiny.save(tmp_path, kind) / "model.safetensors").unlink()
     one, same, other = (opened(f"untrained:{tmp_path}", seed=seed) for seed in (0, 0, 1))
@@ -68,3 +69,44 @@ def test_an_untrained_model_is_not_the_trained_one(tmp_path):
     )
     assert trained.weights != fresh.weights
     assert trained.source != fresh.source
+
+
+def assert_read_as_siglip(spec, network, tokenizer, texts, length, tolerance):
+    """The first text's second word must be one token."""
+    ids = tokenizer([text.lower() for text in texts], padding="max_length", max_length=length)["input_ids"]
+    with torch.no_grad():
+        output = network.get_text_features(input_ids=torch.tensor(ids), output_hidden_states=True)
+    sentences, last = [Stimulus(text) for text in texts], len(output.hidden_states) - 1
+    assert_close(
+        opened(spec, projection=True).encode(sentences, [last])[last], output.pooler_output, tolerance
+    )
+    first, second, *_ = texts[0].split()
+    word = Stimulus(texts[0], (len(first) + 1, len(first) + 1 + len(second)))
+    position = ids[0].index(tokenizer(f" {second.lower()}", add_special_tokens=False)["input_ids"][0])
+    vectors = opened(spec).encode([*sentences, word], [2, last])
+    for layer, states in {2: output.hidden_states[2], last: output.last_hidden_state}.items():
+        assert_close(vectors[layer], [*states[:, length - 1], states[0, position]], tolerance)
+
+
+def test_siglip_reads_padded_text_in_lower_case(tmp_path):
+    spec, texts = f"clip:{tiny.save(tmp_path, 'siglip')}", ["The CAT saw the bird.", "A dog"]
+    assert_read_as_siglip(spec, tiny.model("siglip"), tiny.tokenizer("siglip"), texts, tiny.POSITIONS, 1e-5)
+
+
+@pytest.mark.slow
+def test_siglips_real_weights_give_its_own_text_features():
+    name = "google/siglip-base-patch16-224"
+    network, tokenizer = (
+        auto.from_pretrained(name) for auto in (transformers.AutoModel, transformers.AutoTokenizer)
+    )
+    texts = [
+        "The Sparrow sang, and didn't stop.",
+        "dog",
+        "In 1987 a café sold ice-cream (twice)!",
+        "So " * 63,
+    ]
+    assert_read_as_siglip(
+        f"clip:{name}", network, tokenizer, [texts[0].replace("Sparrow", "Bird"), *texts], 64, 1e-4
+    )
+    with pytest.raises(UsageError, match="65 tokens, and the model takes 64"):
+        opened(f"clip:{name}").encode([Stimulus("So " * 64)], [1])

@@ -46,6 +46,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         _, owner, name, _, _, file = [*self.path.split("/", 5), *[""] * 5][:6]
         self.server.asked.append((self.command, file))
+        if len(self.server.asked) in self.server.drops:
+            return
         path = self.server.root / owner / name / file
         body = path.read_bytes() if path.is_file() else b""
         self.send_response(self.server.status or (200 if body else 404))
@@ -69,6 +71,7 @@ class Handler(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.root, server.asked, server.status, server.commit = tmp_path / "hub", [], None, "1" * 40
+        server.drops = ()  # the numbers of the requests that get no answer
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(constants, "ENDPOINT", address)
@@ -233,6 +236,37 @@ def test_a_rate_limit_is_called_one(hub, monkeypatch):
     ):
         with pytest.raises(AlignEvalError, match="rate limit"):
             attempt()
+
+
+@pytest.mark.parametrize("request_number", [1, 2, 3, 5, 8])
+def test_one_dropped_connection_is_tried_again(hub, monkeypatch, request_number):
+    folder = tiny.save(hub.root / "lab/model")
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    hub.drops = [request_number]
+    assert opened("hf:lab/model").identify().weights == opened(f"hf:{folder}").identify().weights
+    assert len(hub.asked) > request_number
+
+
+def test_a_file_is_not_taken_to_be_absent_when_the_hub_fails(hub):
+    tiny.save(hub.root / "lab/model")
+    model, hub.status = opened("hf:lab/model"), 503
+    with pytest.raises(AlignEvalError, match=r"Could not ask for modules\.json"):
+        model.caveats()
+
+
+def test_a_cache_that_cannot_be_written_is_not_blamed_on_the_hub(hub, tmp_path):
+    tiny.save(hub.root / "lab/model")
+    (tmp_path / "hub cache").write_text("A file, since permissions would not stop root.")
+    with pytest.raises(UsageError, match=r"Could not store 'lab/model' in .*hub cache.*Set HF_HOME"):
+        opened("hf:lab/model")
+
+
+def test_a_text_that_is_too_long_is_refused_before_weights_are_fetched(hub, tmp_path):
+    tiny.save(hub.root / "lab/model")
+    task = corpus(tmp_path / "texts.csv", [*sentences(9), "The cat saw the bird. " * 30])
+    with pytest.raises(UsageError, match="too long for hf:lab/model"):
+        align_eval.evaluate("bow:", task, reference="hf:lab/model")
+    assert ("GET", "model.safetensors") not in hub.asked
 
 
 def test_offline_a_model_that_was_never_fetched_fails_without_a_wait(hub, monkeypatch):

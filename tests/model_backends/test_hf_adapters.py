@@ -91,3 +91,43 @@ def test_prompt_tuning_is_refused(tmp_path):
     peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2).save_pretrained(tmp_path / "lora")
     with pytest.raises(UsageError, match="prompt tuning"):
         with_adapter(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("rows", "config"),
+    [
+        (402, {"target_modules": ["q_proj"]}),
+        (402, {"target_modules": ["q_proj", "embed_tokens"]}),
+        (448, {"target_modules": ["q_proj"], "modules_to_save": ["embed_tokens", "lm_head"]}),
+        (402, {"target_modules": ["q_proj"], "trainable_token_indices": [400, 401]}),
+    ],
+)
+def test_an_adapter_with_added_tokens_gives_the_trained_models_states(tmp_path, rows, config):
+    base, tokenizer = (
+        CAUSAL.from_pretrained(tiny.save(tmp_path / "base", "llama", auto=CAUSAL)),
+        tiny.tokenizer("llama"),
+    )
+    tokenizer.add_tokens(
+        [f"<spare {number}>" for number in range(len(tokenizer), 400)] + ["<gene>", "<drug>"]
+    )
+    torch.manual_seed(0)
+    base.resize_token_embeddings(rows, mean_resizing=False)
+    trained = peft.get_peft_model(base, peft.LoraConfig(**config)).eval()
+    for parameter in trained.parameters():
+        if parameter.requires_grad:
+            parameter.data += 0.1 * torch.randn_like(parameter)
+    for part in (trained, tokenizer):
+        part.save_pretrained(tmp_path / "lora")
+    texts = ["The <gene> saw the<drug>.", "A dog"]
+    for model in (with_adapter(tmp_path), opened(f"hf:{tmp_path / 'lora'}")):
+        vectors = model.encode([Stimulus(text) for text in texts], [3])[3]
+        assert_close(vectors, plain_means(trained, tokenizer, texts)[3])
+
+
+def test_an_adapter_without_embeddings_keeps_its_bases_tokenizer(tmp_path):
+    adapt(tmp_path)
+    before, tokenizer = with_adapter(tmp_path).identify(), tiny.tokenizer("llama")
+    tokenizer.add_special_tokens({"pad_token": "[PAD]"})
+    tokenizer.save_pretrained(tmp_path / "lora")
+    assert with_adapter(tmp_path).identify() == before

@@ -184,11 +184,6 @@ def test_t5_builds_no_decoder(tmp_path, monkeypatch):
     assert opened(f"hf:{tmp_path}").encode(SENTENCES, [3])[3].shape == (4, tiny.WIDTH)
 
 
-def test_siglip_is_refused(tmp_path):
-    with pytest.raises(UsageError, match=r"SigLIP.*padded"):
-        opened(f"hf:{tiny.save(tmp_path, 'siglip')}")
-
-
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError("CUDA"), RuntimeError("can't allocate memory")])
 def test_running_out_of_memory_is_retried_with_smaller_batches(tmp_path, monkeypatch, caplog, error):
     states = Forward.states

@@ -163,3 +163,63 @@ def test_a_change_is_seen_in_a_model_whose_vectors_all_lie_close_together(servic
 def test_the_checks_of_a_backend_pass(service):
     outcomes = align_eval.check("openai:embedder", model_args={"base_url": service.url})
     assert outcomes["identity"].status == "ok"
+
+
+def test_a_service_that_leaves_out_the_index_0(service):
+    service.spoil = lambda items: [{"embedding": items[0]["embedding"]}, *items[1:]]
+    assert np.array_equal(embedded(service, sentences(5)), [vector(text) for text in sentences(5)])
+
+
+def test_a_service_that_takes_ten_texts_a_request(service):
+    service.most_texts = 10
+    assert np.array_equal(embedded(service, sentences(70)), [vector(text) for text in sentences(70)])
+
+
+def test_a_service_that_answers_500_to_a_longer_text_is_believed_without_a_wait(service, monkeypatch):
+    monkeypatch.setattr(_service, "RETRY", _service.RETRY.new(backoff_factor=1))
+    monkeypatch.setattr(time, "sleep", (waits := []).append)
+    text, service.refuses_over, service.refuses_with = "A long text. " * 20 + "Its end.", 270, 500
+    assert np.array_equal(embedded(service, [text]), [vector(text)])
+    assert not waits
+
+
+def test_one_500_does_not_hide_that_a_service_cuts_texts(service):
+    service.cuts_at, service.script = 200, [None, None, None, 500]
+    with pytest.raises(AlignEvalError, match="ignores the end of long texts"):
+        embedded(service, ["A long text. " * 20 + "Its end."])
+    assert not service.script
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_the_text_that_a_service_always_refuses_is_named(service, status):
+    service.refuses_over, service.refuses_with = 100, status
+    with pytest.raises(
+        AlignEvalError, match=r"refuses the text 'Far too long\..*\(139 characters\)"
+    ) as error:
+        embedded(service, [*sentences(20), "Far too long. " * 10, "dog"])
+    assert "Run again" not in str(error.value)
+
+
+def test_the_text_that_gets_zeros_is_named(service):
+    service.model = lambda text, width: np.zeros(width) if text == "cat" else vector(text, width)
+    with pytest.raises(AlignEvalError, match=r"gave the text 'cat' .* zero"):
+        embedded(service, ["dog", "cat", "bird"])
+
+
+@pytest.mark.parametrize(
+    ("key", "advice"), [("", "Put the service's key in"), ("made-up", "Check the key in")]
+)
+def test_a_401_names_the_keys_variable(service, monkeypatch, key, advice):
+    monkeypatch.setenv(_service.KEY_VARIABLE, key)
+    service.script = [401]
+    with pytest.raises(AlignEvalError, match=rf"{advice} ALIGN_EVAL_API_KEY\.$"):
+        embedded(service, ["dog"])
+
+
+@pytest.mark.parametrize(("key", "header"), [("made-up", "Bearer made-up"), ("", None)])
+def test_a_password_in_netrc_is_never_sent(service, tmp_path, monkeypatch, key, header):
+    (tmp_path / "netrc").write_text("default login someone password invented")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv(_service.KEY_VARIABLE, key)
+    embedded(service, ["dog"])
+    assert service.keys == {header}

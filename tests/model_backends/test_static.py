@@ -9,6 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
+import running
 
 import align_eval
 from align_eval.core import AlignEvalError, Readout, Settings, Stimulus, UsageError
@@ -297,3 +298,21 @@ def test_it_passes_the_conformance_check(tmp_path):
         f"static:{saved(tmp_path, TEXT)}", texts=["The dog barked.", "Paris", "a horse"]
     )
     assert "ok" in {outcome.status for outcome in outcomes.values()}
+
+
+@pytest.mark.parametrize("task", ["starter_concepts", "starter_sentences"])
+def test_where_no_word_is_found_the_message_shows_one_of_the_files_keys(tmp_path, task):
+    path = saved(tmp_path, b"".join(b"/c/en/" + line for line in TEXT.splitlines(keepends=True)))
+    for _ in range(2):  # the second time from the cache
+        flags = (
+            "--tasks",
+            task,
+            "--reference",
+            "bow:",
+            "--resamples",
+            0,
+            "--output-path",
+            tmp_path / "results",
+        )
+        result = running.cli("--model", f"static:{path}", *flags)
+        assert "keys look like '/c/en/" in " ".join(result.output.split())

@@ -21,8 +21,10 @@ class Handler(BaseHTTPRequestHandler):
         event = server.script.pop(0) if server.script else None
         if event == "die":
             return
-        if self.path != "/v1/embeddings" or max(map(len, body["input"])) > server.refuses_over:
+        if self.path != "/v1/embeddings" or len(body["input"]) > server.most_texts:
             event = 400
+        elif max(map(len, body["input"])) > server.refuses_over:
+            event = server.refuses_with
         self.send_response(event or 200)
         if event == 429:
             self.send_header("Retry-After", server.retry_after)
@@ -42,6 +44,7 @@ class Service(HTTPServer):
     """Shuffles its replies. `script` holds what meets the next requests: a status, `die`, or `None`."""
 
     lists, cuts_at, refuses_over, retry_after = False, None, 10**6, "0"
+    most_texts, refuses_with = 10**6, 400
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)

@@ -55,6 +55,7 @@ _PARTICULAR = {
         "split_ngram_parts": 2,
     },
     "reformer": {"axial_pos_embds": False, "attn_layers": ["local"] * DEPTH, "local_attn_chunk_length": 8},
+    "siglip2?_text_model": {"max_position_embeddings": 128},
     "step3p7.*": {"sliding_window": 8},
     "t5gemma2_text": {"dropout_rate": 0.0},
     "xmod": {"default_language": "en_XX"},

@@ -134,6 +134,13 @@ def expected_states(model, ids):
     return [*inputs, last]
 
 
+def _ids(kind, text):
+    """SigLIP was trained on text in lower case, padded to all its positions."""
+    if "siglip" in kind:
+        return tiny.tokenizer("llama")(text.lower(), padding="max_length", max_length=128)["input_ids"]
+    return tiny.tokenizer("llama")(text)["input_ids"]
+
+
 def verdict(kind):
     """`right`, `refused`, `wrong` or `unbuilt`, and why."""
     tokenizer = tiny.tokenizer("llama")
@@ -152,7 +159,7 @@ def verdict(kind):
         try:
             # The long texts get a model that has met no short one, which might have changed it.
             pairs = zip([model, model, *[build(kind)] * 2], TEXTS, strict=True)
-            runs = [expected_states(plain, tokenizer(text)["input_ids"]) for plain, text in pairs]
+            runs = [expected_states(plain, _ids(kind, text)) for plain, text in pairs]
             if not all(np.isfinite(state).all() for states in runs for state in states):
                 raise ValueError("its states are not finite")
         except Exception as error:
@@ -168,14 +175,15 @@ def _fault(kind, model, runs):
     words = [Stimulus(text, (4, 7)) for text in TEXTS[::2]]  # alone, so that a causal model is cut short
     if len(hidden) != len(runs[0]):
         return f"{len(hidden)} layers, not {len(runs[0])}"
-    pooled = slice(-1 if kind in ("clip", "clip_text_model") else 1, None)  # CLIP reads its last token
+    reads_its_end = kind in ("clip", "clip_text_model", "siglip", "siglip2")
+    pooled, word = slice(-1 if reads_its_end else 1, None), _ids(kind, TEXTS[0]).index(_ids(kind, " cat")[1])
     sentences = {layer: [states[layer][pooled].mean(0) for states in runs] for layer in hidden}
     cases = [
         ("in a batch", stimuli, hidden, sentences),
         ("alone", stimuli[::2], hidden, {at: rows[::2] for at, rows in sentences.items()}),
         ("after a short text", stimuli[2:3], hidden, {at: rows[2:3] for at, rows in sentences.items()}),
         ("after a long text", stimuli[:1], hidden, {at: rows[:1] for at, rows in sentences.items()}),
-        ("on a word", words, hidden, {at: [states[at][2] for states in runs[::2]] for at in hidden}),
+        ("on a word", words, hidden, {at: [states[at][word] for states in runs[::2]] for at in hidden}),
         ("stopping early", stimuli, hidden[-2:-1], sentences),
     ]
     for case, shown, layers, expected in cases:

@@ -33,6 +33,8 @@ class PlannedModel:
     failure: Failure | None = None
     too_large: str = ""
     """Why the model cannot be loaded here, so that only its cached vectors can be scored."""
+    example_key: str = ""
+    """One of the keys by which it looks texts up, to show where it has too few vectors."""
     _opened: Model | None = None
 
     @classmethod

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from align_eval._options import require_known
@@ -36,6 +37,7 @@ class Plan:
     """
 
     def __init__(self, options: RunOptions, registry: Registry) -> None:
+        self.device_is_auto = options.device == "auto"
         options = resources.with_device(options)
         self.options, self.registry = options, registry
         self._problems: dict[str, None] = {}
@@ -67,6 +69,12 @@ class Plan:
     def working(self) -> list[PlannedModel]:
         """Those of all the models that have not failed."""
         return [model for model in self.all_models if not model.failure]
+
+    def use_device(self, device: str) -> None:
+        """Move the run to another device, before any model is opened."""
+        self.options = self.options.model_copy(update={"device": device})
+        for model in self.all_models:
+            model.settings = replace(model.settings, device=device)
 
     def resamples(self, planned: PlannedTask) -> int:
         if self.options.resamples is not None:
@@ -136,6 +144,10 @@ class Plan:
             with self._attempt(model):
                 resources.choose_dtype(model, self.options.dtype)
         self._raise_problems()
+        for model in self.working:
+            with self._attempt(model):
+                self._check_tokens(model)
+        self._raise_problems()
         self.identify()
         if self.references and not any(self.references_of(model) for model in self.models):
             raise UsageError("A model is never scored against itself. Name another model or reference.")
@@ -143,7 +155,7 @@ class Plan:
             with self._attempt(model):
                 for caveat in () if model.in_panel else model.abilities.caveats():
                     log.warning("%s: %s", model.name, caveat)
-                self._check_tokens(model)
+                model.example_key = model.abilities.example_key()
         self._raise_problems()
         return self
 

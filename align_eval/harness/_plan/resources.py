@@ -1,5 +1,6 @@
 """What a run may use of the machine: the device, the dtype in which each model fits, and memory for scoring."""
 
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -19,7 +20,7 @@ _MOST_ITEMS = 100_000
 
 
 def with_device(options: RunOptions) -> RunOptions:
-    """The options with the device `auto` resolved. This machine says nothing of a cluster, which gets `cpu`."""
+    """The options with the device `auto` resolved. A cluster gets `cpu` until its nodes are known."""
     if options.device != "auto":
         return options
     return options.model_copy(update={"device": _best_device() if options.executor == "local" else "cpu"})
@@ -31,7 +32,35 @@ def _best_device() -> str:
         return "cpu"  # a run on arrays need not wait for torch
     import torch
 
-    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if torch.cuda.is_available():
+        return "cuda"
+    if cause := _why_no_cuda():
+        log.warning("The GPU is not used. %s", cause)
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def _why_no_cuda() -> str:
+    """Why torch cannot use this machine's NVIDIA driver, and the remedy. It is empty if there is no driver."""
+    import torch
+
+    if not (shutil.which("nvidia-smi") or Path(_GPU_DRIVERS[0]).exists()):
+        return ""
+    if not torch.backends.cuda.is_built():
+        return f"torch {torch.__version__} was built without CUDA. Install a build that has it."
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        if not (too_old := re.search(r"too old \(found version (\d+)\)", str(error))):
+            return f"torch says: {error}"
+        major, minor = divmod(int(too_old[1]) // 10, 100)
+        remedy = "Update the driver"
+        if major >= 12:  # No torch that this package accepts was built for an older one.
+            remedy += f", or install a build of torch for CUDA {major}, whose version has +cu{major} in it"
+        return (
+            f"The NVIDIA driver is too old: it supports CUDA {major}.{minor}, and torch {torch.__version__} "
+            f"needs {torch.version.cuda}. {remedy}."
+        )
+    return ""
 
 
 def require_device(device: str) -> None:
@@ -40,6 +69,9 @@ def require_device(device: str) -> None:
     import torch
 
     kind, _, index = device.partition(":")
+    # torch counts the GPUs of a driver that it cannot use.
+    if kind == "cuda" and not torch.cuda.is_available() and (cause := _why_no_cuda()):
+        raise UsageError(f"There is no device {device}. {cause}")
     if int(index or 0) >= (count := getattr(torch, kind).device_count()):
         raise UsageError(
             f"There is no device {device}: torch {torch.__version__} finds {count} of that kind."

@@ -81,7 +81,7 @@ def with_health(
     _warn(planned, model, {layer: state.collapse for layer, state in layers.items()})
     _warn(planned, model, {layer: _extreme_norms(state.health) for layer, state in layers.items()})
     is_control = bool(model.identity and model.identity.about.get("control"))
-    examined = [_described(record, layers, is_control) for record in records]
+    examined = [_described(record, layers, is_control, model.example_key) for record in records]
     if run.plan.options.log_samples:
         dropped = {(item, model.name) for state in layers.values() for item in state.dropped}
         dropped |= set(_lacking_in_references(run, planned, model, records))
@@ -95,10 +95,13 @@ def with_health(
 
 
 def _described(
-    record: PendingRecord, layers: Mapping[int | str, _LayerState], is_control: bool
+    record: PendingRecord, layers: Mapping[int | str, _LayerState], is_control: bool, example_key: str
 ) -> PendingRecord:
     if own := layers.get(record.layer):
         record = replace(record, health=own.health)
+        if example_key and record.estimate.value is None and 2 * own.health.vectors < own.health.stimuli:
+            reason = f"{record.estimate.reason}; the file's keys look like {example_key!r}"
+            record = replace(record, estimate=replace(record.estimate, reason=reason))
     peak = record.estimate.peak
     if record.is_main and (chosen := layers.get(peak.layer if peak else record.layer)):
         lacking = np.packbits(chosen.lacking).tobytes().hex() if chosen.dropped else ""

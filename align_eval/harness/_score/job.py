@@ -60,7 +60,6 @@ class ScoreJob:
     splits: int = 0
     """Into how many pairs of halves each draw is cut, for the metrics whose layer is cross-fitted."""
     explain: bool = False
-    device: str = "cpu"
     workers: int = 1
     parallel_map: ParallelMap | None = None
     """Where the pieces of a draw run, if a sample is large enough for its metrics to cut it up."""
@@ -69,7 +68,8 @@ class ScoreJob:
 
     @property
     def gpus(self) -> int:
-        return int(self.device != "cpu")
+        """Scoring needs none: it ranks and sums on the processor, where the products must then be."""
+        return 0
 
     @property
     def draws(self) -> list[PlannedDraw]:
@@ -134,8 +134,8 @@ class _SharedVectors:
     only a permutation or an inner half takes are dropped with it.
     """
 
-    def __init__(self, vectors: Mapping[ModelLayer, Array], device: str) -> None:
-        self._whole = {layer: Representation(rows, device=device) for layer, rows in vectors.items()}
+    def __init__(self, vectors: Mapping[ModelLayer, Array]) -> None:
+        self._whole = {layer: Representation(rows) for layer, rows in vectors.items()}
         self._taken: dict[ModelLayer, dict[bytes, Representation]] = defaultdict(dict)
 
     def for_draw(self, draw: PlannedDraw) -> Callable[[LayerComparison], Vectors]:
@@ -162,7 +162,7 @@ class _DrawScorer:
     ) -> None:
         self._job, self._comparisons, self._run_all, self._pool = job, comparisons, run_all, pool
         layers = layers_of(comparisons)
-        self._vectors = _SharedVectors({layer: job.vectors[layer] for layer in layers}, job.device)
+        self._vectors = _SharedVectors({layer: job.vectors[layer] for layer in layers})
         self._parts = {layer: job.data.parts(static=layer.layer == "static") for layer in layers}
         self._traits = [Traits.of(metric) for metric in job.metrics]
         self._coverage: dict[tuple[LayerComparison, int], Array] = {}

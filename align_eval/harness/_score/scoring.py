@@ -155,7 +155,6 @@ class _ScoringWork:
             resamples=plan.resamples(task.planned),
             splits=task.rule.splits(self.comparisons[0]),
             explain=plan.options.log_samples,
-            device=plan.options.device if plan.options.device.startswith("cuda") else "cpu",
             workers=min(workers, count_undirected(self.comparisons)),
         )
         if not self.footprint.per_side:

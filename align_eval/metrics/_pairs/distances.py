@@ -65,7 +65,6 @@ class Points:
     origin: Array
     own: Array
     """Half of each row's squared length."""
-    device: str
 
     @property
     def n(self) -> int:
@@ -81,17 +80,10 @@ class Points:
 
     def products(self, other: "Points", rows: range, columns: range, out: Array) -> None:
         left = self.rows(rows)
-        if self.device != "cpu":
-            import torch
-
-            on_device = torch.from_numpy(left).to(self.device)
         for start in range(0, len(columns), _BLOCK):
             block = slice(start, start + _BLOCK)
             right = left if other is self and columns[block] == rows else other.rows(columns[block])
-            if self.device == "cpu":
-                np.matmul(left, right.T, out=out[:, block])
-            else:
-                out[:, block] = (on_device @ torch.from_numpy(right).to(self.device).T).cpu().numpy()
+            np.matmul(left, right.T, out=out[:, block])
 
     def distances(self, other: "Points", rows: range, columns: range) -> Array:
         self.products(other, rows, columns, out := np.empty((len(rows), len(columns))))
@@ -112,7 +104,7 @@ def points(model: Representation, centre: Centre, intact: Representation | None 
     vectors, n = model.vectors if kept.all() else model.vectors.compress(kept, axis=1), len(model.vectors)
     vectors = np.ascontiguousarray(vectors).view()
     vectors.flags.writeable = False  # numba would compile anew for each kind of array
-    x = Points(vectors, mean, scale, np.zeros(n), np.ones(n), np.zeros(len(mean)), np.empty(n), model.device)
+    x = Points(vectors, mean, scale, np.zeros(n), np.ones(n), np.zeros(len(mean)), np.empty(n))
     blocks = [range(n)[start : start + _FEW] for start in range(0, n, _FEW)]
 
     # Pearson's r is the product of two rows that each have mean 0 and length 1. The terms are filled in by turns.

@@ -112,7 +112,7 @@ def _bins(rows: Points, perturbed: Points | None) -> kernels.Bins:
     cells, crowd = kernels.cell(keys), max(int(len(keys) * _CROWDED), 8)
     quantiles = keys[:-crowd][cells[:-crowd] == cells[crowd:]]
     edges = np.union1d(quantiles[:: crowd // 8], quantiles[:: crowd // 8] + 1)
-    if len(edges) or perturbed or rows.device != "cpu" or (keys[crowd:] - keys[:-crowd]).min() < blur * steps:
+    if len(edges) or perturbed or (keys[crowd:] - keys[:-crowd]).min() < blur * steps:
         blur = 0.0
     before = np.bincount(kernels.cell(edges) + 1, minlength=kernels.CELLS + 1 if len(edges) else 0)
     return kernels.Bins(steps, blur, edges, before.cumsum(dtype=np.int32))

@@ -1,5 +1,6 @@
 """PEFT adapters, such as LoRA, on top of a checkpoint."""
 
+import re
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -7,12 +8,13 @@ from typing import Any
 
 from align_eval._storage import digest, file_digest
 from align_eval.core import AlignEvalError, UsageError
-from align_eval.model_backends._hf.checkpoint import Checkpoint, key_list
+from align_eval.model_backends._hf.checkpoint import TOKENIZER, Checkpoint, key_list
 
 CONFIG = "adapter_config.json"
 WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _IGNORED_SETTINGS = {"auto_mapping", "base_model_name_or_path", "inference_mode", "peft_version", "revision"}
 _PEFT_PREFIX = "base_model.model."
+_EMBEDDINGS = re.compile(r"embed|\.(wte|shared)\.")
 
 
 class Adapter:
@@ -35,6 +37,16 @@ class Adapter:
             settings["target_modules"] = sorted(targets)  # peft writes a set, in any order
         return digest(settings)
 
+    def adds_tokens(self, base: Checkpoint) -> bool:
+        """Whether it was saved with a tokenizer that has more tokens than its base's, and with embeddings."""
+        if not self.files.has("tokenizer_config.json") or not self.files.has(TOKENIZER):
+            return False
+        if self.files.saved_tokenizer().get_vocab().keys() <= base.tokenizer().get_vocab().keys():
+            return False
+        import peft
+
+        return any(map(_EMBEDDINGS.search, peft.load_peft_weights(str(self._weights.parent), device="cpu")))
+
     def apply(self, model: Any, network: Any) -> None:
         """Add the adapter's layers to a model that has no head, of which `network` is the part in use."""
         import peft
@@ -43,6 +55,10 @@ class Adapter:
         folder = str(self._weights.parent)
         try:
             weights = peft.load_peft_weights(folder, device="cpu")
+            for key in [key for key in weights if ".modules_to_save." in key]:
+                # Resized embeddings are saved twice, and peft would report this copy as unused.
+                weights.setdefault(key.replace(".modules_to_save.", "."), weights.pop(key))
+            _resize_embeddings(model, network, weights)
             # An adapter names its layers from the top of the model that was trained, which may have had a
             # head. A stand-in for that model lets the names match.
             name = model.base_model_prefix
@@ -65,6 +81,21 @@ class Adapter:
                 f"The adapter '{self.files.source}' does not fit the model. It lacks: {key_list(missing)}. "
                 f"It holds unused keys: {key_list(report.unexpected_keys)}."
             )
+
+
+def _resize_embeddings(model: Any, network: Any, weights: dict[str, Any]) -> None:
+    """Make room for the embedding matrix that peft saves whole when tokens were added. It replaces every row."""
+    embedding = network.get_input_embeddings()
+    names = [f".{name}." for name, part in model.named_modules(remove_duplicate=False) if part is embedding]
+    for key, matrix in weights.items():
+        is_the_matrix = key.endswith(".weight") and any(name in key for name in names)
+        if (
+            is_the_matrix
+            and matrix.shape[1:] == embedding.weight.shape[1:]
+            and len(matrix) != len(embedding.weight)
+        ):
+            model.resize_token_embeddings(len(matrix), mean_resizing=False)
+            return
 
 
 def refuse_prompt_tuning(settings: dict[str, Any]) -> None:

@@ -53,6 +53,15 @@ def is_clip(config: Any) -> bool:
     return config.model_type in ("clip", "clip_text_model")
 
 
+def is_siglip(config: Any) -> bool:
+    return "siglip" in config.model_type
+
+
+def is_text_tower(config: Any) -> bool:
+    """Whether it was trained to match images, with a sentence read at its last position."""
+    return is_clip(config) or is_siglip(config)
+
+
 def depth(config: Any) -> int:
     """The number of blocks, which is also the index of the last hidden state."""
     blocks = getattr(text := text_config(config), "num_hidden_layers", None)

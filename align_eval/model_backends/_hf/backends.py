@@ -9,7 +9,7 @@ from align_eval._storage import digest
 from align_eval.core import Identity, Model, Options, Settings, UsageError
 from align_eval.model_backends import _cache_versions
 from align_eval.model_backends._hf import adapters, fit, hub
-from align_eval.model_backends._hf.architecture import has_scales, is_clip, size
+from align_eval.model_backends._hf.architecture import has_scales, is_text_tower, size
 from align_eval.model_backends._hf.checkpoint import TOKENIZER, WEIGHTS, Checkpoint
 from align_eval.model_backends._hf.transformer import Transformer
 
@@ -59,16 +59,16 @@ class HuggingFace:
 
 
 class Clip:
-    """The text tower of a CLIP model: clip:ID or clip:FOLDER."""
+    """The text tower of a CLIP or SigLIP model: clip:ID or clip:FOLDER."""
 
     name = "clip"
     options: Options = MappingProxyType({**_OPTIONS, "projection": False})
 
     def open(self, target: str, settings: Settings) -> Model:
         model = Pretrained(locate_checkpoint(target, settings), settings)
-        if not is_clip(config := model.checkpoint.config):
+        if not is_text_tower(config := model.checkpoint.config):
             raise UsageError(
-                f"'{target}' is a {config.model_type} model, not CLIP. Did you mean hf:{target}?"
+                f"'{target}' is a {config.model_type} model, not CLIP or SigLIP. Did you mean hf:{target}?"
             )
         return model
 
@@ -104,10 +104,12 @@ def _is_adapter(files: Checkpoint) -> bool:
 
 
 class _CheckpointModel(Transformer):
-    def __init__(self, checkpoint: Checkpoint, settings: Settings) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, settings: Settings, tokenizer_files: Checkpoint | None = None
+    ) -> None:
         if settings.dtype not in _DTYPES:
             raise UsageError.unknown("dtype", settings.dtype, _DTYPES)
-        self.checkpoint = self.tokenizer_files = checkpoint
+        self.checkpoint, self.tokenizer_files = checkpoint, tokenizer_files or checkpoint
         config, other = checkpoint.config, settings.options["tokenizer"]
         if other and other != TOKENIZER:
             trust = checkpoint.trust_remote_code
@@ -130,7 +132,7 @@ class _CheckpointModel(Transformer):
     def _identity(self, weights: str, source: str, variant: Options, about: Options) -> Identity:
         checkpoint, dtype = self.checkpoint, self.settings.dtype
         projection = {"projection": bool(self.settings.options.get("projection"))}
-        common = {"dtype": dtype, **(projection if is_clip(checkpoint.config) else {})}
+        common = {"dtype": dtype, **(projection if is_text_tower(checkpoint.config) else {})}
         return Identity(
             weights,
             variant={"config": checkpoint.config_digest(), "tokenizer": self.tokenizer.digest()}
@@ -147,7 +149,10 @@ class Pretrained(_CheckpointModel):
     def __init__(
         self, checkpoint: Checkpoint, settings: Settings, adapter: adapters.Adapter | None = None
     ) -> None:
-        super().__init__(checkpoint, settings)
+        tokenizer_files = None
+        if adapter and not settings.options["tokenizer"] and adapter.adds_tokens(checkpoint):
+            tokenizer_files = adapter.files
+        super().__init__(checkpoint, settings, tokenizer_files)
         self._adapter = adapter
         # transformers would apply it or not, depending on whether peft happens to be installed.
         if (self.checkpoint.folder / adapters.CONFIG).exists():

@@ -63,6 +63,7 @@ RATE_LIMIT = (
     "the hub has set a rate limit (status 429). Wait a few minutes, or run `hf auth login` for a higher one"
 )
 _UNREACHABLE = "the hub cannot be reached"
+_ATTEMPTS = 3
 
 
 class NotFound(UsageError):
@@ -90,6 +91,7 @@ def resolve(repo: str, revision: str | None, marker: str) -> tuple[Path, str]:
             f"The model '{repo}' is gated. Ask for access on its page on the hub, then run `hf auth login`."
         ) from error
     except (errors.EntryNotFoundError, OSError, ValueError) as error:
+        _refuse_local_fault(repo, error)
         if (code := status(error)) == 429:
             raise UsageError(f"Could not fetch '{repo}': {RATE_LIMIT}.") from error
         if code == 403:
@@ -106,7 +108,12 @@ def resolve(repo: str, revision: str | None, marker: str) -> tuple[Path, str]:
 
 
 def has(repo: str, commit: str | None, name: str) -> bool:
-    return _file_status(repo, name, commit) == 200
+    answer = _file_status(repo, name, commit)
+    if answer is None or answer == 429 or answer >= 500:  # a guess could make it another kind of model
+        raise AlignEvalError(
+            f"Could not ask for {name} of '{repo}': {RATE_LIMIT if answer == 429 else _UNREACHABLE}."
+        )
+    return answer == 200
 
 
 def fetch(repo: str, commit: str | None, name: str) -> Path | None:
@@ -116,6 +123,7 @@ def fetch(repo: str, commit: str | None, name: str) -> Path | None:
     try:
         return Path(hf_hub_download(repo, name, revision=commit))
     except (errors.EntryNotFoundError, OSError) as error:
+        _refuse_local_fault(repo, error)
         if (code := status(error)) == 404:
             return None
         raise AlignEvalError(
@@ -130,15 +138,33 @@ def status(error: BaseException | None) -> int | None:
     return getattr(getattr(error, "response", None), "status_code", None) or status(error.__cause__)
 
 
+def _refuse_local_fault(repo: str, error: Exception) -> None:
+    """The hub's own errors are `OSError`s too, but only those of this machine have a number."""
+    from huggingface_hub import constants
+
+    if isinstance(error, OSError) and error.errno:
+        raise UsageError(
+            f"Could not store '{repo}' in {constants.HF_HUB_CACHE}: {error}. "
+            "Set HF_HOME, or HF_HUB_CACHE if that is set, to a folder that you can write to and that has room."
+        ) from error
+
+
 def _file_status(repo: str, name: str, revision: str | None) -> int | None:
-    """Ask the hub for a file once, and return the HTTP status, or `None` if there is no answer."""
+    """Ask the hub for a file, and return the HTTP status, or `None` if there is no answer.
+
+    A dropped connection or a server's error is tried again at once. A wait that timed out is not repeated.
+    """
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
-    try:
-        get_hf_file_metadata(hf_hub_url(repo, name, revision=revision))
-    except Exception as error:  # The HTTP client, and so its errors, differ between releases.
-        return status(error)
-    return 200
+    for _ in range(_ATTEMPTS):
+        try:
+            get_hf_file_metadata(hf_hub_url(repo, name, revision=revision))
+            return 200
+        except Exception as error:  # The HTTP client, and so its errors, differ between releases.
+            answer = status(error)
+            if (answer and answer < 500) or "Timeout" in type(error).__name__:
+                break
+    return answer
 
 
 def _suggestion(repo: str) -> str:

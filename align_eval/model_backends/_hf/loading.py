@@ -12,7 +12,7 @@ from transformers.activations import NewGELUActivation
 
 from align_eval.core import AlignEvalError, Settings, UsageError
 from align_eval.model_backends._hf.adapters import Adapter
-from align_eval.model_backends._hf.architecture import is_clip, text_config
+from align_eval.model_backends._hf.architecture import is_clip, is_siglip, text_config
 from align_eval.model_backends._hf.checkpoint import Checkpoint, key_list
 
 _NEED_EAGER_ATTENTION = ("aimv2", "doge")
@@ -30,7 +30,8 @@ _COMPUTED = re.compile(
 
 
 def pretrained(checkpoint: Checkpoint, adapter: Adapter | None, settings: Settings) -> Any:
-    dtype, projected = getattr(torch, settings.dtype), settings.options.get("projection")
+    dtype = getattr(torch, settings.dtype)
+    projected = settings.options.get("projection") and is_clip(checkpoint.config)
     loader, arguments = _auto_class(checkpoint)
     model, report = _load(
         checkpoint,
@@ -44,6 +45,9 @@ def pretrained(checkpoint: Checkpoint, adapter: Adapter | None, settings: Settin
         network.final_layer_norm = torch.nn.Sequential(network.final_layer_norm, model.text_projection)
     _refuse_missing_weights(checkpoint.source, model, network, report)
     _refuse_unused_weights(checkpoint.source, model, network, report)
+    if settings.options.get("projection") and is_siglip(checkpoint.config):
+        network.final_layer_norm = torch.nn.Sequential(network.final_layer_norm, network.head)
+        network.head = torch.nn.Identity()
     if (loaded_in := network.get_input_embeddings().weight.dtype) is not dtype:
         raise AlignEvalError(f"'{checkpoint.source}' was loaded in {loaded_in}, not in {settings.dtype}.")
     if adapter:

@@ -36,10 +36,13 @@ class Tokenizer:
     """Tokenizes each text once and whole, and finds a span's tokens by their character offsets.
 
     `tokenizer` is one of transformers', whose padding and truncation are switched off. With `pool_end`, a
-    text with no span is read at the end token that the tokenizer adds, as CLIP reads it.
+    text with no span is read at the end token that the tokenizer adds, as CLIP reads it. With `as_siglip`, a
+    text is put in lower case and padded to the limit, as SigLIP was trained, so its end is the last position.
     """
 
-    def __init__(self, tokenizer: Any, limit: int | None, *, pool_end: bool = False) -> None:
+    def __init__(
+        self, tokenizer: Any, limit: int | None, *, pool_end: bool = False, as_siglip: bool = False
+    ) -> None:
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise UsageError(
                 f"{type(tokenizer).__name__} gives no character offsets, so words cannot be found in its "
@@ -54,11 +57,23 @@ class Tokenizer:
         self._backend.encode_special_tokens = tokenizer.split_special_tokens
         if getattr(self._backend.model, "dropout", None):
             self._backend.model.dropout = None  # BPE dropout would split a word differently each time
+        self._padding: Ids = ()
+        if as_siglip:
+            from tokenizers import normalizers
+
+            if tokenizer.pad_token_id is None or not limit:
+                raise UsageError(
+                    "SigLIP reads padded text, and this tokenizer has no pad token. "
+                    "Name its own with --model-arg tokenizer=ID."
+                )
+            self._padding = (tokenizer.pad_token_id,) * limit
+            steps = [normalizers.Lowercase(), self._backend.normalizer]
+            self._backend.normalizer = normalizers.Sequence([step for step in steps if step is not None])
 
     def digest(self) -> str:
         """Digest the vocabulary, every rule of the tokenizer, and where texts are cut and pooled."""
         rules = (self._backend.to_str(), self._backend.encode_special_tokens, self.limit, self._pool_end)
-        return hashlib.sha256("\n".join(map(str, rules)).encode()).hexdigest()
+        return hashlib.sha256("\n".join(map(str, rules + self._padding[:1])).encode()).hexdigest()
 
     def vocabulary(self) -> set[str]:
         return set(self._backend.get_vocab())
@@ -105,6 +120,7 @@ class Tokenizer:
             del ids[stop - excess : stop]
             kept = [position for position in target if position < stop - excess]
             target = [] if stimulus.span and kept != target else kept
+        ids += self._padding[len(ids) :]
         if self._pool_end and target and not stimulus.span:
             pooled = [len(ids) - 1]
         else:

@@ -7,7 +7,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from align_eval.core import AlignEvalError, Array, Identity, Layer, Settings, Stimulus, Tokens, UsageError
-from align_eval.model_backends._hf.architecture import depth, is_clip, is_verified, max_tokens, text_config
+from align_eval.model_backends._hf.architecture import (
+    depth,
+    is_siglip,
+    is_text_tower,
+    is_verified,
+    max_tokens,
+    text_config,
+)
 from align_eval.model_backends._hf.tokens import Tokenizer
 
 if TYPE_CHECKING:
@@ -18,15 +25,15 @@ if TYPE_CHECKING:
 class Transformer(ABC):
     def __init__(self, config: Any, load_tokenizer: Callable[[], Any], settings: Settings) -> None:
         """`load_tokenizer` is called only for an architecture that can be read, since others may have none."""
-        if "siglip" in config.model_type:
-            raise UsageError(
-                "SigLIP is not supported: it was trained on text padded to a fixed length and attends to "
-                "the padding, so its states on unpadded text are not its own."
-            )
         self.settings = settings
         self._is_verified = is_verified(config, settings.options.get("trust_remote_code", False))
         tokenizer = load_tokenizer()
-        self.tokenizer = Tokenizer(tokenizer, max_tokens(config, tokenizer), pool_end=is_clip(config))
+        self.tokenizer = Tokenizer(
+            tokenizer,
+            max_tokens(config, tokenizer),
+            pool_end=is_text_tower(config),
+            as_siglip=is_siglip(config),
+        )
         self._depth = depth(config)
         self.width = getattr(text_config(config), "hidden_size", 0)
         self.layers: Sequence[Layer] = ("static", *range(self._depth + 1))

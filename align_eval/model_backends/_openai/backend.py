@@ -22,12 +22,13 @@ from align_eval.model_backends._openai.recognition import (
     recognise,
 )
 
-_BATCH = 32  # the most that every known service takes by default
+_BATCH = 32
 _NEVER_CUT = 100  # bytes
 _OTHER_ENDING = " Meanwhile, seven purple elephants juggle."
 _SAME = 2e-3
 """The relative distance that any service's rounding explains."""
-_TOO_LONG = (400, 413, 422)  # statuses
+_REFUSED = (400, 413, 422, 500)
+"""The statuses with which services refuse too many texts, or one that is too long. llama.cpp's is 500."""
 
 
 class OpenAIEmbeddings:
@@ -107,26 +108,32 @@ class EmbeddingService(Embedder):
 
     def _is_cut(self, text: str, vector: Array) -> bool:
         """A text was cut if another ending moves its vector no more than jitter. Token counts are often made up."""
-        from align_eval._service import NoAnswer
-
         if len(text.encode()) <= _NEVER_CUT:
             return False
-        try:
-            (other,) = self._vectors([text[:-4] + _OTHER_ENDING * (1 + len(text) // 200)])
-        except NoAnswer as error:
-            if error.status in _TOO_LONG:  # a service that refuses long texts does not cut them
-                return False
-            raise
+        other = self._unless_refused(text[:-4] + _OTHER_ENDING * (1 + len(text) // 200))
+        if other is None:  # a service that refuses long texts does not cut them
+            return False
         if not _SAME < (moved := distance(vector, other)) <= JITTER:
             return moved <= _SAME
         return moved <= 2 * distance(vector, self._request([text])[0])
 
-    def _vectors(self, texts: Sequence[str]) -> list[Array]:
+    def _unless_refused(self, text: str) -> Array | None:
+        """The text's vector, or `None` if the service refuses it twice. A single 500 may be an accident."""
+        from align_eval._service import NoAnswer
+
+        for _ in range(2):
+            try:
+                return self._vectors([text], retry_500=False)[0]
+            except NoAnswer as error:
+                if error.status not in _REFUSED:
+                    raise
+        return None
+
+    def _vectors(self, texts: Sequence[str], *, retry_500: bool = True) -> list[Array]:
         """Each reply is stored before the next request, so that a failed run loses none."""
         replies = self._known_model.replies
         vectors, earlier = replies.find(texts), replies.sample()
-        for batch in self._batches([text for text in texts if text not in vectors]):
-            received = dict(zip(batch, self._request(batch), strict=True))
+        for received in self._in_batches([text for text in texts if text not in vectors], retry_500):
             self._require_one_width([*earlier.values(), *received.values()])
             replies.store(received)
             vectors |= received
@@ -134,13 +141,25 @@ class EmbeddingService(Embedder):
 
     def _ask(self, texts: list[str]) -> dict[str, Array]:
         """Request these texts from the service, even if replies to them are stored."""
-        vectors = [vector for batch in self._batches(texts) for vector in self._request(batch)]
-        self._require_one_width(vectors)
-        return dict(zip(texts, vectors, strict=True))
+        vectors = {text: vector for received in self._in_batches(texts) for text, vector in received.items()}
+        self._require_one_width(list(vectors.values()))
+        return vectors
 
-    def _batches(self, texts: list[str]) -> Iterator[list[str]]:
+    def _in_batches(self, texts: list[str], retry_500: bool = True) -> Iterator[dict[str, Array]]:
+        """A refused batch is halved, down to what the service takes or to the one text that it does not."""
+        from align_eval._service import NoAnswer
+
         size = self._settings.batch_size or _BATCH
-        return (texts[start : start + size] for start in range(0, len(texts), size))
+        while batch := texts[:size]:
+            try:
+                vectors = self._request(batch, retry_500 and len(batch) == 1)
+            except NoAnswer as error:
+                if len(batch) == 1 or error.status not in _REFUSED:
+                    raise
+                size = len(batch) // 2
+            else:
+                texts = texts[size:]
+                yield dict(zip(batch, vectors, strict=True))
 
     def _require_one_width(self, vectors: Sequence[Array]) -> None:
         if len(widths := {*map(len, vectors), self._width} - {0}) > 1:
@@ -149,33 +168,48 @@ class EmbeddingService(Embedder):
                 "ignores dimensions, or its model changed during the run."
             )
 
-    def _request(self, texts: list[str]) -> list[Array]:
-        from align_eval._service import NoAnswer, post
+    def _request(self, texts: list[str], retry_500: bool = True) -> list[Array]:
+        from align_eval._service import UNAUTHORISED, NoAnswer, post
 
-        body = {"model": self._model, "input": texts, "encoding_format": "base64"}
+        body: dict[str, Any] = {"model": self._model, "input": texts, "encoding_format": "base64"}
+        body |= {"dimensions": self._width} if self._width else {}
         try:
-            items = post(self._url, body | ({"dimensions": self._width} if self._width else {}), _items)
+            items = post(self._url, body, _items, retry_500=retry_500)
         except NoAnswer as error:
-            raise NoAnswer(
-                f"No embeddings from {self._model}: {error}\nRun again to resume.", error.status
-            ) from None
+            if error.status in _REFUSED:  # only the refusal of a single text reaches the user
+                problem = (
+                    f"{self._model} refuses the text {_quoted(texts[0])}: {error}\n"
+                    "If it is too long, raise the service's limit or shorten the text."
+                )
+            elif error.status in UNAUTHORISED:
+                problem = f"No embeddings from {self._model}: {error}"
+            else:
+                problem = f"No embeddings from {self._model}: {error}\nRun again to resume."
+            raise NoAnswer(problem, error.status) from None
         indices = [index for index, _ in items]
         if any(type(index) is not int for index in indices) or sorted(indices) != list(range(len(texts))):
             raise AlignEvalError(
                 f"{self._model} was sent {len(texts)} texts, and its reply has a missing or repeated index."
             )
-        if not all(vector.ndim == 1 and np.isfinite(vector).all() and vector.any() for _, vector in items):
-            raise AlignEvalError(
-                f"{self._model} gave an embedding that is no row of finite numbers, or is zero."
-            )
-        return [dict(items)[index] for index in range(len(texts))]
+        vectors = [dict(items)[index] for index in range(len(texts))]
+        for text, vector in zip(texts, vectors, strict=True):
+            if not (vector.ndim == 1 and np.isfinite(vector).all() and vector.any()):
+                raise AlignEvalError(
+                    f"{self._model} gave the text {_quoted(text)} an embedding that is no row of finite "
+                    "numbers, or is zero."
+                )
+        return vectors
+
+
+def _quoted(text: str) -> str:
+    return repr(text) if len(text) <= 80 else f"{text[:80]!r}... ({len(text):,} characters)"
 
 
 def _items(reply: Any) -> list[tuple[Any, Array]]:
     """Each embedding with its index. A service may send lists of numbers whatever it was asked for."""
     return [
         (
-            dict(item).get("index"),
+            dict(item).get("index", 0),  # Gemini leaves out a field whose value is 0
             np.frombuffer(base64.b64decode(embedding, validate=True), "<f4")
             if isinstance(embedding := item["embedding"], str)
             else np.array(embedding, "<f4"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import ClassVar
 
@@ -72,6 +73,10 @@ class StaticModel:
             about={"dtype": "float32"},
             cache_version=_cache_versions.WORD_VECTORS,
         )
+
+    def example_key(self) -> str:
+        """A key from the middle, since files start with punctuation and special tokens."""
+        return next(islice(self._table.rows, len(self._table.rows) // 2, None), "")
 
     def tokenize(self, stimuli: Sequence[Stimulus]) -> list[Tokens]:
         return [self._tokens(stimulus) for stimulus in stimuli]

@@ -166,7 +166,7 @@ class ConceptSet(ItemSet):
 def _words(every: Representation, start: int, n: int) -> Representation:
     """The words that the model has vectors for. Every draw shares the work on them."""
     vectors = every.vectors[start : start + n]
-    return Representation(vectors[~np.isnan(vectors[:, 0])], device=every.device)
+    return Representation(vectors[~np.isnan(vectors[:, 0])])
 
 
 def _interleaved(category_of: Mapping[str, str]) -> list[str]:

@@ -23,6 +23,9 @@ from align_eval.tasks._sources import fetch, pinned, pinned_in, read_rows
 SIZE = 10_000
 POOL = 100_000
 """The sample is drawn from this many sentences, so that it spans thousands of documents and not hundreds."""
+_MOST_BYTES = 500
+"""A token takes at least a byte, so a sentence this long fits the panel's 512 positions. 60 words may not."""
+_STREAMED_VERSION = VERSION + 1
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class _Corpus:
         if request.options["shard"]:
             return self._stand_in(Path(request.options["shard"]))
         url = f"hf://datasets/{self.repository}@{self.revision}/{self.shard}"
-        key = [url, VERSION, POOL, SIZE]
+        key = [url, _STREAMED_VERSION, POOL, SIZE]
         if (texts := recall("corpora", key)) is None:
             try:
                 texts = self._draw(url)
@@ -71,7 +74,8 @@ class _Corpus:
         with closing(rows):
             documents = (row if parquet else json.loads(row["text"])["text"] for row in rows)
             try:
-                pool = list(islice(sentences(documents), POOL))
+                fitting = (text for text in sentences(documents) if len(text.encode()) <= _MOST_BYTES)
+                pool = list(islice(fitting, POOL))
             except (ValueError, KeyError, TypeError, AttributeError) as error:
                 raise AlignEvalError("it is not Parquet or JSON Lines with a column named text") from error
         if len(pool) < SIZE:
@@ -93,7 +97,7 @@ STREAMED = (
         name="nwrsa_dclm",
         description="10,000 web sentences streamed from DCLM-baseline",
         load=_DCLM.load,
-        version=VERSION,
+        version=_STREAMED_VERSION,
         options={"shard": ""},
         citation="Li et al. (2024), DataComp-LM, NeurIPS.",
         licence="CC BY 4.0, and Common Crawl's terms of use",
@@ -102,7 +106,7 @@ STREAMED = (
         name="nwrsa_fineweb",
         description="10,000 web sentences streamed from FineWeb",
         load=_FINEWEB.load,
-        version=VERSION,
+        version=_STREAMED_VERSION,
         options={"shard": ""},
         citation="Penedo et al. (2024), The FineWeb datasets, NeurIPS.",
         licence="ODC-By 1.0, and Common Crawl's terms of use",

@@ -64,6 +64,18 @@ def test_a_local_shard_is_marked_and_never_cached(tmp_path, cache, caplog, name,
     assert not (cache / "corpora").exists()
 
 
+@pytest.mark.parametrize("name", CORPORA)
+def test_a_sentence_that_might_not_fit_the_panel_is_never_drawn(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(corpora, "SIZE", 20)
+    short = [f"Page {page} has one line here." for page in range(20)]
+    long = [
+        f"Page {page} has this: {filler} here." for page in range(20) for filler in ("x=1&" * 300, "語" * 200)
+    ]
+    pq.write_table(pa.table({"text": long + short}), tmp_path / "a.parquet")
+    assert sorted(load(name, shard=str(tmp_path / "a.parquet")).conditions[0].texts) == sorted(short)
+    assert TASKS[name].version == 2
+
+
 def test_a_shard_that_cannot_serve_is_refused(tmp_path):
     (tmp_path / "other.jsonl").write_text('{"body": "No text column is here."}')
     (tmp_path / "cut.parquet").write_bytes(b"PAR1")
