@@ -1,3 +1,7 @@
+import re
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tiny
@@ -5,7 +9,9 @@ import torch
 import transformers
 from opening import assert_close, opened, plain_states, slot
 
-from align_eval.core import Stimulus, UsageError
+from align_eval import _memory
+from align_eval.core import AlignEvalError, Stimulus, UsageError
+from align_eval.model_backends._hf import fit
 
 TEXT = "This is a dog. "
 
@@ -110,3 +116,40 @@ def test_siglips_real_weights_give_its_own_text_features():
     )
     with pytest.raises(UsageError, match="65 tokens, and the model takes 64"):
         opened(f"clip:{name}").encode([Stimulus("So " * 64)], [1])
+
+
+@pytest.mark.parametrize("kind", ["bert", "gpt2", "llama", "t5"])
+def test_weights_drawn_on_disk_are_those_drawn_in_memory(tmp_path, monkeypatch, kind):
+    spec = f"untrained:{tiny.save(tmp_path, kind)}"
+    expected = opened(spec).load().state_dict()
+    monkeypatch.setattr(fit, "disk_for_drawing", lambda *_: 10**6)
+    found = opened(spec).load()
+    assert not any(weight.untyped_storage().resizable() for weight in found.parameters()), "all are mapped"
+    assert all(torch.equal(tensor, expected[name]) for name, tensor in found.state_dict().items())
+
+
+def test_a_disk_too_small_to_draw_on_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(fit, "disk_for_drawing", lambda *_: 10**18)
+    with pytest.raises(AlignEvalError, match="Make room, or set ALIGN_EVAL_CACHE_DIR"):
+        opened(f"untrained:{tiny.save(tmp_path)}").load()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="Linux can reset the peak of resident memory")
+def test_an_untrained_model_is_not_built_whole_on_a_small_host(tmp_path, monkeypatch):
+    """Its 126 million parameters take 503 MB in float32, and half of that as they are kept."""
+    tiny.config("llama", hidden_size=1024, intermediate_size=4096, num_hidden_layers=10).save_pretrained(
+        tmp_path
+    )
+    tiny.tokenizer("llama").save_pretrained(tmp_path)
+    monkeypatch.setattr(_memory, "usable", lambda: 1.4e9)
+    model = opened(f"untrained:{tmp_path}", dtype="bfloat16")
+    assert not model.shortage()
+
+    def peak():
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    Path("/proc/self/clear_refs").write_text("5")
+    before = peak()
+    model.load()
+    assert peak() - before < 400e6

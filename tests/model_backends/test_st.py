@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import tiny
 import torch
+import transformers
 from opening import BACKENDS, assert_close, opened, slot
 from running import corpus, norms, one, sentences, table
 from safetensors.torch import load_file, save_file
@@ -194,3 +195,16 @@ def test_a_length_in_the_processing_kwargs_is_the_limit(folder, tmp_path, group,
     model = backend.wrap(library, Settings(options=backend.options)) if live else opened(f"st:{copy}")
     with pytest.raises(UsageError, match=f"takes {length}"):
         model.encode([Stimulus(long)], ["static"])
+
+
+def test_on_a_gpu_the_weights_go_straight_to_the_device(folder, monkeypatch):
+    """`cpu:0` is treated as any device that is not the host."""
+    expected, places, load = embedded(f"st:{folder}"), [], transformers.AutoModel.from_pretrained
+
+    def watched(*arguments, **options):
+        places.append(options.get("device_map"))
+        return load(*arguments, **options)
+
+    monkeypatch.setattr(transformers.AutoModel, "from_pretrained", watched)
+    assert_close(embedded(f"st:{folder}", device="cpu:0"), expected)
+    assert places[-1] == "cpu:0" and None not in places

@@ -207,4 +207,4 @@ class Untrained(_CheckpointModel):
     def load(self) -> Any:
         from align_eval.model_backends._hf.loading import untrained
 
-        return untrained(self.checkpoint, self.settings)
+        return untrained(self.checkpoint, self.settings, fit.disk_for_drawing(self.checkpoint, self.settings))

@@ -90,3 +90,9 @@ def _parameters(checkpoint: Checkpoint) -> int:
         with suppress(OSError):
             remember("digests", key, count)
     return int(count)
+
+
+def disk_for_drawing(checkpoint: Checkpoint, settings: Settings) -> int:
+    """The bytes of disk in which to draw fresh float32 weights, or 0 if the host's memory holds them."""
+    needed = round(1.05 * _parameters(checkpoint) * _BYTES["float32"])
+    return needed if needed + _GB > _memory.usable() else 0

@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from align_eval.core import AlignEvalError, Settings, UsageError
 from align_eval.model_backends._hf.adapters import Adapter
 from align_eval.model_backends._hf.architecture import is_clip, is_siglip, text_config
 from align_eval.model_backends._hf.checkpoint import Checkpoint, key_list
+from align_eval.model_backends._hf.paging import parameters_on_disk
 
 _NEED_EAGER_ATTENTION = ("aimv2", "doge")
 _NEED_HEAD = ("deepseek_v4", "lighton_ocr", "llama4", "llava_onevision1_5", "shieldgemma2")
@@ -93,17 +94,21 @@ def _load(checkpoint: Checkpoint, loader: Any, **arguments: Any) -> tuple[Any, d
         raise AlignEvalError(f"Could not load the weights of '{checkpoint.source}': {error}") from error
 
 
-def untrained(checkpoint: Checkpoint, settings: Settings) -> Any:
-    """Draw fresh weights on the processor in float32, so that a seed is one model on any device and in any dtype."""
+def untrained(checkpoint: Checkpoint, settings: Settings, disk: int) -> Any:
+    """Draw fresh weights on the processor in float32, so that a seed is one model on any device and in any dtype.
+
+    With `disk`, they are drawn into a file of that many bytes, and are in memory one at a time.
+    """
     loader, arguments = _auto_class(checkpoint)
-    with torch.random.fork_rng(devices=[]), torch.device("cpu"):
-        torch.default_generator.manual_seed(settings.options["seed"])
-        model = loader.from_config(
-            **arguments, dtype=torch.float32, trust_remote_code=checkpoint.trust_remote_code
-        )
-    network = text_network(model)
-    for parameter in network.parameters():  # not the buffers: rotary frequencies need float32
-        parameter.data = parameter.data.to(getattr(torch, settings.dtype))
+    with parameters_on_disk(disk) if disk else nullcontext():
+        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+            torch.default_generator.manual_seed(settings.options["seed"])
+            model = loader.from_config(
+                **arguments, dtype=torch.float32, trust_remote_code=checkpoint.trust_remote_code
+            )
+        network = text_network(model)
+        for parameter in network.parameters():  # not the buffers: rotary frequencies need float32
+            parameter.data = parameter.data.to(getattr(torch, settings.dtype)).to(settings.device)
     return _for_inference(network.to(settings.device))
 
 

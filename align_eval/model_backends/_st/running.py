@@ -23,17 +23,22 @@ def load(saved_model: SavedModel, settings: Settings) -> Any:
     for module in saved_model.modules:
         if module.network:  # the library would fill a missing weight with random numbers
             check_weights(module.network)
+    has_network = any(module.network for module in saved_model.modules)
+    device, model_kwargs = settings.device, {"dtype": dtype, "use_kernels": False}
+    mapped = has_network and device != "cpu"
+    if mapped:  # Otherwise the whole network is built on the host, and then moved.
+        model_kwargs["device_map"] = device
     try:
         with quiet():
             model = SentenceTransformer(
                 files.source,
-                device=settings.device,
-                model_kwargs={"dtype": dtype, "use_kernels": False},
+                device=None if mapped else device,
+                model_kwargs=model_kwargs,
                 **files.hub_arguments,
             )
     except Exception as error:  # each module has errors of its own
         raise AlignEvalError(f"Could not load '{files.source}': {error}") from error
-    return model if any(module.network for module in saved_model.modules) else model.to(dtype)
+    return model if has_network else model.to(dtype)
 
 
 def tokenize_as(saved: Any, model: Any, saved_model: SavedModel) -> None:
