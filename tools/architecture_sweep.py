@@ -3,9 +3,11 @@
     python tools/architecture_sweep.py            every architecture in the installed transformers
     python tools/architecture_sweep.py llama t5   only these; the others keep their verdicts
 
+Beside each that is right, the list says whether it gives the same block by block.
 The exit status is 1 if any is read wrongly.
 """
 
+import gc
 import logging
 import re
 import sys
@@ -71,6 +73,8 @@ def main(named: list[str]) -> bool:
         rows[kind] = f"{verdict}\t{reason[:120]}".strip()
         print(kind, rows[kind], sep="\t", flush=True)
         counts = write(rows)
+        gc.collect()
+        gc.freeze()  # or each later collection walks through the code of all that came before
     print(dict(counts))
     return bool(counts["Wrong"])
 

@@ -85,8 +85,9 @@ encoding = _together(
         "--device", metavar="D", help="auto (default: CUDA, MPS or the processor), cpu, cuda:1, ..."
     ),
     click.option(
-        "--dtype", metavar="T", help="auto (default: float32 if it fits), float32, bfloat16, float16."
+        "--dtype", metavar="T", help="auto (default, which is float32), float32, bfloat16, float16."
     ),
+    click.option("--max-memory", metavar="GB", help="What the whole command may use. Default: the job's."),
     click.option("--batch-size", metavar="N", help="Texts in a batch. Default: by a token budget."),
     click.option(
         "--truncate", is_flag=True, default=None, help="Cut texts that are too long, and count them."

@@ -21,7 +21,6 @@ from align_eval._cli._options import encoding, joined, models_and_tasks, referen
     "--resamples", metavar="N", help="Splits behind an interval; 0 gives point estimates. Default: 16 or 4."
 )
 @click.option("--seed", metavar="N", help="For k-means and resampling. Default: 0.")
-@click.option("--max-memory", metavar="GB", help="What scoring may use. Default: half of the job's.")
 @click.option("--executor", metavar="local|ray", help="Where jobs run. Default: local.")
 @click.option("--log-samples", is_flag=True, default=None, help="Write per-item results too.")
 @click.option("--output-path", metavar="DIR", help="Default: results.")

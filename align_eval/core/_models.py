@@ -1,8 +1,9 @@
 """Backends: text in, vectors out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import Any, Protocol, Self, runtime_checkable
+from pathlib import Path
+from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 from align_eval.core._base import Array, Layer, Options, Pooling
 
@@ -36,6 +37,8 @@ class Settings:
     dtype: str = "float32"
     batch_size: int | None = None
     truncate: bool = False
+    max_memory: float | None = None
+    """The gigabytes of the host's memory that the run may use, if the user has set a limit."""
     options: Options = field(default_factory=dict)
 
 
@@ -73,6 +76,12 @@ class Tokens:
     """How many tokens do not fit the model. The run is refused unless truncation was asked for."""
 
 
+Wanted: TypeAlias = Mapping[Stimulus, Sequence[Layer]]
+"""Stimuli, each with the layers at which its vector is needed."""
+Encoded: TypeAlias = tuple[Sequence[Stimulus], Mapping[Layer, Array | Sequence[Array | None]]]
+"""Some stimuli, and what `Model.encode` gives for them at some layers."""
+
+
 class Model(Protocol):
     """An opened model. It loads its weights at the first `encode`, and is dropped after the last.
 
@@ -81,6 +90,10 @@ class Model(Protocol):
     With `width`, that of its widest vectors, a run that cannot be scored in memory is refused before it encodes.
     A model whose `encode` only reads a file sets `looks_up = True`, and `inspect` then names what it lacks.
     `example_key()` gives one of the file's keys, which is shown where a task finds too few vectors.
+
+    A model that is costly to start may define `stream(wanted, folder)`. It is given all the stimuli of a run, each
+    with its layers, and returns an iterator of `(stimuli, vectors by layer)` in any order, or `None` to be asked
+    through `encode`. A float among them is the share of the work that is done. `folder` outlasts a killed run.
     """
 
     @property
@@ -141,6 +154,7 @@ class ModelAbilities(_OptionalMembers):
     caveats: Callable[[], Sequence[str]] = list
     example_key: Callable[[], str] = str
     shortage: Callable[[], str] | None = None
+    stream: Callable[[Wanted, Path], Iterator[Encoded | float] | None] = lambda wanted, folder: None
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,11 @@ class VectorCache:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
+    @property
+    def unfinished(self) -> Path:
+        """The folder in which a model that streams keeps what a killed run resumes from."""
+        return self._folder / "unfinished"
+
     def label(self, about: Options) -> None:
         """Say whose vectors these are, for `align-eval cache`. Its time of change is the time of last use."""
         with replacing(self._folder / _ABOUT) as partial:

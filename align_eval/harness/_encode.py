@@ -1,17 +1,21 @@
 """Step 2: fill the cache with the vectors that the plan needs, one model at a time.
 
-A model encodes the stimuli that the cache lacks a chunk at a time, so that a killed run loses little.
+A model encodes the stimuli that the cache lacks a chunk at a time, so that a killed run loses little. One that
+streams takes them all at once, for all tasks, and gives vectors as they come.
 """
 
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from align_eval.core import AlignEvalError, Array, Layer, Stimulus
-from align_eval.core._models import BackendAbilities
+from align_eval.core._models import BackendAbilities, Encoded, Wanted
 from align_eval.harness._cache import VectorCache, keys_of
 from align_eval.harness._jobs import Failure, Work, log
 from align_eval.harness._plan.models import PlannedModel
@@ -64,39 +68,81 @@ def _uncached_chunks(task: str, needs: Sequence[Need], cache: VectorCache) -> li
     ]
 
 
+class Vectors(NamedTuple):
+    stimuli: Sequence[Stimulus]
+    by_layer: dict[Layer, Array]
+    finished: int = 0
+    """How many of the chunks' stimuli this finishes."""
+
+
+class FailedTask(NamedTuple):
+    task: str
+    failure: Failure
+
+
 @dataclass(frozen=True)
 class EncodeJob:
     model: PlannedModel
     chunks: Sequence[Chunk]
+    unfinished: Path | None = None
+    """Where a model that streams may keep its work. A cluster's worker has no such place."""
 
     @property
     def gpus(self) -> int:
         return BackendAbilities.of(self.model.backend).gpus(self.model.settings)
 
-    def run(self) -> Iterator[tuple[Chunk, dict[Layer, Array] | Failure]]:
-        failed_tasks = set()
+    def run(self) -> Iterator[Vectors | FailedTask | float]:
+        if self.model.too_large:
+            raise AlignEvalError(self.model.too_large)
+        wanted: dict[Stimulus, list[Layer]] = {}
+        for chunk in self.chunks:
+            for shown in chunk.stimuli:
+                wanted[shown] = list(dict.fromkeys([*wanted.get(shown, ()), *chunk.layers]))
         try:
-            for chunk in self.chunks:
-                if chunk.task in failed_tasks:
-                    continue
-                result: dict[Layer, Array] | Failure
-                try:
-                    if self.model.too_large:
-                        raise AlignEvalError(self.model.too_large)
-                    encoded = self.model.opened.encode(chunk.stimuli, chunk.layers)
-                    result = {layer: self._checked(encoded[layer], chunk, layer) for layer in chunk.layers}
-                except Exception as error:
-                    failed_tasks.add(chunk.task)
-                    result = Failure.of(error)
-                yield chunk, result
+            with tempfile.TemporaryDirectory() as scratch:
+                stream = self.model.abilities.stream(wanted, self.unfinished or Path(scratch))
+                yield from self._in_chunks() if stream is None else self._streamed(stream, wanted)
         finally:
             self.model.release()
 
-    def _checked(self, rows: Any, chunk: Chunk, layer: Layer) -> Array:
+    def _in_chunks(self) -> Iterator[Vectors | FailedTask]:
+        failed_tasks = set()
+        for task, stimuli, layers in self.chunks:
+            if task in failed_tasks:
+                continue
+            result: Vectors | FailedTask
+            try:
+                encoded = self.model.opened.encode(stimuli, layers)
+                result = Vectors(
+                    stimuli, {at: self._checked(encoded[at], stimuli, at) for at in layers}, len(stimuli)
+                )
+            except Exception as error:
+                failed_tasks.add(task)
+                result = FailedTask(task, Failure.of(error))
+            yield result
+
+    def _streamed(self, stream: Iterator[Encoded | float], wanted: Wanted) -> Iterator[Vectors | float]:
+        lacking = {shown: set(layers) for shown, layers in wanted.items()}
+        for piece in stream:
+            if isinstance(piece, int | float):
+                yield float(piece)
+                continue
+            stimuli, encoded = piece
+            yield Vectors(stimuli, {at: self._checked(rows, stimuli, at) for at, rows in encoded.items()})
+            for shown in stimuli:
+                lacking[shown] -= encoded.keys()
+        for shown, layers in lacking.items():
+            if layers:
+                raise AlignEvalError(
+                    f"{self.model.name} gave nothing at layer {layers.pop()} for {shown.text!r}."
+                )
+        yield Vectors((), {}, sum(len(chunk.stimuli) for chunk in self.chunks))
+
+    def _checked(self, rows: Any, stimuli: Sequence[Stimulus], layer: Layer) -> Array:
         """The rows as a float32 matrix, with NaN for `None` and nowhere else."""
         name = self.model.name
-        if len(rows) != len(chunk.stimuli):
-            raise AlignEvalError(f"{name} gave {len(rows)} vectors for {len(chunk.stimuli)} texts.")
+        if len(rows) != len(stimuli):
+            raise AlignEvalError(f"{name} gave {len(rows)} vectors for {len(stimuli)} texts.")
         present = [i for i, row in enumerate(rows) if row is not None]
         if not present:
             return np.full((len(rows), 1), np.nan, np.float32)
@@ -104,7 +150,7 @@ class EncodeJob:
         if vectors.ndim != 2 or not vectors.shape[1]:
             raise AlignEvalError(f"{name} gave an array of shape {vectors.shape} at layer {layer}.")
         if not (finite := np.isfinite(vectors).all(axis=1)).all():
-            text = chunk.stimuli[present[np.argmin(finite)]].text
+            text = stimuli[present[np.argmin(finite)]].text
             problem = f"{name} gave NaN or infinity at layer {layer} for {text!r}."
             if self.model.settings.dtype == "float16":
                 problem += " float16 overflows easily: try --dtype bfloat16."
@@ -123,20 +169,26 @@ class _EncodingWork:
     chunks: Sequence[Chunk]
     progress: ProgressBar = field(init=False)
 
-    def job(self) -> EncodeJob:
-        total = sum(len(chunk.stimuli) for chunk in self.chunks)
-        self.progress = ProgressBar(self.run.bars, f"Encoding with {self.model.name}", total)
-        return EncodeJob(self.model, self.chunks)
+    @cached_property
+    def total(self) -> int:
+        return sum(len(chunk.stimuli) for chunk in self.chunks)
 
-    def receive(self, result: tuple[Chunk, dict[Layer, Array] | Failure]) -> None:
-        chunk, encoded = result
-        if isinstance(encoded, Failure):
-            self.fail(encoded, chunk.task)
-            return
-        keys = keys_of(chunk.stimuli)
-        for layer, vectors in encoded.items():
-            self.run.cache(self.model).store(layer, keys, vectors)
-        self.progress.advance(len(keys))
+    def job(self) -> EncodeJob:
+        self.progress = ProgressBar(self.run.bars, f"Encoding with {self.model.name}", self.total)
+        is_local = self.run.plan.options.executor == "local"
+        return EncodeJob(self.model, self.chunks, self.run.cache(self.model).unfinished if is_local else None)
+
+    def receive(self, result: Vectors | FailedTask | float) -> None:
+        if isinstance(result, FailedTask):
+            self.fail(result.failure, result.task)
+        elif isinstance(result, float):
+            self.progress.show_partial(self.total, result)
+        else:
+            keys = keys_of(result.stimuli)
+            for layer, vectors in result.by_layer.items():
+                self.run.cache(self.model).store(layer, keys, vectors)
+            if result.finished:
+                self.progress.advance(result.finished)
 
     def fail(self, failure: Failure, task: str | None = None) -> None:
         log.warning("%s failed: %s", self.model.name, failure.reason)

@@ -31,6 +31,13 @@ def test_every_layer(device, tmp_path, kind, dtype, tolerance):
     assert_close(vectors(spec, device=device, dtype=dtype), vectors(spec), tolerance)
 
 
+@pytest.mark.parametrize("kind", ["bert", "qwen2", "t5"])
+def test_block_by_block(device, tmp_path, monkeypatch, kind):
+    expected = vectors(spec := f"hf:{tiny.save(tmp_path, kind)}")
+    monkeypatch.setattr("align_eval.model_backends._hf.fit.is_better_streamed", lambda *_: True)
+    assert_close(vectors(spec, device=device), expected, 1e-4)
+
+
 def test_sentence_transformers(device):
     assert_close(vectors("st:all-MiniLM-L6-v2", device=device), vectors("st:all-MiniLM-L6-v2"), 1e-4)
 

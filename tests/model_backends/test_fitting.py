@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import psutil
 import pytest
@@ -20,7 +21,7 @@ from align_eval.core import AlignEvalError, Stimulus, UsageError
 from align_eval.harness._evaluate import make_plan
 from align_eval.harness._plan import resources
 from align_eval.harness._plan.models import default_panel
-from align_eval.model_backends._hf import fit
+from align_eval.model_backends._hf import architecture, fit
 
 GB = 10**9
 # The values of Qwen/Qwen2-7B's config.json.
@@ -105,31 +106,34 @@ def gpus(monkeypatch, *free):
 
 
 def fitted(**options):
-    plan = make_plan({"models": "hf:Qwen2-7B", "tasks": "starter_concepts", **options}).open()
-    resources.choose_dtype(plan.models[0], plan.options.dtype)
-    return plan.models[0].settings
+    """The model's device and dtype, and whether it is read block by block."""
+    (model,) = make_plan({"models": "hf:Qwen2-7B", "tasks": "starter_concepts", **options}).open().models
+    resources.require_fit(model)
+    stream = model.opened.stream({Stimulus("a"): [1]}, Path("unused"))
+    return model.settings.device, model.settings.dtype, stream is not None
 
 
-@pytest.mark.parametrize(("gigabytes", "dtype"), [(64, "float32"), (24, "bfloat16")])
-def test_a_7b_model_gets_the_dtype_that_fits_with_no_weights_fetched(
-    qwen, monkeypatch, caplog, gigabytes, dtype
+@pytest.mark.parametrize(
+    ("gigabytes", "max_memory", "streamed"),
+    [(64, None, False), (16, None, True), (64, 6, True), (16, 64, True)],
+)
+def test_a_7b_model_runs_in_float32_in_any_memory_with_no_weights_fetched(
+    qwen, monkeypatch, gigabytes, max_memory, streamed
 ):
     limit(monkeypatch, gigabytes)
-    with caplog.at_level(logging.INFO, "align_eval"):
-        assert fitted(device="cpu").dtype == dtype
-    (line,) = [record.getMessage() for record in caplog.records if record.name == "align_eval"]
-    assert line.startswith(f"hf:Qwen2-7B runs on cpu in {dtype}") and "\n" not in line
+    assert fitted(device="cpu", max_memory=max_memory) == ("cpu", "float32", streamed)
     assert ("GET", "model.safetensors") not in qwen.asked
 
 
 @pytest.mark.parametrize(
     ("gigabytes", "flags", "message"),
     [
-        (12, [], "7.07 billion parameters need 15.8 GB in bfloat16, and this job may use 12.0 GB"),
+        (4, [], "7.07 billion parameters need 5.0 GB in float32 block by block, and this job may use 4.0 GB"),
+        (64, ["--max-memory", 4], "--max-memory allows 4.0 GB.\nWhat would help: --dtype bfloat16, a larger"),
         (
             24,
-            ["--dtype", "float32"],
-            "30.7 GB in float32, and this job may use 24.0 GB.\nWhat would help: --dtype bf",
+            ["--model-arg", "device_map=auto"],
+            "30.7 GB in float32, and this job may use 24.0 GB. It cannot",
         ),
     ],
 )
@@ -143,13 +147,37 @@ def test_one_that_cannot_fit_is_refused_before_the_download(
     assert ("GET", "model.safetensors") not in qwen.asked
 
 
+def test_one_that_neither_fits_nor_streams_is_refused_by_name(qwen, monkeypatch):
+    limit(monkeypatch, 24)
+    monkeypatch.setattr(architecture, "streamed_kinds", set)
+    with pytest.raises(
+        UsageError, match=r"block by block, because .* architecture 'qwen2'.\n.*--dtype bfloat16"
+    ):
+        fitted(device="cpu")
+    assert fitted(device="cpu", dtype="bfloat16") == ("cpu", "bfloat16", False)
+
+
 def test_on_a_gpu_it_is_the_gpus_memory_that_counts(qwen, monkeypatch):
     limit(monkeypatch, 512)
-    gpus(monkeypatch, 24, 12)
-    assert (fitted().device, fitted().dtype) == ("cuda", "bfloat16")
-    assert fitted(model_args={"device_map": "auto"}).dtype == "float32"
-    with pytest.raises(UsageError, match=r"(?s)cuda:1 has free 12\.0 GB.*device_map=auto"):
+    gpus(monkeypatch, 24, 4, 40)
+    assert fitted() == ("cuda", "float32", True)
+    assert fitted(dtype="bfloat16") == ("cuda", "bfloat16", False)
+    assert fitted(device="cuda:2") == ("cuda:2", "float32", False)
+    assert fitted(model_args={"device_map": "auto"}) == ("cuda", "float32", False)
+    with pytest.raises(UsageError, match=r"(?s)cuda:1 has free 4\.0 GB.*device_map=auto"):
         fitted(device="cuda:1")
+
+
+@pytest.mark.parametrize(
+    ("options", "times"),
+    [({}, 1), ({"dtype": "float32"}, 0), ({"device": "cpu"}, 0), ({"models": "bow:"}, 0)],
+)
+def test_on_a_gpu_a_run_says_once_what_bfloat16_would_gain(tmp_path, monkeypatch, caplog, options, times):
+    gpus(monkeypatch, 24)
+    models = [f"hf:{tiny.save(tmp_path / str(seed), seed=seed)}" for seed in (0, 1)]
+    with caplog.at_level(logging.INFO, "align_eval"):
+        make_plan({"models": models, "tasks": "starter_concepts", **options}).prepare()
+    assert caplog.text.count("--dtype bfloat16 would") == times
 
 
 def test_auto_is_cuda_then_mps_then_the_processor_and_no_backend_sees_it(monkeypatch):
@@ -166,26 +194,22 @@ def test_auto_is_cuda_then_mps_then_the_processor_and_no_backend_sees_it(monkeyp
     assert [settings()[0], settings(device="cpu")[0], settings(executor="ray")[0]] == ["cuda", "cpu", "cpu"]
 
 
-def test_the_panel_stays_in_float32(tmp_path, monkeypatch):
-    plan = make_plan({"models": "bow:"})
-    member = default_panel(plan.registry, plan.options)[0]
-    member._opened = opened(f"hf:{tiny.save(tmp_path)}")
-    monkeypatch.setattr(fit, "shortage", lambda _, settings: "too large" * (settings.dtype == "float32"))
-    with pytest.raises(UsageError, match="does not fit"):
-        resources.choose_dtype(member, "auto")
+def test_the_panel_stays_in_float32():
+    plan = make_plan({"models": "bow:", "dtype": "bfloat16"})
+    assert {member.settings.dtype for member in default_panel(plan.registry, plan.options)} == {"float32"}
 
 
 @pytest.mark.slow
 def test_the_dtype_is_recorded_and_a_smaller_machine_scores_from_the_cache(tmp_path, monkeypatch):
     def record(count):
         task = corpus(tmp_path / "texts.csv", sentences(count))
-        return align_eval.evaluate(spec, task, reference="bow:", metrics="rsa", resamples=0).records[0]
+        how = {"reference": "bow:", "metrics": "rsa", "resamples": 0, "dtype": "bfloat16"}
+        return align_eval.evaluate(spec, task, **how).records[0]
 
     spec = f"hf:{tiny.save(tmp_path / 'model')}"
-    monkeypatch.setattr(fit, "shortage", lambda _, settings: "too large" * (settings.dtype == "float32"))
     first = record(9)
     assert first["provenance"]["model"]["dtype"] == "bfloat16"
-    monkeypatch.setattr(fit, "shortage", lambda *_: "too large")
+    monkeypatch.setattr(fit, "shortage", lambda *_, **__: "too large")
     assert record(9) == first
     assert "does not fit: too large" in record(10)["reason"]
 
@@ -222,6 +246,11 @@ def test_the_budget_is_half_of_what_the_job_may_use(
     monkeypatch.setattr(_memory, "_GROUPS", tmp_path)
     monkeypatch.setattr("os.environ", variables)
     assert resources.memory_budget(None) == (expected or psutil.virtual_memory().total) / 2
+
+
+@pytest.mark.parametrize(("max_memory", "gigabytes"), [(8, 7), (1, 0.5)])
+def test_scoring_leaves_some_of_max_memory_to_the_libraries(max_memory, gigabytes):
+    assert resources.memory_budget(max_memory) == gigabytes * GB
 
 
 def test_a_rate_limit_is_called_one(hub, monkeypatch):

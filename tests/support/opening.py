@@ -9,13 +9,22 @@ from align_eval.model_backends import align_eval_backends
 BACKENDS = {backend.name: backend for backend in align_eval_backends()}
 
 
-def opened(spec, *, device="cpu", dtype="float32", batch_size=None, truncate=False, **options):
+def opened(
+    spec, *, device="cpu", dtype="float32", batch_size=None, truncate=False, max_memory=None, **options
+):
     name, _, target = spec.partition(":")
     backend = BACKENDS[name]
     options = {**backend.options, **options}
     return backend.open(
         target,
-        Settings(device=device, dtype=dtype, batch_size=batch_size, truncate=truncate, options=options),
+        Settings(
+            device=device,
+            dtype=dtype,
+            batch_size=batch_size,
+            truncate=truncate,
+            max_memory=max_memory,
+            options=options,
+        ),
     )
 
 

@@ -16,8 +16,9 @@ from shrinking import shrunk
 from transformers.models.auto import modeling_auto
 
 from align_eval.core import AlignEvalError, Stimulus
+from align_eval.model_backends._hf.architecture import STREAMS
 
-TOLERANCE = 1e-4
+TOLERANCE, STREAMED_TOLERANCE = 1e-4, 1e-5
 _LONG = "The cat saw the bird, and it was not on that table with an apple in the red chair. " * 3
 # Two texts of each length, so that they share a batch. The long ones outrun every window and chunk.
 TEXTS = ["The cat saw the bird.", "The bird saw the cat.", _LONG + "The dog.", _LONG + "The cat."]
@@ -142,7 +143,7 @@ def _ids(kind, text):
 
 
 def verdict(kind):
-    """`right`, `refused`, `wrong` or `unbuilt`, and why."""
+    """`right`, `refused`, `wrong` or `unbuilt`, and why. For one that is right: whether it also streams."""
     tokenizer = tiny.tokenizer("llama")
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -166,7 +167,25 @@ def verdict(kind):
             return "unbuilt", f"no plain pass: {_line(error)}"
         if fault := _fault(kind, read, runs):
             return "wrong", fault
-    return "right", ""
+        return "right", _streaming_note(folder, read)
+
+
+def _streaming_note(folder, whole):
+    """`streams` if block by block it gives what it gives whole, or else what is amiss."""
+    stimuli = [Stimulus(text) for text in TEXTS] + [Stimulus(_LONG, (4, 7))]
+    model = opened(f"hf:{folder}", tokenizer="tokenizer.json")
+    model._is_streamed, model._is_verified = True, True
+    try:
+        found = model.encode(stimuli, model.layers)
+    except Exception as error:
+        return f"whole only: {_line(error).replace(folder, 'FOLDER')}"
+    for layer, wanted in whole.encode(stimuli, model.layers).items():
+        if np.shape(found[layer]) != wanted.shape:
+            return f"whole only: layer {layer} has another shape"
+        errors = np.linalg.norm(found[layer] - wanted, axis=1) / np.linalg.norm(wanted, axis=1)
+        if not errors.max() < STREAMED_TOLERANCE:
+            return f"whole only: layer {layer} is off by {errors.max():.1e}"
+    return STREAMS
 
 
 def _fault(kind, model, runs):

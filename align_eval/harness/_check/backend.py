@@ -51,7 +51,7 @@ def check(
     require_known("model option", run.model_args, planned.backend.options)
     try:
         resources.require_device(run.device)
-        resources.choose_dtype(planned, run.dtype)
+        resources.require_fit(planned)
         if planned.too_large:
             raise UsageError(planned.too_large)
         return _verify(planned.opened, texts)

@@ -51,6 +51,7 @@ class PlannedModel:
             dtype="float32" if run.dtype == "auto" or in_panel else run.dtype,
             batch_size=run.batch_size,
             truncate=run.truncate,
+            max_memory=run.max_memory,
             options={**backend.options, **options},
         )
         return cls(entry, backend, target, settings, options, in_panel)

@@ -142,12 +142,13 @@ class Plan:
         self._check_memory()
         for model in self.working if runs_here else ():
             with self._attempt(model):
-                resources.choose_dtype(model, self.options.dtype)
+                resources.require_fit(model)
         self._raise_problems()
         for model in self.working:
             with self._attempt(model):
                 self._check_tokens(model)
         self._raise_problems()
+        resources.mention_bfloat16(self.options, self.working)
         self.identify()
         if self.references and not any(self.references_of(model) for model in self.models):
             raise UsageError("A model is never scored against itself. Name another model or reference.")

@@ -1,9 +1,9 @@
-"""What a run may use of the machine: the device, the dtype in which each model fits, and memory for scoring."""
+"""What a run may use of the machine: the device, whether each model fits it, and memory for scoring."""
 
 import re
 import shutil
 import sys
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
 from align_eval._memory import usable
@@ -78,34 +78,34 @@ def require_device(device: str) -> None:
         )
 
 
-def choose_dtype(model: PlannedModel, asked: str) -> None:
-    """Settle the dtype of a model that knows its size, and refuse one that fits in none."""
-    if (shortage := _shortage(model)) is None:
+def require_fit(model: PlannedModel) -> None:
+    """Refuse a model that knows that it does not fit its device."""
+    if not model.abilities.shortage:
         return
-    is_free, why = asked == "auto" and not model.in_panel, "."
-    if shortage and is_free:
-        why = f", since {shortage.splitlines()[0]}"
-        model.release()
-        model.settings = replace(model.settings, dtype="bfloat16")
-        shortage = _shortage(model)
-    if shortage:
+    if shortage := model.abilities.shortage():
         model.too_large = f"{model.name} does not fit: {shortage}"
         # A larger machine may have left all the vectors that are needed.
         if model.entry.spec not in cached_models():
             raise UsageError(model.too_large)
-    elif is_free:
-        log.info("%s runs on %s in %s%s", model.name, model.settings.device, model.settings.dtype, why)
+    elif not model.in_panel:
+        log.info("%s runs on %s in %s.", model.name, model.settings.device, model.settings.dtype)
 
 
-def _shortage(model: PlannedModel) -> str | None:
-    """Why the model does not fit its device. It is empty if the model fits, and None if it cannot tell."""
-    shortage = model.abilities.shortage
-    return (shortage() or "") if shortage else None
+def mention_bfloat16(options: RunOptions, models: Sequence[PlannedModel]) -> None:
+    """Say what bfloat16 would gain, if a GPU is used and the dtype was left to its default."""
+    loads_weights = any(model.abilities.shortage and not model.in_panel for model in models)
+    if options.dtype == "auto" and options.device != "cpu" and loads_weights:
+        log.info(
+            "float32 gives the same scores on every machine. --dtype bfloat16 would halve the memory, and is "
+            "faster on a GPU that has bfloat16 instructions, but it moves scores."
+        )
 
 
 def memory_budget(max_memory: float | None) -> float:
-    """The bytes that scoring may use."""
-    return max_memory * _GB if max_memory is not None else usable() / 2
+    """The bytes that scoring may use. The rest of `max_memory` is for Python and the libraries."""
+    if max_memory is None:
+        return usable() / 2
+    return max(max_memory - 1, max_memory / 2) * _GB
 
 
 def threads_that_fit(footprint: Footprint, budget: float) -> int:
@@ -128,5 +128,5 @@ def require_memory(task: str, footprint: Footprint, budget: float) -> None:
         raise UsageError(f"{need}. The limit is {_MOST_ITEMS:,} items: use --limit.")
     if needed > budget:
         raise UsageError(
-            f"{need}, and {budget / _GB:.1f} GB are allowed. Use --limit, or raise --max-memory."
+            f"{need}, and {budget / _GB:.1f} GB are allowed for scoring. Use --limit, or raise --max-memory."
         )

@@ -28,10 +28,22 @@ _ACTIVE_EXPERTS = (
 _EXPERTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
 
 
+STREAMS = "streams"
+"""The note beside a verdict that says that the architecture is also read correctly block by block."""
+
+
 @cache
 def verdicts() -> dict[str, str]:
-    rows = (line.split("\t") for line in VERDICTS.read_text(encoding="utf-8").splitlines() if line[0] != "#")
-    return {kind: verdict for kind, verdict, *_ in rows}
+    return {kind: verdict for kind, verdict, *_ in _rows()}
+
+
+@cache
+def streamed_kinds() -> set[str]:
+    return {kind for kind, _, *note in _rows() if note == [STREAMS]}
+
+
+def _rows() -> list[list[str]]:
+    return [line.split("\t") for line in VERDICTS.read_text(encoding="utf-8").splitlines() if line[0] != "#"]
 
 
 def is_verified(config: Any, trust_remote_code: bool) -> bool:
@@ -39,8 +51,17 @@ def is_verified(config: Any, trust_remote_code: bool) -> bool:
     is_external = not type(config).__module__.startswith("transformers.")
     if is_external or (trust_remote_code and hasattr(config, "auto_map")):
         return False
-    text = getattr(getattr(config, "text_config", None), "model_type", "")
-    return (verdicts().get(f"{config.model_type}+{text}") or verdicts().get(config.model_type)) == "right"
+    return verdicts().get(_kind(config)) == "right"
+
+
+def streams(config: Any, trust_remote_code: bool) -> bool:
+    """Whether the sweep found it to be read correctly block by block too."""
+    return is_verified(config, trust_remote_code) and _kind(config) in streamed_kinds()
+
+
+def _kind(config: Any) -> str:
+    with_text = f"{config.model_type}+{getattr(getattr(config, 'text_config', None), 'model_type', '')}"
+    return with_text if with_text in verdicts() else config.model_type
 
 
 def text_config(config: Any) -> Any:

@@ -1,18 +1,25 @@
 """The backends that run a checkpoint on transformers: `hf:`, `clip:` and `untrained:`."""
 
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from importlib import metadata
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 from align_eval._storage import digest
-from align_eval.core import Identity, Model, Options, Settings, UsageError
+from align_eval.core import Array, Identity, Layer, Model, Options, Settings, Stimulus, UsageError
+from align_eval.core._models import Encoded, Wanted
 from align_eval.model_backends import _cache_versions
 from align_eval.model_backends._hf import adapters, fit, hub
-from align_eval.model_backends._hf.architecture import has_scales, is_text_tower, size
+from align_eval.model_backends._hf.architecture import has_scales, is_text_tower, size, streams
 from align_eval.model_backends._hf.checkpoint import TOKENIZER, WEIGHTS, Checkpoint
 from align_eval.model_backends._hf.transformer import Transformer
 
+_log = logging.getLogger("align_eval")
 _DTYPES = ("float32", "bfloat16", "float16")
 _DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
 _OPTIONS = {"revision": "", "trust_remote_code": False, "tokenizer": ""}
@@ -30,14 +37,14 @@ class HuggingFace:
         named = settings.options["adapter"]
         if not _is_adapter(files := _locate_model_or_adapter(target, settings)):
             adapter = Checkpoint.locate(named, marker=adapters.CONFIG) if named else None
-            return Pretrained(files, settings, adapters.Adapter(adapter) if adapter else None)
+            return Streamable(files, settings, adapters.Adapter(adapter) if adapter else None)
         # An adapter that peft saved names its base model.
         saved_adapter = adapters.Adapter(files)
         base = saved_adapter.settings.get("base_model_name_or_path")
         if named or not base:
             raise UsageError(f"'{target}' is an adapter. Name its base model, and pass it as adapter=.")
         revision = saved_adapter.settings.get("revision") or ""
-        return Pretrained(
+        return Streamable(
             Checkpoint.locate(base, revision, trust_remote_code=files.trust_remote_code),
             settings,
             saved_adapter,
@@ -190,6 +197,87 @@ class Pretrained(_CheckpointModel):
         from align_eval.model_backends._hf.loading import pretrained
 
         return pretrained(self.checkpoint, self._adapter, self.settings)
+
+
+class Streamable(Pretrained):
+    """A model that is loaded whole where it fits, and is otherwise read block by block."""
+
+    @cached_property
+    def _obstacle(self) -> str:
+        """Why it cannot be read block by block. It is empty if it can."""
+        config = self.checkpoint.config
+        if self.settings.options["device_map"]:
+            return "a device_map is set"
+        if getattr(config, "quantization_config", None):
+            return "its weights are quantised"
+        if not streams(config, self.checkpoint.trust_remote_code):
+            return f"that is not verified for the architecture '{config.model_type}'"
+        return ""
+
+    @cached_property
+    def _is_streamed(self) -> bool:
+        return not self._obstacle and fit.is_better_streamed(self.checkpoint, self.settings)
+
+    def shortage(self) -> str:
+        return fit.shortage(
+            self.checkpoint, self.settings, streamed=not self._obstacle, obstacle=self._obstacle
+        )
+
+    def stream(self, wanted: Wanted, folder: Path) -> Iterator[Encoded | float] | None:
+        if all(layer == "static" for layers in wanted.values() for layer in layers):
+            return None if self._obstacle else self._block_by_block(wanted, folder)
+        if not self._is_streamed:
+            return None
+        _log.info("%s is read block by block, to fit the memory.", self.checkpoint.source)
+        return self._block_by_block(wanted, folder)
+
+    def encode(
+        self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]
+    ) -> Mapping[Layer, Array | Sequence[Array | None]]:
+        if not self._is_streamed:
+            return super().encode(stimuli, layers)
+        self._require_layers(layers)
+        found: dict[Layer, dict[Stimulus, Array | None]] = {layer: {} for layer in layers}
+        with tempfile.TemporaryDirectory() as folder:
+            for piece in self._block_by_block(dict.fromkeys(stimuli, layers), Path(folder)):
+                if not isinstance(piece, float):
+                    shown, by_layer = piece
+                    for layer, vectors in by_layer.items():
+                        found[layer].update(zip(shown, vectors, strict=True))
+        return {layer: [found[layer][shown] for shown in stimuli] for layer in layers}
+
+    def _block_by_block(self, wanted: Wanted, folder: Path) -> Iterator[Encoded | float]:
+        from align_eval.model_backends._hf.blocks import Parts, Stepper
+        from align_eval.model_backends._hf.encoder import BatchLimit, require_known_ids, static_vectors
+        from align_eval.model_backends._hf.streaming import ROWS_AT_ONCE, Stream
+
+        stimuli, rows = [], []
+        for shown, row in zip(
+            wanted, self.tokenizer.rows(list(wanted), truncate=self.settings.truncate), strict=True
+        ):
+            if row.pooled:
+                stimuli.append(shown)
+                rows.append(row)
+            else:
+                yield [shown], {layer: [None] for layer in wanted[shown]}
+        if not rows:
+            return
+        parts = Parts(self.checkpoint, self._adapter, self.settings)
+        shell = parts.shell()
+        require_known_ids(shell, rows)
+        static = [number for number, shown in enumerate(stimuli) if "static" in wanted[shown]]
+        for start in range(0, len(static), ROWS_AT_ONCE):
+            numbers = static[start : start + ROWS_AT_ONCE]
+            yield [stimuli[n] for n in numbers], {"static": static_vectors(shell, [rows[n] for n in numbers])}
+        hidden = [{layer for layer in wanted[shown] if layer != "static"} for shown in stimuli]
+        if any(hidden):
+            stepper = Stepper(parts, shell, self._build_forward, self._sample)
+            limit = BatchLimit.on(parts.device, self.settings.batch_size)
+            for piece in Stream(stepper, rows, hidden, limit).run(folder):
+                if isinstance(piece, float):
+                    yield piece
+                else:
+                    yield [stimuli[n] for n in piece.rows], {piece.layer: piece.vectors}
 
 
 class Untrained(_CheckpointModel):

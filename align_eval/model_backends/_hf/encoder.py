@@ -29,6 +29,12 @@ class BatchLimit:
     tokens: float
     texts: float
 
+    @classmethod
+    def on(cls, device: Any, batch_size: int | None) -> "BatchLimit":
+        if batch_size:
+            return cls(math.inf, batch_size)
+        return cls(_CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS, math.inf)
+
     def batches(self, sequences: Iterable[Ids]) -> Iterator[list[Ids]]:
         """Split the texts of each length evenly, starting with the longest so that a lack of memory shows early."""
         by_length = defaultdict(list)
@@ -49,8 +55,7 @@ class Encoder:
 
     def __init__(self, network: Any, build_forward: Callable[[], Forward], batch_size: int | None) -> None:
         self._network, self._build_forward = network, build_forward
-        tokens = _CPU_TOKENS if input_device(network).type == "cpu" else _GPU_TOKENS
-        self._batch_limit = BatchLimit(math.inf, batch_size) if batch_size else BatchLimit(tokens, math.inf)
+        self._batch_limit = BatchLimit.on(input_device(network), batch_size)
 
     @cached_property
     def _forward(self) -> Forward:
@@ -58,17 +63,10 @@ class Encoder:
 
     def encode(self, rows: Sequence[TokenizedStimulus], layers: Sequence[Layer]) -> dict[Layer, Array]:
         """Return an array of rows x width for each layer. Every row must have tokens to pool."""
-        embedding = self._network.get_input_embeddings()
-        if (highest := max(max(row.ids) for row in rows)) >= (known := len(embedding.weight)):
-            raise AlignEvalError(
-                f"The tokenizer gave the id {highest}, and the model has only {known} embeddings. "
-                "They do not belong together."
-            )
+        require_known_ids(self._network, rows)
         vectors: dict[Layer, Array] = {}
         if "static" in layers:
-            own = [row.ids[position] for row in rows for position in row.target]
-            table = _embedded(embedding, torch.tensor(own, device=input_device(self._network)))
-            vectors["static"] = _means(table, [len(row.target) for row in rows])
+            vectors["static"] = static_vectors(self._network, rows)
         if hidden := {layer for layer in layers if layer != "static"}:
             inputs = distinct_inputs(rows, causal=self._forward.causal)
             pending = dict.fromkeys(inputs)
@@ -90,12 +88,9 @@ class Encoder:
         self, batch: list[Ids], rows: list[list[TokenizedStimulus]], layers: set[int]
     ) -> dict[int, Array] | None:
         """Pool the rows of each text in the batch. Return `None` if a smaller batch must be tried."""
-        places = [(text, at) for text, of_text in enumerate(rows) for row in of_text for at in row.pooled]
-        texts, positions = torch.tensor(places).T
-        counts = [len(row.pooled) for row in chain(*rows)]
         try:
             states = self._forward.states(batch, layers)
-            return {layer: _means(state[texts, positions], counts) for layer, state in states.items()}
+            return {layer: pool(state, rows) for layer, state in states.items()}
         except (MemoryError, RuntimeError) as error:
             if not out_of_memory(error):
                 raise
@@ -107,6 +102,29 @@ class Encoder:
         _log.warning("Out of memory on %d texts at once. Trying half as many.", len(batch))
         self._batch_limit.halve(batch)
         return None
+
+
+def require_known_ids(network: Any, rows: Sequence[TokenizedStimulus]) -> None:
+    if (highest := max(max(row.ids) for row in rows)) >= (
+        known := len(network.get_input_embeddings().weight)
+    ):
+        raise AlignEvalError(
+            f"The tokenizer gave the id {highest}, and the model has only {known} embeddings. "
+            "They do not belong together."
+        )
+
+
+def static_vectors(network: Any, rows: Sequence[TokenizedStimulus]) -> Array:
+    own = [row.ids[position] for row in rows for position in row.target]
+    table = _embedded(network.get_input_embeddings(), torch.tensor(own, device=input_device(network)))
+    return _means(table, [len(row.target) for row in rows])
+
+
+def pool(states: Any, rows: Sequence[Sequence[TokenizedStimulus]]) -> Array:
+    """Pool the rows of each text from a batch's states, which are texts x tokens x width."""
+    places = [(text, at) for text, of_text in enumerate(rows) for row in of_text for at in row.pooled]
+    texts, positions = torch.tensor(places).T
+    return _means(states[texts, positions], [len(row.pooled) for row in chain(*rows)])
 
 
 def out_of_memory(error: Exception) -> bool:

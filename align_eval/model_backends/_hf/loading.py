@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import transformers
+from accelerate.hooks import remove_hook_from_module
 from transformers.activations import NewGELUActivation
 
 from align_eval.core import AlignEvalError, Settings, UsageError
@@ -30,7 +31,10 @@ _COMPUTED = re.compile(
 )
 
 
-def pretrained(checkpoint: Checkpoint, adapter: Adapter | None, settings: Settings) -> Any:
+def pretrained(
+    checkpoint: Checkpoint, adapter: Adapter | None, settings: Settings, places: dict[str, Any] | None = None
+) -> Any:
+    """`places` is a device map. What it puts on the meta device is never read."""
     dtype = getattr(torch, settings.dtype)
     projected = settings.options.get("projection") and is_clip(checkpoint.config)
     loader, arguments = _auto_class(checkpoint)
@@ -39,8 +43,10 @@ def pretrained(checkpoint: Checkpoint, adapter: Adapter | None, settings: Settin
         transformers.CLIPTextModelWithProjection if projected else loader,
         **arguments,
         dtype=dtype,
-        device_map=settings.options.get("device_map") or settings.device,
+        device_map=places or settings.options.get("device_map") or settings.device,
     )
+    if places:
+        remove_hook_from_module(model, recurse=True)  # they would move states between the devices
     network = text_network(model)
     if projected:
         network.final_layer_norm = torch.nn.Sequential(network.final_layer_norm, model.text_projection)

@@ -15,7 +15,7 @@ from align_eval.model_backends._hf.architecture import (
     max_tokens,
     text_config,
 )
-from align_eval.model_backends._hf.tokens import Tokenizer
+from align_eval.model_backends._hf.tokens import Ids, Tokenizer
 
 if TYPE_CHECKING:
     from align_eval.model_backends._hf.encoder import Encoder
@@ -52,11 +52,15 @@ class Transformer(ABC):
         network = self.load()
         return Encoder(network, lambda: self._build_forward(network), self.settings.batch_size)
 
+    @property
+    def _sample(self) -> Ids:
+        """A short text, on which the network is observed."""
+        return self.tokenizer.rows([Stimulus("It is a dog.")])[0].ids
+
     def _build_forward(self, network: Any) -> "Forward":
         from align_eval.model_backends._hf.forward import Forward, self_check
 
-        sample = self.tokenizer.rows([Stimulus("It is a dog.")])[0].ids
-        name = type(network).__name__
+        sample, name = self._sample, type(network).__name__
         try:
             forward = Forward(network, self._depth, sample, trust_hidden_states=self._is_verified)
             if not self._is_verified:
@@ -76,9 +80,7 @@ class Transformer(ABC):
     def encode(
         self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]
     ) -> Mapping[Layer, Array | Sequence[Array | None]]:
-        for layer in layers:
-            if layer not in self.layers:
-                raise UsageError(f"There is no layer {layer}. The model has static and 0 to {self._depth}.")
+        self._require_layers(layers)
         rows = self.tokenizer.rows(stimuli, truncate=self.settings.truncate)
         readable = [row for row in rows if row.pooled]
         if not readable:
@@ -88,6 +90,11 @@ class Transformer(ABC):
             return vectors
         remaining = {layer: iter(vectors[layer]) for layer in layers}
         return {layer: [next(remaining[layer]) if row.pooled else None for row in rows] for layer in layers}
+
+    def _require_layers(self, layers: Sequence[Layer]) -> None:
+        for layer in layers:
+            if layer not in self.layers:
+                raise UsageError(f"There is no layer {layer}. The model has static and 0 to {self._depth}.")
 
     def close(self) -> None:
         if vars(self).pop("_encoder", None):
