@@ -9,7 +9,6 @@ import torch
 import transformers
 from opening import assert_close, opened, plain_states, slot
 
-from align_eval import _memory
 from align_eval.core import AlignEvalError, Stimulus, UsageError
 from align_eval.model_backends._hf import fit
 
@@ -136,14 +135,13 @@ def test_a_disk_too_small_to_draw_on_is_named(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="Linux can reset the peak of resident memory")
-def test_an_untrained_model_is_not_built_whole_on_a_small_host(tmp_path, monkeypatch):
+def test_an_untrained_model_is_not_built_whole_on_a_small_host(tmp_path):
     """Its 126 million parameters take 503 MB in float32, and half of that as they are kept."""
     tiny.config("llama", hidden_size=1024, intermediate_size=4096, num_hidden_layers=10).save_pretrained(
         tmp_path
     )
     tiny.tokenizer("llama").save_pretrained(tmp_path)
-    monkeypatch.setattr(_memory, "usable", lambda: 1.4e9)
-    model = opened(f"untrained:{tmp_path}", dtype="bfloat16")
+    model = opened(f"untrained:{tmp_path}", dtype="bfloat16", max_memory=1.4)
     assert not model.shortage()
 
     def peak():

@@ -7,6 +7,7 @@ from opening import assert_close, opened, plain_means
 from safetensors.torch import load_file, save_file
 
 from align_eval.core import AlignEvalError, Stimulus, UsageError
+from align_eval.model_backends._hf import fit
 
 TEXTS = ["The cat saw the bird.", "A dog"]
 STIMULI = [Stimulus(text) for text in TEXTS]
@@ -94,6 +95,7 @@ def test_prompt_tuning_is_refused(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize(
     ("rows", "config"),
     [
@@ -103,7 +105,10 @@ def test_prompt_tuning_is_refused(tmp_path):
         (402, {"target_modules": ["q_proj"], "trainable_token_indices": [400, 401]}),
     ],
 )
-def test_an_adapter_with_added_tokens_gives_the_trained_models_states(tmp_path, rows, config):
+def test_an_adapter_with_added_tokens_gives_the_trained_models_states(
+    tmp_path, monkeypatch, rows, config, streamed
+):
+    monkeypatch.setattr(fit, "is_better_streamed", lambda *_: streamed)
     base, tokenizer = (
         CAUSAL.from_pretrained(tiny.save(tmp_path / "base", "llama", auto=CAUSAL)),
         tiny.tokenizer("llama"),

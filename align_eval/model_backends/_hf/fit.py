@@ -155,4 +155,4 @@ def _parameters(checkpoint: Checkpoint) -> int:
 def disk_for_drawing(checkpoint: Checkpoint, settings: Settings) -> int:
     """The bytes of disk in which to draw fresh float32 weights, or 0 if the host's memory holds them."""
     needed = round(1.05 * _parameters(checkpoint) * _BYTES["float32"])
-    return needed if needed + _GB > _memory.usable() else 0
+    return needed if needed + _ALLOWANCE > _host_memory(settings)[0] else 0
