@@ -20,15 +20,16 @@ from align_eval.model_backends._hf import architecture
 from align_eval.model_backends._hf.forward import Forward
 
 FAMILIES = "llama qwen3 gemma3 mistral phi3 olmo2 deepseek_v3 mamba2 t5 bert"
-ONCE_MISREAD = "mamba falcon_mamba rwkv llama4 mllama paligemma+gemma2 gemma3n deepseek_v4 t5gemma"
+ONCE_MISREAD = "mamba falcon_mamba rwkv llama4 mllama paligemma+gemma2 gemma3n deepseek_v4 t5gemma big_bird"
 TEXT = "The cat saw the bird."
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", f"{FAMILIES} {ONCE_MISREAD}".split())
 def test_a_family_is_read_as_a_plain_pass_reads_it(kind):
-    assert sweeping.verdict(kind) == ("right", "")
-    assert architecture.verdicts()[kind] == "right"
+    verdict, note = sweeping.verdict(kind)
+    assert verdict == architecture.verdicts()[kind] == "right"
+    assert (note == architecture.STREAMS) == (kind in architecture.streamed_kinds())
 
 
 def test_the_list_holds_nothing_wrong_and_the_manual_has_its_counts():

@@ -16,8 +16,9 @@ from shrinking import shrunk
 from transformers.models.auto import modeling_auto
 
 from align_eval.core import AlignEvalError, Stimulus
+from align_eval.model_backends._hf.architecture import STREAMS
 
-TOLERANCE = 1e-4
+TOLERANCE, STREAMED_TOLERANCE = 1e-4, 1e-5
 _LONG = "The cat saw the bird, and it was not on that table with an apple in the red chair. " * 3
 # Two texts of each length, so that they share a batch. The long ones outrun every window and chunk.
 TEXTS = ["The cat saw the bird.", "The bird saw the cat.", _LONG + "The dog.", _LONG + "The cat."]
@@ -78,6 +79,8 @@ def plain_pass(model, ids):
 
     def flat(state):
         fits = isinstance(state, torch.Tensor) and state.is_floating_point() and state.dim() > 2
+        if fits and getattr(model.config, "attention_type", "") == "block_sparse":
+            state = state[:, : len(ids)]  # without the padding that it adds
         if fits and state.shape[:2] == (1, len(ids)):
             return state[0].flatten(1).numpy().copy()
         if fits and state.shape[1:3] == (1, len(ids)):  # several streams, side by side
@@ -132,8 +135,15 @@ def expected_states(model, ids):
     return [*inputs, last]
 
 
+def _ids(kind, text):
+    """SigLIP was trained on text in lower case, padded to all its positions."""
+    if "siglip" in kind:
+        return tiny.tokenizer("llama")(text.lower(), padding="max_length", max_length=128)["input_ids"]
+    return tiny.tokenizer("llama")(text)["input_ids"]
+
+
 def verdict(kind):
-    """`right`, `refused`, `wrong` or `unbuilt`, and why."""
+    """`right`, `refused`, `wrong` or `unbuilt`, and why. For one that is right: whether it also streams."""
     tokenizer = tiny.tokenizer("llama")
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -148,14 +158,34 @@ def verdict(kind):
         except AlignEvalError as error:
             return "refused", _line(error).replace(folder, kind)
         try:
-            runs = [expected_states(model, tokenizer(text)["input_ids"]) for text in TEXTS]
+            # The long texts get a model that has met no short one, which might have changed it.
+            pairs = zip([model, model, *[build(kind)] * 2], TEXTS, strict=True)
+            runs = [expected_states(plain, _ids(kind, text)) for plain, text in pairs]
             if not all(np.isfinite(state).all() for states in runs for state in states):
                 raise ValueError("its states are not finite")
         except Exception as error:
             return "unbuilt", f"no plain pass: {_line(error)}"
         if fault := _fault(kind, read, runs):
             return "wrong", fault
-    return "right", ""
+        return "right", _streaming_note(folder, read)
+
+
+def _streaming_note(folder, whole):
+    """`streams` if block by block it gives what it gives whole, or else what is amiss."""
+    stimuli = [Stimulus(text) for text in TEXTS] + [Stimulus(_LONG, (4, 7))]
+    model = opened(f"hf:{folder}", tokenizer="tokenizer.json")
+    model._is_streamed, model._is_verified = True, True
+    try:
+        found = model.encode(stimuli, model.layers)
+    except Exception as error:
+        return f"whole only: {_line(error).replace(folder, 'FOLDER')}"
+    for layer, wanted in whole.encode(stimuli, model.layers).items():
+        if np.shape(found[layer]) != wanted.shape:
+            return f"whole only: layer {layer} has another shape"
+        errors = np.linalg.norm(found[layer] - wanted, axis=1) / np.linalg.norm(wanted, axis=1)
+        if not errors.max() < STREAMED_TOLERANCE:
+            return f"whole only: layer {layer} is off by {errors.max():.1e}"
+    return STREAMS
 
 
 def _fault(kind, model, runs):
@@ -164,12 +194,15 @@ def _fault(kind, model, runs):
     words = [Stimulus(text, (4, 7)) for text in TEXTS[::2]]  # alone, so that a causal model is cut short
     if len(hidden) != len(runs[0]):
         return f"{len(hidden)} layers, not {len(runs[0])}"
-    pooled = slice(-1 if kind in ("clip", "clip_text_model") else 1, None)  # CLIP reads its last token
+    reads_its_end = kind in ("clip", "clip_text_model", "siglip", "siglip2")
+    pooled, word = slice(-1 if reads_its_end else 1, None), _ids(kind, TEXTS[0]).index(_ids(kind, " cat")[1])
     sentences = {layer: [states[layer][pooled].mean(0) for states in runs] for layer in hidden}
     cases = [
         ("in a batch", stimuli, hidden, sentences),
         ("alone", stimuli[::2], hidden, {at: rows[::2] for at, rows in sentences.items()}),
-        ("on a word", words, hidden, {at: [states[at][2] for states in runs[::2]] for at in hidden}),
+        ("after a short text", stimuli[2:3], hidden, {at: rows[2:3] for at, rows in sentences.items()}),
+        ("after a long text", stimuli[:1], hidden, {at: rows[:1] for at, rows in sentences.items()}),
+        ("on a word", words, hidden, {at: [states[at][word] for states in runs[::2]] for at in hidden}),
         ("stopping early", stimuli, hidden[-2:-1], sentences),
     ]
     for case, shown, layers, expected in cases:

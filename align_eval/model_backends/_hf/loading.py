@@ -3,17 +3,19 @@
 import copy
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 import transformers
+from accelerate.hooks import remove_hook_from_module
 from transformers.activations import NewGELUActivation
 
 from align_eval.core import AlignEvalError, Settings, UsageError
 from align_eval.model_backends._hf.adapters import Adapter
-from align_eval.model_backends._hf.architecture import is_clip, text_config
+from align_eval.model_backends._hf.architecture import is_clip, is_siglip, text_config
 from align_eval.model_backends._hf.checkpoint import Checkpoint, key_list
+from align_eval.model_backends._hf.paging import parameters_on_disk
 
 _NEED_EAGER_ATTENTION = ("aimv2", "doge")
 _NEED_HEAD = ("deepseek_v4", "lighton_ocr", "llama4", "llava_onevision1_5", "shieldgemma2")
@@ -29,21 +31,30 @@ _COMPUTED = re.compile(
 )
 
 
-def pretrained(checkpoint: Checkpoint, adapter: Adapter | None, settings: Settings) -> Any:
-    dtype, projected = getattr(torch, settings.dtype), settings.options.get("projection")
+def pretrained(
+    checkpoint: Checkpoint, adapter: Adapter | None, settings: Settings, places: dict[str, Any] | None = None
+) -> Any:
+    """`places` is a device map. What it puts on the meta device is never read."""
+    dtype = getattr(torch, settings.dtype)
+    projected = settings.options.get("projection") and is_clip(checkpoint.config)
     loader, arguments = _auto_class(checkpoint)
     model, report = _load(
         checkpoint,
         transformers.CLIPTextModelWithProjection if projected else loader,
         **arguments,
         dtype=dtype,
-        device_map=settings.options.get("device_map") or settings.device,
+        device_map=places or settings.options.get("device_map") or settings.device,
     )
+    if places:
+        remove_hook_from_module(model, recurse=True)  # they would move states between the devices
     network = text_network(model)
     if projected:
         network.final_layer_norm = torch.nn.Sequential(network.final_layer_norm, model.text_projection)
     _refuse_missing_weights(checkpoint.source, model, network, report)
     _refuse_unused_weights(checkpoint.source, model, network, report)
+    if settings.options.get("projection") and is_siglip(checkpoint.config):
+        network.final_layer_norm = torch.nn.Sequential(network.final_layer_norm, network.head)
+        network.head = torch.nn.Identity()
     if (loaded_in := network.get_input_embeddings().weight.dtype) is not dtype:
         raise AlignEvalError(f"'{checkpoint.source}' was loaded in {loaded_in}, not in {settings.dtype}.")
     if adapter:
@@ -55,7 +66,7 @@ def check_weights(checkpoint: Checkpoint) -> None:
     """Refuse what `pretrained` would, for a checkpoint that another library loads. No weights are kept."""
     if not getattr(checkpoint.config, "quantization_config", None):  # a quantiser needs real tensors
         loader, arguments = _auto_class(checkpoint)
-        model, report = _load(checkpoint, loader, **arguments, device_map="meta", use_kernels=False)
+        model, report = _load(checkpoint, loader, **arguments, device_map="meta")
         for refuse in (_refuse_missing_weights, _refuse_unused_weights):
             refuse(checkpoint.source, model, text_network(model), report)
 
@@ -79,6 +90,7 @@ def _load(checkpoint: Checkpoint, loader: Any, **arguments: Any) -> tuple[Any, d
                 place,
                 use_safetensors=safe,
                 weights_only=True,
+                use_kernels=False,  # On a GPU it would fetch code from the hub, and compute with that.
                 ignore_mismatched_sizes=True,  # They are refused later, by name.
                 output_loading_info=True,
                 **arguments,
@@ -88,17 +100,21 @@ def _load(checkpoint: Checkpoint, loader: Any, **arguments: Any) -> tuple[Any, d
         raise AlignEvalError(f"Could not load the weights of '{checkpoint.source}': {error}") from error
 
 
-def untrained(checkpoint: Checkpoint, settings: Settings) -> Any:
-    """Draw fresh weights on the processor in float32, so that a seed is one model on any device and in any dtype."""
+def untrained(checkpoint: Checkpoint, settings: Settings, disk: int) -> Any:
+    """Draw fresh weights on the processor in float32, so that a seed is one model on any device and in any dtype.
+
+    With `disk`, they are drawn into a file of that many bytes, and are in memory one at a time.
+    """
     loader, arguments = _auto_class(checkpoint)
-    with torch.random.fork_rng(devices=[]), torch.device("cpu"):
-        torch.default_generator.manual_seed(settings.options["seed"])
-        model = loader.from_config(
-            **arguments, dtype=torch.float32, trust_remote_code=checkpoint.trust_remote_code
-        )
-    network = text_network(model)
-    for parameter in network.parameters():  # not the buffers: rotary frequencies need float32
-        parameter.data = parameter.data.to(getattr(torch, settings.dtype))
+    with parameters_on_disk(disk) if disk else nullcontext():
+        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+            torch.default_generator.manual_seed(settings.options["seed"])
+            model = loader.from_config(
+                **arguments, dtype=torch.float32, trust_remote_code=checkpoint.trust_remote_code
+            )
+        network = text_network(model)
+        for parameter in network.parameters():  # not the buffers: rotary frequencies need float32
+            parameter.data = parameter.data.to(getattr(torch, settings.dtype)).to(settings.device)
     return _for_inference(network.to(settings.device))
 
 
