@@ -125,7 +125,7 @@ def test_an_adapter_with_added_tokens_gives_the_trained_models_states(
     for part in (trained, tokenizer):
         part.save_pretrained(tmp_path / "lora")
     texts = ["The <gene> saw the<drug>.", "A dog"]
-    for model in (with_adapter(tmp_path), opened(f"hf:{tmp_path / 'lora'}")):
+    for model in (with_adapter(tmp_path), opened(f"hf:{tmp_path / 'lora'}", max_memory=0.5)):  # and streamed
         vectors = model.encode([Stimulus(text) for text in texts], [3])[3]
         assert_close(vectors, plain_means(trained, tokenizer, texts)[3])
 
