@@ -1,14 +1,14 @@
 """A model's vectors for a task, as a file that `npz:` reads back."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
 from align_eval._results.writing import file_stem, require_writable
-from align_eval._storage import cache_dir, replacing
+from align_eval._storage import DiskFull, cache_dir, replacing
 from align_eval.core import AlignEvalError, Array, Layer, Stimulus
 from align_eval.harness._cache import VectorCache, keys_of
 from align_eval.harness._encode import encoding
@@ -46,15 +46,16 @@ def export(asked: Plan, folder: Path) -> Iterator[tuple[str, Path | Failure]]:
 
 def _write(path: Path, needs: Sequence[Need], cache: VectorCache) -> Failure | None:
     try:
-        arrays = _arrays(needs, cache)
+        with replacing(path) as partial, ZipFile(partial, "w") as archive:
+            _fill(archive, needs, cache)
+    except DiskFull:
+        raise
     except AlignEvalError as error:
         return Failure.of(error)
-    with replacing(path) as partial, partial.open("wb") as file:
-        np.savez(file, **arrays)
     return None
 
 
-def _arrays(needs: Sequence[Need], cache: VectorCache) -> dict[str, Any]:
+def _fill(archive: ZipFile, needs: Sequence[Need], cache: VectorCache) -> None:
     """A row is a bare word or sentence where that says enough, and otherwise a text with its span."""
     bare = all(_bare_texts_suffice(stimuli) for stimuli, _ in needs)
 
@@ -63,28 +64,45 @@ def _arrays(needs: Sequence[Need], cache: VectorCache) -> dict[str, Any]:
 
     labels = list(dict.fromkeys(label(shown) for stimuli, _ in reversed(needs) for shown in stimuli))
     row_of = {shown: row for row, shown in enumerate(labels)}
-    tables: dict[Layer, Array] = {}
-    for stimuli, layers in needs:
-        keys, rows = keys_of(stimuli), [row_of[label(shown)] for shown in stimuli]
-        for layer in layers:
-            vectors = cache.load(layer, keys)
-            tables[layer] = np.zeros((len(labels), vectors.shape[1]), np.float32)
-            tables[layer][rows] = np.nan_to_num(vectors, copy=False)  # a row of zeros is no vector
+    stimuli_at = {layer: stimuli for stimuli, layers in needs for layer in layers}
+
+    def table(layer: Layer) -> Array:
+        vectors = cache.load(layer, keys_of(stimuli := stimuli_at[layer]))
+        filled = np.zeros((len(labels), vectors.shape[1]), np.float32)  # a row of zeros is no vector
+        filled[[row_of[label(shown)] for shown in stimuli]] = np.nan_to_num(vectors, copy=False)
+        return filled
 
     arrays = {"texts": np.array([shown.text for shown in labels], str)}
     if not bare:
         arrays["spans"] = np.array([shown.span or (-1, -1) for shown in labels])
         if any(shown.pooling != "mean" for shown in labels):
             arrays["pooling"] = np.array([shown.pooling for shown in labels])
-    static = {"static": tables.pop("static")} if "static" in tables else {}
-    if not tables:
-        return arrays | {"vectors": static["static"]}
-    if len({table.shape[1] for table in tables.values()}) > 1:
-        widths = ", ".join(f"{layer}: {table.shape[1]}" for layer, table in tables.items())
+    if hidden := [layer for layer in stimuli_at if layer != "static"]:
+        _write_stacked(archive, hidden, table)
+        arrays["layers"] = np.array(hidden)
+    if "static" in stimuli_at:
+        arrays["static" if hidden else "vectors"] = table("static")
+    for name, array in arrays.items():
+        with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+            np.save(file, array)
+
+
+def _write_stacked(archive: ZipFile, layers: Sequence[int], table: Callable[[Layer], Array]) -> None:
+    """Write `vectors`, of layers x rows x width, with one layer in memory at a time."""
+    widths: dict[int, int] = {}
+    with archive.open("vectors.npy", "w", force_zip64=True) as file:
+        for layer in layers:
+            vectors = table(layer)
+            if not widths:
+                header = np.lib.format.header_data_from_array_1_0(vectors)
+                np.lib.format.write_array_header_1_0(file, header | {"shape": (len(layers), *vectors.shape)})
+            file.write(vectors.tobytes())
+            widths[layer] = vectors.shape[1]
+    if len(set(widths.values())) > 1:
+        listed = ", ".join(f"{layer}: {width}" for layer, width in widths.items())
         raise AlignEvalError(
-            f"Its layers differ in width ({widths}). Choose some of one width with --layers."
+            f"Its layers differ in width ({listed}). Choose some of one width with --layers."
         )
-    return arrays | static | {"vectors": np.stack(list(tables.values())), "layers": np.array(list(tables))}
 
 
 def _bare_texts_suffice(stimuli: Sequence[Stimulus]) -> bool:

@@ -106,6 +106,18 @@ class Padding:
         return {"mean": at, "first": at[:1], "last": at[-1:]}[stimulus.pooling]
 
 
+def test_a_stream_must_give_what_encode_gives():
+    model = Padding()
+    model.stream = lambda wanted, folder: iter(
+        [0.5, (list(wanted), model.encode(list(wanted), model.layers))]
+    )
+    assert align_eval.check(model)["order invariance"].status == "ok"
+    model.stream = lambda wanted, folder: iter(
+        [(list(wanted)[::-1], model.encode(list(wanted), model.layers))]
+    )
+    assert failures(model)["order invariance"].startswith("`stream` gives other vectors than `encode`.")
+
+
 def test_a_backend_that_pools_padding_fails_for_that_cause_alone():
     assert statuses(align_eval.check(Padding())) == {"ok", "skipped"}
     failed = failures(Padding(pools_padding=True))

@@ -1,15 +1,18 @@
 """Whether a backend keeps the contract in `align_eval.core`, judged from its vectors alone."""
 
 import json
+import tempfile
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from align_eval._options import require_known
 from align_eval.core import Array, Layer, Model, Stimulus, Tokenizing, Undefined, UsageError
+from align_eval.core._models import ModelAbilities
 from align_eval.harness._check.outcomes import Outcome, require, verified
 from align_eval.harness._plan import resources
 from align_eval.harness._plan.models import PlannedModel
@@ -109,6 +112,20 @@ class _Probe:
         self.answers = True
         return actual
 
+    def streamed(self) -> list[_ByLayer] | None:
+        """What the model's `stream` gives, if it streams."""
+        found: dict[Stimulus, _ByLayer] = {stimulus: {} for stimulus in self.stimuli}
+        with tempfile.TemporaryDirectory() as folder:
+            stream = ModelAbilities.of(self.model).stream(dict.fromkeys(found, self.layers), Path(folder))
+            if stream is None:
+                return None
+            for stimuli, by_layer in (piece for piece in stream if not isinstance(piece, int | float)):
+                for layer, rows in by_layer.items():
+                    for stimulus, row in zip(stimuli, rows, strict=True):
+                        if row is not None:
+                            found[stimulus][layer] = np.array(row, np.float64)
+        return [found[stimulus] for stimulus in self.stimuli]
+
     def compare(self, actual: Sequence[_ByLayer], expected: Sequence[_ByLayer], cause: str) -> None:
         if not any([*actual, *expected]):
             raise Undefined("The model has no vectors for these texts.")
@@ -182,6 +199,8 @@ def _order_invariance(probe: _Probe) -> None:
     order = [*reversed(range(len(probe.stimuli))), 0, 2]
     cause = "Vectors change with the order of the texts, or with a repeated text. Is a sort left undone?"
     probe.compare(probe.encode([probe.stimuli[i] for i in order]), [probe.together[i] for i in order], cause)
+    if streamed := probe.streamed():
+        probe.compare(streamed, probe.together, "`stream` gives other vectors than `encode`.")
 
 
 def _padding_invariance(probe: _Probe) -> None:
