@@ -1,13 +1,23 @@
 """What the built-in tasks and metrics are made with, for the authors of plugins."""
 
+from align_eval._surface import pair_covariates, text_counts
 from align_eval.core import Array, Representation
 from align_eval.metrics._common import Declared
+from align_eval.metrics._judgements.covariates import with_covariates
 from align_eval.metrics._pairs.distances import Centre
 from align_eval.metrics._pairs.rdm import rdm
 from align_eval.tasks._sources import Source
 from align_eval.tasks._user.table import Table
 
-__all__ = ["Declared", "Source", "Table", "ranked_distances"]
+__all__ = [
+    "Declared",
+    "Source",
+    "Table",
+    "pair_covariates",
+    "ranked_distances",
+    "text_counts",
+    "with_covariates",
+]
 
 
 def ranked_distances(model: Representation, centre: Centre = "items") -> Array:

@@ -101,11 +101,13 @@ class Details(_HarnessDetails):
     noise_ceiling: float | None = None
     noise_ceiling_kind: str = ""
     word_overlap: float | None = None
+    beyond: str = ""
+    """The name of the covariates that were partialled out."""
 
     @model_validator(mode="wrap")
     @classmethod
     def _keep_other_types_as_own(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
-        """A plugin may mean something else by one of these four names. Its value is then kept as `own_NAME`."""
+        """A plugin may mean something else by one of these names. Its value is then kept as `own_NAME`."""
         try:
             return validate(given)
         except ValidationError as error:

@@ -20,7 +20,16 @@ from align_eval.core._metrics import (
 )
 from align_eval.core._models import Backend, Identity, Model, Settings, Stimulus, Tokenizing, Tokens
 from align_eval.core._protocol import DEFAULT_PROTOCOL, Protocol
-from align_eval.core._samples import Concepts, Design, Pair, Recording, Responses, Similarities, Triplets
+from align_eval.core._samples import (
+    Concepts,
+    Covariates,
+    Design,
+    Pair,
+    Recording,
+    Responses,
+    Similarities,
+    Triplets,
+)
 from align_eval.core._tasks import Main, Request, Suite, Task
 
 # The kinds of data are built on the types above, so they are imported on first use.
@@ -56,6 +65,7 @@ __all__ = [
     "Chart",
     "Concepts",
     "Condition",
+    "Covariates",
     "Crew",
     "Dataset",
     "Design",

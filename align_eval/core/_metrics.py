@@ -69,6 +69,8 @@ class Score:
     """The share of the sample that was scored, if the metric had to leave some out."""
     beside: str = ""
     """A title under which tables show this score beside the main one."""
+    has_ceiling: bool = True
+    """Whether the data's noise ceiling applies to it. It does not to a score beyond covariates."""
     samples: Sequence[Options] = ()
     """Per-item results. The keys `item` and `other` hold a row of the vectors, `category` one of `names`."""
 

@@ -1,9 +1,12 @@
 """The samples that metrics take: one layer's vectors, with what they are scored against."""
 
+import hashlib
 from dataclasses import KW_ONLY, dataclass, field
 from typing import ClassVar
 
-from align_eval.core._base import Array, Options
+import numpy as np
+
+from align_eval.core._base import Array, Options, UsageError
 from align_eval.core._metrics import Memo, Representation
 
 
@@ -52,11 +55,48 @@ class Concepts:
 
 
 @dataclass(frozen=True, eq=False)
+class Covariates:
+    """What is known of each judgement without a model, such as length or word overlap.
+
+    Metrics then score what a model explains beyond them, beside the plain score and the covariates' own.
+    """
+
+    values: Array
+    """Rows x covariates, or one value a row."""
+    name: str = "covariates"
+    """What tables call them, as in "beyond surface form" and "surface form alone"."""
+    _: KW_ONLY
+    main: bool = True
+    """Whether the score beyond them is the main one. If not, the plain score is."""
+
+    def __post_init__(self) -> None:
+        values = np.asarray(self.values)
+        if values.dtype.kind not in "fiub" or values.ndim not in (1, 2) or not values.size:
+            raise UsageError(
+                f"Covariates must be numbers, as rows x covariates, and not {values.dtype} of shape {values.shape}."
+            )
+        values = values.reshape(len(values), -1).astype(float, copy=False)
+        if len(lacking := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+            raise UsageError(
+                f"A covariate is missing or infinite in {len(lacking)} rows, first at index {lacking[0]}. "
+                "Fill it in, or leave those rows out."
+            )
+        object.__setattr__(self, "values", values)
+
+    def digest(self) -> str:
+        """A hash of the values and of `main`, which rounding errors do not change."""
+        values = np.add(self.values.round(8), 0, dtype=np.float32, order="C")
+        return hashlib.sha256(values.tobytes() + bytes([self.main])).hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
 class Design:
     """What people were shown. It is one object in every draw, so `items.derive(f, design)` serves them all."""
 
     shown: Array
     """For each judgement, its rows in the vectors: two for a pair, three for a triplet, one for a response."""
+    covariates: Covariates | None = field(default=None, kw_only=True)
+    """They have a row for each judgement."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,7 +49,7 @@ def over_layers(
                 peak = _cross_fitted_peak(curve, signs[key.metric], mean)
             else:
                 peak = _best_peak(curve, signs[key.metric])
-        elif not failed and first_curve(key.metric, key.condition):
+        elif not failed and len(every[key]) < len(layers) and first_curve(key.metric, key.condition):
             continue  # A layer at which a whole metric is undefined leaves a key that its other layers lack.
         else:
             peak = mean = combine(list(every[key].values()), np.mean)

@@ -246,7 +246,7 @@ class Recorder:
             details["references"] = [reference.name for reference in record.references]
             details["partial_panel"] = len(record.references) < len(self._plan.references)
         # A ceiling is that of a metric's plain or main form, and of those that are shown beside it.
-        if data and (not estimate.params or estimate.beside or is_named):
+        if data and estimate.has_ceiling and (not estimate.params or estimate.beside or is_named):
             for part in data.parts():
                 if part.condition == estimate.condition and (ceiling := part.ceilings.get(estimate.metric)):
                     details |= _against_ceiling(value, chance or 0.0, ceiling, traits)

@@ -120,6 +120,7 @@ def _cells(record: Record, row: Row | None, adjust: bool) -> dict[str, str]:
     notes = non_empty(
         record.status != "ok" and why_no_value(record),
         record.is_control and "control",
+        details.beyond and f"beyond {details.beyond}",
         details.below_chance and f"below chance: {details.below_chance}",
         details.partial_panel and f"mean of the other {len(details.references)}",
         details.selection_bias is not None

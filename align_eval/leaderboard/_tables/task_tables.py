@@ -304,9 +304,11 @@ def _about(rows: Sequence[Row], adjust: bool, remarks: Sequence[str], others: Se
     apart = dict.fromkeys(
         f"{one.what} is {one.mine} here and {one.theirs} there" for one in differences if one
     )
+    beyond = max(record.details.beyond for record in records)
     return sentences(
         provenance.task_description,
         provenance.metric_description,
+        beyond and f"The score is what a model explains beyond {beyond}",
         members and f"The score is the mean against {members}",
         fullest.better == "lower" and "Lower is better",
         adjust

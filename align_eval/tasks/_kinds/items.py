@@ -4,7 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias
 
-from align_eval.core import Ceiling, Dataset, Judgements, Part, Protocol, Readout, Stimulus, UsageError
+from align_eval.core import (
+    Ceiling,
+    Covariates,
+    Dataset,
+    Judgements,
+    Part,
+    Protocol,
+    Readout,
+    Stimulus,
+    UsageError,
+)
 from align_eval.core._base import lower, normalised
 
 Item: TypeAlias = str | Stimulus
@@ -21,6 +31,15 @@ def as_stimulus(item: Item, protocol: Protocol, readout: Readout | None, keep_ca
     if not stimulus.text:
         raise UsageError("An item is empty.")
     return Stimulus(spelled(stimulus.text, protocol, keep_case)) if readout else stimulus
+
+
+def require_a_row_each(covariates: Covariates | None, rows: int) -> None:
+    if covariates is not None and not isinstance(covariates, Covariates):
+        raise UsageError(
+            f"covariates must be given as Covariates(values), not as {type(covariates).__name__}."
+        )
+    if covariates and len(covariates.values) != rows:
+        raise UsageError(f"The covariates have {len(covariates.values)} rows, and the data has {rows}.")
 
 
 def dataset_fields(data: Dataset) -> dict[str, Any]:
