@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from align_eval._results.grouping import grouped
 from align_eval._results.record import Record
-from align_eval._results.result_set import grouped
 from align_eval.core import Array
 
 
@@ -48,6 +48,58 @@ _Gaps: TypeAlias = dict[tuple[str, int | None, int], Array]
 """For each task, seed and number of splits: sums x splits."""
 
 
+class Estimated(NamedTuple):
+    value: float
+    margin: float | None
+    """Half its interval, if there are halves to give one."""
+
+
+class PairedTests(NamedTuple):
+    """For rows x columns of sums: the difference, its standard error (or NaN) and its degrees of freedom."""
+
+    lead: Array
+    error: Array
+    freedom: Array
+
+    def margin(self, level: float = 0.95) -> Array:
+        """Half the width of each difference's interval."""
+        from scipy.special import stdtrit
+
+        return np.where(self.error == 0, 0.0, stdtrit(self.freedom, (1 + level) / 2) * self.error)
+
+    @property
+    def p(self) -> Array:
+        """The two-sided p-value of each difference, which is NaN where there is no test."""
+        from scipy.special import stdtr
+
+        with np.errstate(divide="ignore", invalid="ignore"):
+            t = abs(self.lead) / self.error
+        return np.where(self.error == 0, self.lead == 0, 2 * stdtr(self.freedom, -t))
+
+
+def holm(p: Array) -> Array:
+    """Holm's adjusted p-values. Those under a level keep the risk of any false finding under that level."""
+    order = np.argsort(p)
+    adjusted = np.empty(len(p))
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return adjusted.clip(max=1)
+
+
+def coverage_penalty(record: Record) -> float:
+    """What the adjusted score loses when the items that it lacks count as -1, though it stops at chance.
+
+    If they counted as chance, a model would still gain by dropping the items that it gets wrong.
+    """
+    score = record.adjusted(record.value) or 0.0
+    return min((1 - record.details.coverage) * (1 + score), max(score, 0.0))
+
+
+def weighted(terms: Sequence[Term | None], weights: Sequence[float]) -> Sum | None:
+    """The weighted sum, or None if a term that has weight is lacking."""
+    counted = [term and term.scaled(weight) for term, weight in zip(terms, weights, strict=True) if weight]
+    return [term for term in counted if term] if all(counted) else None
+
+
 def gaps(halves: Sequence[float | None] | Array) -> Array:
     """The difference between the two halves of each split. It is NaN where either has no value."""
     return np.diff(np.array(halves, float).reshape(-1, 2)).ravel()
@@ -57,17 +109,25 @@ def total(terms: Sum) -> float:
     return sum(fmean(part[0] for part in term.parts.values()) for term in terms)
 
 
-def estimates(sums: Sequence[Sum]) -> list[tuple[float, float | None]]:
+def difference(mine: Sum, theirs: Sum, level: float = 0.95) -> Estimated:
+    lead, margin = (each.item() for each in differences([mine], [theirs], level))
+    return Estimated(lead, None if np.isnan(margin) else margin)
+
+
+def estimates(sums: Sequence[Sum]) -> list[Estimated]:
     """Each sum's value, and half its 95% interval."""
-    values, margins = (column[:, 0].tolist() for column in differences(sums, [()]))
-    return [
-        (value, None if np.isnan(margin) else margin) for value, margin in zip(values, margins, strict=True)
-    ]
+    return [difference(terms, ()) for terms in sums]
 
 
 def differences(rows: Sequence[Sum], columns: Sequence[Sum], level: float = 0.95) -> tuple[Array, Array]:
-    """Each row minus each column, on the references that both met, and half its interval (or NaN)."""
-    leads, margins = np.empty((2, len(rows), len(columns)))
+    """Each row minus each column, and half its interval (or NaN)."""
+    found = tests(rows, columns)
+    return found.lead, found.margin(level)
+
+
+def tests(rows: Sequence[Sum], columns: Sequence[Sum]) -> PairedTests:
+    """Each row against each column, on the references that both met."""
+    leads, errors, freedoms = np.empty((3, len(rows), len(columns)))
     by_references = (
         grouped(range(len(side)), [*map(_references, side)].__getitem__) for side in (rows, columns)
     )
@@ -77,8 +137,8 @@ def differences(rows: Sequence[Sum], columns: Sequence[Sum], level: float = 0.95
         column_values, column_gaps = _stacked([columns[at] for at in at_columns], shared)
         block = np.ix_(at_rows, at_columns)
         leads[block] = row_values[:, None] - column_values
-        margins[block] = _margins(row_gaps, column_gaps, len(at_rows), len(at_columns), level)
-    return leads, margins
+        errors[block], freedoms[block] = _errors(row_gaps, column_gaps, len(at_rows), len(at_columns))
+    return PairedTests(leads, errors, freedoms)
 
 
 def _references(terms: Sum) -> frozenset[str]:
@@ -99,10 +159,8 @@ def _stacked(sums: Sequence[Sum], shared: frozenset[str]) -> tuple[Array, _Gaps]
     return values, stacked
 
 
-def _margins(ours: _Gaps, theirs: _Gaps, rows: int, columns: int, level: float) -> Array:
-    """`_intervals.margin_of_error` for all pairs at once, joined over tasks by Welch and Satterthwaite."""
-    from scipy.special import stdtrit
-
+def _errors(ours: _Gaps, theirs: _Gaps, rows: int, columns: int) -> tuple[Array, Array]:
+    """`_intervals.standard_error` for all pairs at once, joined over tasks by Welch and Satterthwaite."""
     variance, spread = np.zeros((2, rows, columns))
     with np.errstate(divide="ignore", invalid="ignore"):
         for halves in ours | theirs:
@@ -113,6 +171,4 @@ def _margins(ours: _Gaps, theirs: _Gaps, rows: int, columns: int, level: float) 
             share = np.where(2 * known < splits, np.nan, squares.clip(0) / known / 4)
             variance += share
             spread += share**2 / known
-        return np.where(
-            variance == 0, 0.0, stdtrit(variance**2 / spread, (1 + level) / 2) * np.sqrt(variance)
-        )
+        return np.sqrt(variance), variance**2 / spread

@@ -4,7 +4,7 @@ The fields mirror the result files, which docs/results.md describes. Keys that a
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
@@ -154,10 +154,48 @@ class SuiteEntry(_Stored):
     domains: dict[str, dict[str, int]]
     """Each domain's tasks, with their versions."""
     weights: dict[str, float]
+    one_layer: bool = False
+    """Whether all its scores against data are taken at one layer. Otherwise each task's main score counts."""
 
     @property
     def tasks(self) -> dict[str, int]:
         return {task: version for tasks in self.domains.values() for task, version in tasks.items()}
+
+    @property
+    def definition(self) -> tuple[str, int, bool, str]:
+        """It is equal for two entries whose scores can be compared."""
+        return self.name, self.version, self.one_layer, repr(sorted(self.tasks.items()))
+
+    def counts(self, record: "Record") -> bool:
+        """Whether a main score belongs to the suite. It may have been made for an earlier version of it."""
+        named = any(suite.name == self.name for suite in record.provenance.suites)
+        return named and self.tasks.get(record.task) == record.provenance.task_version
+
+    def only(self, tasks: Collection[str]) -> "SuiteEntry":
+        """The suite without its other tasks, and without the domains that this leaves empty."""
+        domains = {
+            domain: kept
+            for domain, members in self.domains.items()
+            if (kept := {task: version for task, version in members.items() if task in tasks})
+        }
+        return self.model_copy(update={"domains": domains})
+
+    def shares(self, tasks: Sequence[str], domain: str | None = None) -> list[float]:
+        """The weight of each main score, given by its task, in the overall score or in that of a domain.
+
+        Tasks weigh the same in a domain, and main scores in a task.
+        """
+        weights = {domain: 1.0} if domain else {name: self.weights.get(name, 1.0) for name in self.domains}
+        return [
+            sum(
+                weight / len(self.domains[name])
+                for name, weight in weights.items()
+                if task in self.domains[name]
+            )
+            / sum(weights.values())
+            / tasks.count(task)
+            for task in tasks
+        ]
 
 
 class Provenance(_Stored):

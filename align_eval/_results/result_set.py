@@ -5,27 +5,17 @@ A *run* is all that one model got on one task under one comparison key: every me
 
 import logging
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from align_eval._results.files import read_file, result_files
 from align_eval._results.fingerprints import differ
-from align_eval._results.record import PANEL, Record, key_of
+from align_eval._results.grouping import grouped
+from align_eval._results.record import PANEL, Record, SuiteEntry, key_of
+from align_eval._results.suites import MainScore, SuiteScore
 
 log = logging.getLogger("align_eval")
-
-_Item = TypeVar("_Item")
-_Key = TypeVar("_Key", bound=Hashable)
-
-
-def grouped(items: Iterable[_Item], by: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[by(item)].append(item)
-    return dict(groups)
 
 
 class ResultSet:
@@ -107,6 +97,46 @@ class ResultSet:
             and other.value is not None
             and (other.score, other.layer, other.comparison) == place
         ]
+
+    def paired_parts(self, record: Record) -> list[Record]:
+        """The parts of a panel's mean, if all are here and come from the same halves as the mean."""
+
+        def halves(each: Record) -> tuple[int | None, int]:
+            return each.provenance.seed, len(each.details.halves)
+
+        parts = [part for part in self.parts(record) if halves(part) == halves(record)]
+        return parts if sorted(part.reference for part in parts) == sorted(record.details.references) else []
+
+    def by_layer(self, record: Record) -> dict[int | str, Record]:
+        """A score against data at each layer, the static one included, whether or not it has a value there."""
+        # Where a whole metric is undefined, its one record has no params.
+        undefined = record.metric, "{}", record.condition
+        return {
+            other.layer: other
+            for other in self.siblings(record)
+            if other.layer not in ("peak", "mean")
+            and not other.between_models
+            and other.comparison == record.comparison
+            and (other.score == record.score or (other.value is None and other.score == undefined))
+        }
+
+    # Suites.
+
+    def suite_score(self, suite: SuiteEntry, mains: Iterable[Record]) -> SuiteScore:
+        """The score that these main scores of one model make."""
+        scores = [MainScore(main, self.paired_parts(main), self.by_layer(main)) for main in mains]
+        return SuiteScore.of(suite, scores)
+
+    def suite_scores(self, tasks: Collection[str] | None = None) -> list[SuiteScore]:
+        """Each model's score on each suite that it has whole. With `tasks`, the suites are cut down to those."""
+        scores = []
+        for mains in grouped(self.where(lambda r: r.is_headline), lambda r: (r.model, r.protocol)).values():
+            suites = {suite.definition: suite for record in mains for suite in record.provenance.suites}
+            for whole in suites.values():
+                suite = whole if tasks is None else whole.only(tasks)
+                if counted := list(filter(suite.counts, mains)):
+                    scores.append(self.suite_score(suite, counted))
+        return [score for score in scores if not score.lacking]
 
     # The records that stand for a model on a task.
 

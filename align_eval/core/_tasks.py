@@ -60,6 +60,7 @@ class Suite:
     """A fixed list of tasks, which `--tasks NAME` runs and the board gives an overall score.
 
     That score is the weighted mean over domains of the mean over their tasks, each adjusted for chance.
+    It is that of the model's best single layer. Scores between two models stay at the penultimate layer.
     """
 
     name: str
@@ -69,6 +70,8 @@ class Suite:
     """The domains' weights. A domain that is left out weighs 1."""
     version: int = 1
     description: str = ""
+    one_layer: bool = True
+    """With False, each task's main score counts at the layer that the task chooses, as a replication may need."""
 
     @property
     def tasks(self) -> dict[str, int]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from align_eval._results import Record, ResultSet
+from align_eval._results.flat import flat_scores
 from align_eval._results.writing import require_readable, require_writable, warn_of_other_weights
 from align_eval._storage import cache_dir
 from align_eval.core import Options
@@ -35,6 +36,13 @@ class Results:
     def failures(self) -> list[dict[str, Any]]:
         """The records whose status is `error`. A failed job raises nothing, so that the rest can finish."""
         return [record for record in self.records if record["status"] == "error"]
+
+    def scores(self, model: str | None = None) -> dict[str, float]:
+        """One model's scores, for a log: `SUITE` for each overall score, and `TASK/METRIC` for each main one.
+
+        `model` names it if the run has several. A score that has no value, or is flagged, is left out.
+        """
+        return flat_scores(ResultSet(Record.read_all(self.records)), model)
 
     def to_frame(self) -> "pandas.DataFrame":
         import pandas

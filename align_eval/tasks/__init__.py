@@ -29,17 +29,16 @@ def align_eval_suites() -> Iterator[Suite]:
     yield from _SUITES
 
 
-_SHANI = {"rosch73": 1, "rosch75": 1, "mccloskey78": 1}
-
 # Raise a suite's version with any change to its tasks, their versions or its weights.
 _SUITES = (
     Suite(
         name="human",
+        version=2,
         description="Agreement with people's judgements and brain responses, in five domains of equal weight",
         domains={
-            "Categories": _SHANI | {"things_categories": 1},
+            "Categories": {"rosch75": 1, "mccloskey78": 1, "things_categories": 1},
             "Word similarity": {"simlex999": 1, "men": 1, "simverb3500": 1},
-            "Objects and features": {"things_triplets": 1, "things_matrix": 1, "binder_features": 1},
+            "Objects and features": {"things_triplets": 1, "binder_features": 1},
             "Meaning in context": {"raw_c": 1, "sts3k": 1},
             "Brain": {"tuckute_fmri": 1},
         },
@@ -47,7 +46,8 @@ _SUITES = (
     Suite(
         name="shani",
         description="Clustering and typicality on the three sets of norms of Shani et al.",
-        domains={"Categories": _SHANI},
+        domains={"Categories": {"rosch73": 1, "rosch75": 1, "mccloskey78": 1}},
+        one_layer=False,  # The paper takes clustering at its peak, and typicality at the static layer.
     ),
     Suite(
         name="agreement",
@@ -70,10 +70,12 @@ _SUITES = (
                 "jabberwocky": 1,
             }
         },
+        one_layer=False,  # Two models meet at their penultimate layers, so there is none to choose.
     ),
     Suite(
         name="starter",
         description="A first run on model-written stimuli that ship with the package",
         domains={"Concepts": {"starter_concepts": 1}, "Sentences": {"starter_sentences": 1}},
+        one_layer=False,  # It samples both papers, each in its own way.
     ),
 )

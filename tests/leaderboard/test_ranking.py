@@ -55,15 +55,24 @@ def test_a_row_shows_its_interval_chance_coverage_and_ceiling(cli, record, folde
     assert "biased" not in cli("leaderboard", folder_of(fitted)).stdout
 
 
-def test_ranges_of_rank_follow_from_the_test_of_each_pair(board, record):
+def test_ranges_of_rank_follow_from_holms_method_over_all_pairs(board, record):
     rng = np.random.default_rng(1)
     values, gaps = rng.uniform(0.3, 0.5, 12), rng.normal(0, rng.uniform(0.01, 0.06, (12, 1)), (12, 16))
-    margins = stats.t.ppf(0.975, 16) * np.sqrt(np.mean((gaps[:, None] - gaps) ** 2, axis=2) / 4)
-    beats = values[:, None] - values > margins
+    p = {
+        (i, j): 2 * stats.t.sf((values[i] - values[j]) / np.sqrt(np.mean((gaps[i] - gaps[j]) ** 2) / 4), 16)
+        for i, j in np.argwhere(values[:, None] > values).tolist()
+    }
+    beats = np.zeros((12, 12), bool)
+    for done, pair in enumerate(sorted(p, key=p.get)):
+        if p[pair] >= 0.05 / (66 - done):
+            break
+        beats[pair] = True
     table = board(*(record(str(i), values[i], gaps=gaps[i]) for i in range(12)))[TABLE]
     found = [(int(table[str(i)]["rank_best"]), int(table[str(i)]["rank_worst"])) for i in range(12)]
     assert found == list(zip(1 + beats.sum(axis=0), 12 - beats.sum(axis=1), strict=True))
-    assert 0 < beats.sum() < 66
+    assert (
+        sum(each < 0.05 / 66 for each in p.values()) < beats.sum() < sum(each < 0.05 for each in p.values())
+    )
 
 
 def test_where_lower_is_better_the_lowest_leads(board, record):

@@ -270,6 +270,7 @@ def _suite_entry(suite: Suite) -> Options:
         "protocol": DEFAULT_PROTOCOL.value,
         "domains": {domain: dict(tasks) for domain, tasks in suite.domains.items()},
         "weights": {domain: suite.weights.get(domain, 1.0) for domain in suite.domains},
+        "one_layer": suite.one_layer,
     }
 
 

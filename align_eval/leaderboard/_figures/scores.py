@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from align_eval._results import PANEL
-from align_eval._results.paired import estimates
+from align_eval._results.paired import estimates, weighted
 from align_eval.core import Chart, Frame
 from align_eval.leaderboard._figures.frame import series_name
-from align_eval.leaderboard._tables.overview import Overview, weighted
+from align_eval.leaderboard._tables.overview import Overview
 
 
 def suite_chart(overview: Overview) -> Iterator[Chart]:

@@ -40,6 +40,7 @@ def _csv_line(table: Table, row: Row) -> dict[str, object]:
         **{field: getattr(row, field) for field in _CSV_FIELDS},
         "notes": "; ".join([*row.notes, *flagged]),
         **{"rank_best": row.rank and row.rank.best, "rank_worst": row.rank and row.rank.worst},
+        "layer": row.layer,
     }
     further = row.ahead | row.beside
     return line | {

@@ -10,8 +10,9 @@ from align_eval.leaderboard._tables.table import Table
 from align_eval.leaderboard._tables.task_tables import task_tables
 
 RULES = (
-    "A rank is a range. It starts after the models that beat this one in a paired test at 95%, and ends before "
-    "those that it beats. Controls have learnt nothing, and show what a score is worth. A ceiling is how well "
+    "A rank is a range. It starts after the models that beat this one in a paired test, and ends before those that "
+    "it beats. The tests hold together at 95% over all the pairs of a table, by Holm's method. "
+    "Controls have learnt nothing, and show what a score is worth. A ceiling is how well "
     "people, or brains, agree with each other. Rows in different tables cannot be compared."
 )
 BETWEEN_MODELS = "Agreement between models"
@@ -28,7 +29,7 @@ class Board:
     def __init__(self, results: ResultSet) -> None:
         self.results = results
         self.tasks = list(task_tables(results))
-        self.suites = suite_overviews(self.tasks)
+        self.suites = suite_overviews(self.tasks, results)
         scored = [suite for suite in self.suites if suite.has_overall_scores]
         self.overviews = sorted(
             [*scored, *other_overviews(self.tasks, scored)], key=lambda o: o.between_models

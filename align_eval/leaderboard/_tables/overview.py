@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from align_eval._results.paired import Sum, Term
+from align_eval._results.paired import Term
 from align_eval.leaderboard._names import task_label
 from align_eval.leaderboard._tables.table import Row, Table
 
@@ -44,12 +44,6 @@ class Overview:
     def ceilings(self) -> list[float | None]:
         """Each column's noise ceiling, on the scale of its terms."""
         return [column.ceiling(adjust=bool(self.overall) or column.adjusted) for column in self.columns]
-
-
-def weighted(terms: Sequence[Term | None], weights: Sequence[float]) -> Sum | None:
-    """The weighted sum, or None if a term that has weight is lacking."""
-    counted = [term and term.scaled(weight) for term, weight in zip(terms, weights, strict=True) if weight]
-    return [term for term in counted if term] if all(counted) else None
 
 
 def other_overviews(tables: Sequence[Table], suites: Sequence[Overview]) -> Iterator[Overview]:

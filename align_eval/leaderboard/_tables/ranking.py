@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from align_eval._results import Record
-from align_eval._results.paired import Sum, differences
+from align_eval._results.paired import Sum, holm, tests
 
 LEAST_COVERAGE = 0.95
 """Below this, a score is ranked only among scores on the same items."""
+_LEVEL = 0.05
 
 
 class Rank(NamedTuple):
@@ -25,10 +26,14 @@ class Rank(NamedTuple):
 
 
 def ranks(sums: Sequence[Sum | None]) -> list[Rank | None]:
-    """Higher is better. Without halves there is no test, and the values decide."""
+    """Higher is better. Holm's method allows for all the table's pairs. Without halves, the values decide."""
     known = [terms for terms in sums if terms]
-    lead, margin = differences(known, known)
-    beats = lead > np.nan_to_num(margin)
+    found = tests(known, known)
+    lead, p = found.lead, found.p
+    tested = np.triu(~np.isnan(p), 1)
+    apart = np.isnan(p)
+    apart[tested] = holm(p[tested]) < _LEVEL
+    beats = (lead > 0) & (apart | apart.T)
     best, worst, place = 1 + beats.sum(axis=0), len(known) - beats.sum(axis=1), 1 + (lead > 0).sum(axis=0)
     in_turn = map(Rank, best.tolist(), worst.tolist(), place.tolist())
     return [next(in_turn) if terms else None for terms in sums]
@@ -37,15 +42,6 @@ def ranks(sums: Sequence[Sum | None]) -> list[Rank | None]:
 def scored_items(record: Record) -> str:
     """It is equal for scores on the same items. A score that does not say which it lacks shares them with none."""
     return (record.details.covered or record.model) if record.details.coverage < 1 else ""
-
-
-def coverage_penalty(record: Record) -> float:
-    """What the adjusted score loses when the items that it lacks count as -1, though it stops at chance.
-
-    If they counted as chance, a model would still gain by dropping the items that it gets wrong.
-    """
-    score = record.adjusted(record.value) or 0.0
-    return min((1 - record.details.coverage) * (1 + score), max(score, 0.0))
 
 
 def why_no_value(record: Record) -> str:

@@ -1,30 +1,26 @@
-"""The overall and domain scores of suites. A suite is known from the records alone."""
+"""The tables of suites: which scores count for each, and how its overall and domain scores are shown."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from statistics import fmean
 
-import numpy as np
-
-from align_eval._results import Record, ResultSet, differ, grouped
-from align_eval._results.paired import Sum, Term, estimates, total
+from align_eval._results import Record, ResultSet, SuiteScore, grouped
+from align_eval._results.paired import Sum, Term, total
 from align_eval._results.record import ANY_PROTOCOL, SuiteEntry
 from align_eval._results.result_set import precedence
 from align_eval._storage import digest
 from align_eval.core._protocol import DEFAULT_PROTOCOL
 from align_eval.leaderboard._commands import completing
 from align_eval.leaderboard._names import non_empty, qualified, sentences, settings_of, task_label
-from align_eval.leaderboard._tables.overview import Overview, weighted
-from align_eval.leaderboard._tables.ranking import coverage_penalty, ranks
+from align_eval.leaderboard._tables.overview import Overview
+from align_eval.leaderboard._tables.ranking import ranks
 from align_eval.leaderboard._tables.table import OVERALL, PANEL_RULE, Row, Table, in_order, number_cell
-from align_eval.leaderboard._tables.task_tables import why_unranked
 
 BELOW_CEILING = "Below ceiling"
 _MOST_NAMED = 3
 
 
-def suite_overviews(tables: Sequence[Table]) -> list[Overview]:
+def suite_overviews(tables: Sequence[Table], results: ResultSet) -> list[Overview]:
     """One for each suite and protocol. Of those that rank a model, the broadest against data is first."""
     full_size = [r for table in tables for r in table.records if not r.provenance.limit]
     counted = [record for record in full_size if not record.provenance.has_own_references]
@@ -38,34 +34,34 @@ def suite_overviews(tables: Sequence[Table]) -> list[Overview]:
     for suite, own in suites:
         versions = [(other, records) for other, records in suites if other.name == suite.name]
         version = f"version {suite.version}" if len(versions) > 1 else ""
-        if all(other.version <= suite.version for other, _ in versions):
+        if not suite.one_layer and any(o.one_layer and o.version == suite.version for o, _ in versions):
+            version += " at each task's own layer"
+        if all((other.version, other.one_layer) <= (suite.version, suite.one_layer) for other, _ in versions):
             # A task that has not changed need not be run again for a new version of its suite.
             mains = [record for _, records in versions for record in records if record.task in suite.tasks]
-            overviews += _by_protocol(suite, version, mains, tables)
+            overviews += _by_protocol(suite, version, mains, tables, results)
         else:
             overviews += [
-                each for each in _by_protocol(suite, version, own, tables) if each.has_overall_scores
+                each for each in _by_protocol(suite, version, own, tables, results) if each.has_overall_scores
             ]
     return sorted(overviews, key=lambda overview: (not overview.has_overall_scores, overview.between_models))
 
 
-def _breadth(suite: SuiteEntry) -> tuple[int, int, str, str]:
+def _breadth(suite: SuiteEntry) -> tuple[object, ...]:
     """It tells suites apart, and sorts the broadest and the newest first."""
-    return -len(suite.tasks), -suite.version, suite.name, repr(sorted(suite.tasks.items()))
+    return -len(suite.tasks), -suite.version, suite.definition
 
 
 def _by_protocol(
-    suite: SuiteEntry, version: str, mains: Sequence[Record], tables: Sequence[Table]
+    suite: SuiteEntry, version: str, mains: Sequence[Record], tables: Sequence[Table], results: ResultSet
 ) -> Iterator[Overview]:
     """The suite under the default protocol, and under any other in which a model has every score."""
     tasks = suite.tasks
     of_suite = [table for table in tables if table.task in tasks]
-    eligible = ResultSet(
-        record for record in mains if record.provenance.task_version == tasks.get(record.task)
-    )
-    variants: list[_SuiteScores] = []
+    eligible = ResultSet(filter(suite.counts, mains))
+    variants: list[_SuiteTable] = []
     for protocol in [DEFAULT_PROTOCOL, *sorted({record.protocol for record in mains} - {DEFAULT_PROTOCOL})]:
-        scores = _SuiteScores(suite, str(protocol), of_suite, eligible.under(protocol))
+        scores = _SuiteTable(suite, str(protocol), of_suite, eligible.under(protocol))
         if not variants or scores.columns != variants[-1].columns:
             variants.append(scores)
     complete_anywhere = {model for scores in variants for model in scores.complete}
@@ -82,10 +78,10 @@ def _by_protocol(
             or (is_default and record.model not in complete_anywhere)
         }
         if listed and (is_default or scores.complete):
-            yield scores.overview(listed, version)
+            yield scores.overview(listed, version, results)
 
 
-class _SuiteScores:
+class _SuiteTable:
     """A suite under one protocol. Its columns are the one table that counts for each main score of each task."""
 
     def __init__(
@@ -104,26 +100,22 @@ class _SuiteScores:
             self.columns += own
             if len(own) < max((counted[table][0].provenance.main_scores for table in own), default=1):
                 self._unscored.append(task)
-        self._rows = [column.by_model for column in self.columns]
+        self._rows = [{r.model: r for r in column.records if suite.counts(r)} for column in self.columns]
         self.complete = {model for rows in self._rows[:1] for model in rows if not self._lacking(model)}
         """The models that have every score."""
 
-    def overview(self, listed: Mapping[str, Record], version: str) -> Overview:
+    def overview(self, listed: Mapping[str, Record], version: str, results: ResultSet) -> Overview:
         """`listed` holds some record of each model that gets a row."""
-        terms = {model: [_term(rows.get(model)) for rows in self._rows] for model in listed}
-        tasks = [column.task for column in self.columns]
-        # Tasks weigh the same in a domain, and main scores in a task.
-        domains = {
-            domain: [(task in members) / len(members) / tasks.count(task) for task in tasks]
-            for domain, members in self.suite.domains.items()
+        scores = {
+            model: results.suite_score(self.suite, [rows[model] for rows in self._rows if model in rows])
+            for model in listed
         }
-        shares = np.array([self.suite.weights.get(domain, 1.0) for domain in domains])
-        means = {OVERALL: (shares / shares.sum() @ np.array([*domains.values()])).tolist()}
-        if len(domains) > 1:
-            means |= domains
-        rows, sums = zip(
-            *(self._row(record, terms[model], means) for model, record in listed.items()), strict=True
-        )
+        terms = {model: self._in_columns(model, score.terms) for model, score in scores.items()}
+        tasks = [column.task for column in self.columns]
+        means = {OVERALL: self.suite.shares(tasks)} | {
+            name: self.suite.shares(tasks, name) for name in self._domains
+        }
+        rows, sums = zip(*(self._row(record, scores[model]) for model, record in listed.items()), strict=True)
         for row, rank in zip(rows, ranks(sums), strict=True):
             row.rank = rank
         table = self._table(in_order(rows), version)
@@ -137,18 +129,24 @@ class _SuiteScores:
             overall=table,
         )
 
-    def _row(
-        self, any_record: Record, terms: Sequence[Term | None], means: Mapping[str, Sequence[float]]
-    ) -> tuple[Row, Sum | None]:
+    @property
+    def _domains(self) -> list[str]:
+        """Those that get a column."""
+        return list(self.suite.domains) if len(self.suite.domains) > 1 else []
+
+    def _in_columns(self, model: str, terms: Sequence[Term | None]) -> list[Term | None]:
+        in_turn = iter(terms)
+        return [next(in_turn) if model in rows else None for rows in self._rows]
+
+    def _row(self, any_record: Record, score: SuiteScore) -> tuple[Row, Sum | None]:
         """A model's row, and its overall score if it is to be ranked."""
-        model = any_record.model
-        own = [rows[model] for rows in self._rows if model in rows]
-        records, lacking = [row.records[0] for row in own], self._lacking(model)
-        obstacle = self._what_is_missing(any_record, lacking) if lacking else _why_unranked(own)
+        records, lacking = score.records, self._lacking(any_record.model)
+        obstacle = self._what_is_missing(any_record, lacking) if lacking else score.doubt
         unable = dict.fromkeys(r.task for r in records if r.status == "not_applicable")
         partial = dict.fromkeys(r.task for r in records if r.value is not None and r.details.coverage < 1)
         row = Row(
             records=records or [any_record],
+            layer=score.layer,
             notes=non_empty(
                 obstacle and f"not ranked: {obstacle}",
                 unable and f"not applicable, so counted as chance: {', '.join(unable)}",
@@ -156,18 +154,18 @@ class _SuiteScores:
                 any(record.details.partial_panel for record in records) and "panel member",
             ),
         )
-        for domain, members in self.suite.domains.items():
-            if domain in means and not members.keys() & lacking and (mean := weighted(terms, means[domain])):
+        for domain in self._domains:
+            if not self.suite.domains[domain].keys() & lacking and (mean := score.sum(domain)):
                 row.beside[domain] = number_cell(total(mean))
-        if lacking or not (overall := weighted(terms, means[OVERALL])):
+        if lacking or not (overall := score.estimate()):
             return row, None
-        ((row.value, margin),), row.chance = estimates([overall]), 0.0
+        (row.value, margin), row.chance = overall, 0.0
         if margin is not None:
             row.ci_low, row.ci_high = row.value - margin, row.value + margin
-        capped = zip(self._ceilings, terms, strict=True)
+        capped = zip(self._ceilings, score.terms, strict=True)
         if gaps := [ceiling - total([term]) for ceiling, term in capped if term and ceiling is not None]:
             row.beside[BELOW_CEILING] = number_cell(fmean(gaps))
-        return row, None if obstacle else overall
+        return row, None if obstacle else score.sum()
 
     @cached_property
     def _ceilings(self) -> list[float | None]:
@@ -207,7 +205,7 @@ class _SuiteScores:
             tags[version] = version
         tags |= {f"{name}={value}": str(value) for name, value in options}
         return Table(
-            id=f"{self.suite.name}-{self.protocol}-{digest([self.suite.version, self.suite.tasks])[:6]}",
+            id=f"{self.suite.name}-{self.protocol}-{digest(self.suite.definition)[:6]}",
             task=OVERALL,
             score=self.suite.name,
             protocol=protocol,
@@ -229,7 +227,8 @@ class _SuiteScores:
         over_domains = ", taken within each domain and then over domains" if len(domains) > 1 else ""
         return sentences(
             self.suite.description,
-            f"The score is the mean of the tasks' main scores, where 0 is chance and 1 is perfect{over_domains}",
+            f"The score is the mean of the tasks' main scores, adjusted so that 0 is chance{over_domains}",
+            self.suite.one_layer and "All the numbers of a row are those of the model's best single layer",
             *(
                 f"{qualified(domain, uneven and f'weight {weights[domain]:g}')}: {', '.join(tasks)}"
                 for domain, tasks in domains.items()
@@ -239,29 +238,3 @@ class _SuiteScores:
             any(record.details.partial_panel for record in records) and PANEL_RULE,
             authors and f"Not from people alone: {', '.join(authors)}",
         )
-
-
-def _why_unranked(rows: Sequence[Row]) -> str:
-    """What keeps a model that has every score from a rank."""
-    for row in rows:
-        (record,) = row.records
-        if record.status != "not_applicable" and (reason := why_unranked(row)):
-            return f"its score on {record.task} is in doubt ({reason})"
-        if not _term(row):
-            return f"its score on {record.task} has no chance level, as with --resamples 0"
-    weights = [row.records[0].model_fingerprints for row in rows]
-    if any(differ(one, other) for one, other in itertools.combinations(weights, 2)):
-        return "its scores come from different weights or settings"
-    return ""
-
-
-def _term(row: Row | None) -> Term | None:
-    """What a score counts as in a suite. A task that a model cannot do counts as chance, exactly."""
-    if row is None:
-        return None
-    (record,) = row.records
-    if record.status == "not_applicable":
-        return Term(record.task, None, {"": np.zeros(2)})
-    if record.value is None or record.doubt or record.headroom is None:
-        return None
-    return Term.of(record, row.parts, adjust=True, penalty=coverage_penalty(record))

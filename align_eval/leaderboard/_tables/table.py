@@ -42,6 +42,8 @@ class Row:
     parts: Sequence[Record] = ()
     """For a mean over a panel, the same score against each reference."""
     rank: Rank | None = None
+    layer: int | str | None = None
+    """For an overall score, the layer that is scored, if there is just one."""
     value: float | None = None
     ci_low: float | None = None
     ci_high: float | None = None
@@ -121,7 +123,7 @@ class Table:
         beside = [title for row in self.rows for title in row.beside]
         front = ["Model", *ahead, "Rank"] if ahead else ["Rank", "Model"]
         score = [ADJUSTED, INTERVAL, "Score"] if self.adjusted else ["Score", INTERVAL]
-        titles = dict.fromkeys([*front, *score, "Chance", *beside, "Coverage", "Notes"])
+        titles = dict.fromkeys([*front, "Layer", *score, "Chance", *beside, "Coverage", "Notes"])
         rows = [self._cells(row) for row in self.rows]
         columns = [(title, [row.get(title, Cell("-")) for row in rows]) for title in titles]
         return [
@@ -144,6 +146,7 @@ class Table:
             **row.beside,
             "Rank": Cell(str(row.rank or "-")),
             "Model": Cell(row.model),
+            "Layer": Cell("-" if row.layer is None else str(row.layer)),
             "Score": number_cell(row.value),
             "Chance": number_cell(None if self.task == OVERALL else row.chance),
             "Coverage": Cell("-" if row.coverage is None else f"{row.coverage:.1%}"),

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
 from align_eval._results import PANEL, Record, ResultSet, grouped
-from align_eval._results.paired import Sum, Term
+from align_eval._results.paired import Sum, Term, coverage_penalty
 from align_eval._results.record import Score
 from align_eval._storage import digest
 from align_eval.leaderboard._names import (
@@ -18,7 +18,6 @@ from align_eval.leaderboard._names import (
 )
 from align_eval.leaderboard._tables.ranking import (
     LEAST_COVERAGE,
-    coverage_penalty,
     ranks,
     scored_items,
     why_no_value,
@@ -123,16 +122,9 @@ def _order(record: Record) -> tuple[object, ...]:
 
 
 def _row(record: Record, of_task: ResultSet) -> Row:
-    """A panel's mean gets its parts, if all are here and come from the same halves."""
-
-    def halves(each: Record) -> tuple[int | None, int]:
-        return each.provenance.seed, len(each.details.halves)
-
-    parts = [part for part in of_task.parts(record) if halves(part) == halves(record)]
-    complete = sorted(part.reference for part in parts) == sorted(record.details.references)
     return Row(
         records=[record],
-        parts=parts if complete else [],
+        parts=of_task.paired_parts(record),
         value=record.value,
         ci_low=record.ci_low,
         ci_high=record.ci_high,

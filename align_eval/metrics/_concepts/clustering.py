@@ -104,6 +104,11 @@ def _silhouette(sample: Concepts) -> list[Score]:
 
 # k-means draws its starts by position. The harness sorts the words, so a file's order does not matter.
 METRICS = [
-    Declared(name, Concepts, function, {"scale", "translation"}, OVER_SEEDS)
-    for name, function in (("ami", _ami), ("nmi", _nmi), ("ari", _ari), ("silhouette", _silhouette))
+    Declared(name, Concepts, function, {"scale", "translation"}, replace(OVER_SEEDS, chance=chance))
+    for name, function, chance in (
+        ("ami", _ami, 0.0),  # AMI and ARI subtract their own means over all permutations.
+        ("nmi", _nmi, None),
+        ("ari", _ari, 0.0),
+        ("silhouette", _silhouette, None),
+    )
 ]

@@ -111,6 +111,7 @@ def _score(sample: Concepts) -> list[Score]:
 
 
 _TRAITS = Traits(
+    chance=0.0,
     peak="ami",
     if_below_chance="is the scale reversed? If lower is more typical, set --task-arg typical=lower",
 )
