@@ -47,7 +47,8 @@ def test_a_rerun_encodes_nothing_gives_the_same_results_and_passes_the_gate(name
     new = {key(record): record for record in results}
     for old in as_written(f"results/{name}"):
         del old["provenance"]["versions"]
-        if name == "sentences":  # It permuted only one model of the two.
+        # It permuted only one model of the two, and estimated chance levels that are known to be 0.
+        if name == "sentences" or old["metric"] in ("ami", "ari", "typicality_rho"):
             del old["chance"]
         assert holds(new[key(old)], old), key(old)
     now = samples("new")

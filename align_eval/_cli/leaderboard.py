@@ -18,13 +18,18 @@ import click
     type=click.Path(path_type=Path),
     help="A file or a folder. Default: standard output.",
 )
-def command(folders: tuple[str, ...], form: str, output_path: Path | None) -> None:
+@click.option("--published", is_flag=True, help="Rank among the models of the published board.")
+def command(folders: tuple[str, ...], form: str, output_path: Path | None, published: bool) -> None:
     """Merge result folders into ranked tables, figures or a static site."""
     from align_eval._results import ResultSet
     from align_eval.leaderboard._publish import publish
+    from align_eval.leaderboard._published import with_published
     from align_eval.registry import Registry
 
     figures = Registry().figures.values() if form in ("html", "figures") else ()
-    click.echo(publish(ResultSet.merged(folders), form, output_path, figures), nl=False)
+    results = ResultSet.merged(folders)
+    click.echo(
+        publish(with_published(results) if published else results, form, output_path, figures), nl=False
+    )
     if output_path:
         click.echo(f"Wrote {output_path}", err=True)

@@ -27,8 +27,10 @@ from align_eval._cli._options import encoding, joined, models_and_tasks, referen
 @click.pass_context
 def command(ctx: click.Context, /, **options: Any) -> None:
     """Score models on tasks, print a table and write result records."""
+    from align_eval._results import Record, ResultSet
     from align_eval._text import printable_lines
     from align_eval.harness._evaluate import execute, make_plan
+    from align_eval.leaderboard._published import standings
 
     plan = make_plan(options, defaults={"output_path": "results"})
     results = execute(plan, ctx.meta["arguments"])
@@ -41,8 +43,12 @@ def command(ctx: click.Context, /, **options: Any) -> None:
         click.echo(printable_lines("\n".join(["Failed:", *failures])), err=True)
         ctx.exit(1)
     elif options["tasks"] or options["config"]:
-        board = ["leaderboard", str(plan.options.output_path), "--format", "html", "--output-path", "site"]
+        ranks = list(standings(ResultSet(Record.read_all(results.records))))
+        board = ["leaderboard", str(plan.options.output_path), *(["--published"] if ranks else [])]
+        board += ["--format", "html", "--output-path", "site"]
         click.echo(f"Next, for ranks and figures: align-eval {shlex.join(board)}", err=True)
+        for line in ranks:
+            click.echo(line)
     else:
         named = [word for entry in plan.options.models for word in ("--model", entry.spec)]
         click.echo(f"\nNext, against people and brains: align-eval {shlex.join(named)} --tasks human")

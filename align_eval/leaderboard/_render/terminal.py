@@ -162,7 +162,7 @@ def _legend(shown: Sequence[Record]) -> Iterator[str]:
         if (description := record.provenance.metric_description)
     }
     entries["Chance"] = "The score with the items shuffled. It can be far below 0."
-    entries["Adjusted"] = "The value on a scale where 0 is chance and 1 is perfect."
+    entries["Adjusted"] = "The value on a scale where 0 is chance and 1 is the metric's maximum."
     if layers := [
         f"{name} is {text}" for name, text in _LAYERS.items() if any(r.layer == name for r in shown)
     ]:
@@ -186,5 +186,5 @@ def _suites(board: Board) -> Iterator[str]:
     for suite in suites:
         if suite.overall and not any(set(suite.columns) < set(other.columns) for other in suites):
             hidden = ("Coverage", "Rank") if len(suite.overall.rows) == 1 else ("Coverage",)
-            title = printable(f"{suite.overall.title}, where 0 is chance and 1 is perfect")
+            title = printable(f"{suite.overall.title}, where 0 is chance")
             yield f"{title}\n{text_table(*suite.overall.as_text(hidden))}"

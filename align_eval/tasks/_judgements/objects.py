@@ -71,7 +71,7 @@ _RELEASE = "CC BY 4.0 (the 2020 release); not stated in the copy that is downloa
 TASKS = (
     concept_task(
         name="things_categories",
-        description="992 THINGS objects, each in one of 27 categories",
+        description="992 THINGS objects, each in one of 22 categories",
         load=_categories,
         metrics=("ami",),
         main=(Main("ami", layer="peak"),),
