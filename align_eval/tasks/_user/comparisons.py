@@ -1,22 +1,26 @@
 """The tasks that take a lab's own ratings of pairs, dissimilarity matrix, or odd-one-out trials."""
 
 import logging
-import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
-from statistics import fmean
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, get_args
 
-from align_eval.core import DEFAULT_PROTOCOL, Request, Stimulus, UsageError
+import numpy as np
+
+from align_eval.core import DEFAULT_PROTOCOL, Array, Covariates, Request, Stimulus, UsageError
 from align_eval.tasks._families import similarity_task, triplets_task
 from align_eval.tasks._kinds.comparisons import Resample
 from align_eval.tasks._kinds.items import spelled
 from align_eval.tasks._kinds.ratings import Ratings
 from align_eval.tasks._kinds.triplets import Trials
+from align_eval.tasks._user import channels
+from align_eval.tasks._user.arrays import npz_matrices, npz_trials
+from align_eval.tasks._user.cells import Coded
+from align_eval.tasks._user.checks import CheckedRows
 from align_eval.tasks._user.grid import excerpt, fold, usual_spellings
 from align_eval.tasks._user.header import NoHeader
-from align_eval.tasks._user.matrix import NoMatrix, SquareMatrix
+from align_eval.tasks._user.matrix import NoMatrix, Pairs, read_matrix
 from align_eval.tasks._user.table import Table
 from align_eval.tasks._user.words_or_texts import WORDING_OPTIONS, chosen, stimulus, wording_of
 from align_eval.tasks._wording import AS_TEXTS, Wording, spans_of
@@ -25,200 +29,266 @@ _PAIR = [f"text{i}|word{i}|item{i}" for i in (1, 2)]
 _TRIPLET = [f"item{i}|word{i}|text{i}" for i in (1, 2, 3)]
 _RATING = "rating|distance|dissimilarity|similarity|value"
 _VALUES_BY_TITLE = {
-    "distances": "dissim|distance|difference|(^|[ _.])dist$",
+    "distances": "dissim|distance|difference|(^|[ _.])dist[ _.]?$",
     "similarities": "similar|related",
 }
 _SIGNS = {"similarities": 1, "distances": -1}
 
-_Pair = tuple[Hashable, Hashable]
-
-
 log = logging.getLogger("align_eval")
 
 
-def _wording(request: Request, table: Table, roles: Sequence[str], columns: Sequence[list[str]]) -> Wording:
-    table.check()
-    items = [item for column in columns for item in column]
-    wording = wording_of(request, all(table.names[role].startswith("text") for role in roles), items)
+def _shown(
+    request: Request, rows: CheckedRows, items: Coded, named_texts: bool
+) -> tuple[list[Stimulus], Wording]:
+    rows.check()
+    counts: Counter[str] = Counter()
+    for text, count in zip(items.texts, np.bincount(items.codes.ravel()).tolist(), strict=False):
+        if count:
+            counts[text] += count
+    wording = wording_of(request, named_texts, [*counts])
     if wording["readout"] and not request.options["show"]:
-        for at, (item, usual) in enumerate(zip(items, usual_spellings(items), strict=True)):
+        for item, usual in usual_spellings(counts).items():
             if item.lower() != usual.lower():  # never merged, since "in." is not "in"
                 cause = "Spell them alike, or if they are two words, set --task-arg show=words"
-                table.refuse(at % len(columns[0]), f"this is nearly the item {excerpt(usual)}. {cause}", item)
-    return wording
+                holding = items.where(item.__eq__).any(axis=1)
+                rows.refuse(holding, f"this is nearly the item {excerpt(usual)}. {cause}", item)
+    return [stimulus(request, text) for text in items.texts], wording
 
 
-def _common(request: Request, table: Table, wording: Wording, participants: list[str]) -> dict[str, Any]:
-    """The fields that ratings and trials share. It raises the table's problems, if there are any."""
-    resample = chosen(request, "resample", get_args(Resample))
-    return table.finish() | {"participants": table.kept(participants), "resample": resample, **wording}
+def _numbered(values: Sequence[Any]) -> Array:
+    """Equal values get equal numbers."""
+    known: dict[Any, int] = {}
+    return np.array([known.setdefault(value, len(known)) for value in values], np.int32)
 
 
-def _merged_items(rows: Sequence[Sequence[Stimulus]], wording: Wording) -> dict[Stimulus, Stimulus]:
-    """What each item is merged into under the default protocol. A file has the same rows under every protocol."""
-    items = {item for row in rows for item in row}
+def _merged(items: Sequence[Stimulus], wording: Wording) -> Array:
+    """A number for each item as the default protocol merges them. A file has the same rows under every protocol."""
     if not wording["readout"]:
-        return {item: item for item in items}
-    return {item: Stimulus(spelled(item.text, DEFAULT_PROTOCOL, wording["keep_case"])) for item in items}
+        return _numbered(items)
+    return _numbered([spelled(item.text, DEFAULT_PROTOCOL, wording["keep_case"]) for item in items])
 
 
-def _span(table: Table, row: int, target: str, text: str, name: str) -> tuple[int, int] | None:
-    spans = spans_of(target, text) if target and text else [None]
-    if len(spans) != 1:
-        table.refuse(row, f"target {'occurs more than once' if spans else 'is not a word'} in {name}", target)
-    return spans[0] if spans else None
+def _participants(table: Table) -> Array | None:
+    """They are numbered by their names, so that the order of the rows changes nothing."""
+    if "participant" not in table:
+        return None
+    names, codes = table.identifiers("participant")
+    return np.unique(names, return_inverse=True)[1].astype(np.int32)[codes]
 
 
-def _padding(pairs: Sequence[_Pair], ratings: list[float], participants: list[str]) -> list[int]:
+def _common(request: Request, rows: CheckedRows, participants: Array | None) -> dict[str, Any]:
+    """The fields that ratings and trials share. It raises the rows' problems, if there are any."""
+    return rows.finish() | {
+        "participants": () if participants is None else participants[rows.is_kept],
+        "resample": chosen(request, "resample", get_args(Resample)),
+        "notes": rows.notes,
+    }
+
+
+def _padding(pairs: Array, values: Array, participants: Array | None) -> Array:
     """The rows that only fill up a triangular matrix, as the zeros of `np.tril` do.
 
     One number is padding if it is the mirror of every other value. Where both cells of a pair hold it, it is a value.
     """
-    keys = [(*pair, who) for pair, who in zip(pairs, participants or [""] * len(pairs), strict=True)]
-    cells = {key: value for key, value in zip(keys, ratings, strict=True) if not math.isnan(value)}
-    filler = max(counts := Counter(cells.values()), key=counts.__getitem__, default=None)
-    others = [(a, b, who) for (a, b, who), value in cells.items() if a != b and value != filler]
-    if len(others) < 2 or any(cells.get((b, a, who)) != filler for a, b, who in others):
-        return []
-    return [
-        row
-        for row, (a, b, who) in enumerate(keys)
-        if ratings[row] == filler and (a == b or cells.get((b, a, who)) != filler)
-    ]
+    first, second = pairs.T
+    levels, counts = np.unique(values, return_counts=True, equal_nan=True)
+    counts[np.isnan(levels)] = 0
+    is_filler = values == levels[counts.argmax()]
+    others = ~is_filler & ~np.isnan(values) & (first != second)
+    if others.sum() >= 2 and 4 * is_filler.sum() >= others.sum():
+        size = np.int64(pairs.max() + 1)
+        whose = 0 if participants is None else participants * size**2
+        mirrored = np.isin(whose + second * size + first, (whose + first * size + second)[is_filler])
+        if mirrored[others].all():
+            return is_filler & ((first == second) | ~mirrored)
+    return np.zeros(len(values), bool)
 
 
-def _directed(pairs: Sequence[_Pair], ratings: Sequence[float]) -> int:
-    """How many pairs have another mean rating in one order than in the other."""
-    by_order = defaultdict(list)
-    for pair, rating in zip(pairs, ratings, strict=True):
-        by_order[pair].append(rating)
-    means = {pair: fmean(values) for pair, values in by_order.items()}
-    return sum(not math.isclose(mean, means.get((b, a), mean)) for (a, b), mean in means.items()) // 2
+def _count_pairs(pairs: Array, values: Array, is_kept: Array) -> tuple[int, int, int]:
+    """How many distinct pairs have a rating, have none, and have another mean in one order than in the other."""
+    import pandas as pd
+
+    first, second = pairs.T
+    keys = np.minimum(first, second) * np.int64(pairs.max() + 1) + np.maximum(first, second)
+    pair, distinct = pd.factorize(keys[first != second])
+    cells = (2 * pair + (first > second)[first != second])[is_kept[first != second]]
+    counts, sums = (
+        np.bincount(cells, weights, 2 * len(distinct)).reshape(-1, 2) for weights in (None, values[is_kept])
+    )
+    both = np.minimum(*counts.T) > 0
+    rated, (there, back) = np.count_nonzero(np.maximum(*counts.T)), (sums[both] / counts[both]).T
+    return int(rated), int(len(distinct) - rated), int((~np.isclose(there, back, 1e-9, 0)).sum())
 
 
-def _ratings(request: Request, table: Table, roles: Sequence[str], values: str) -> Ratings:
-    """`roles` names the two items and their rating. `values` is what that holds, unless its name or an option says."""
-    path, (*sides, rating) = request.path, roles
-    by_name = (kind for kind, names in _VALUES_BY_TITLE.items() if re.search(names, table.titles[rating]))
-    values = chosen(request, "values", [*_SIGNS], next(by_name, values))
-    texts, participants = [table.words(side) for side in sides], table.codes("participant")
-    ratings = [_SIGNS[values] * number for number in table.numbers(rating)]
-    targets = table.words("target") if "target" in table else []
-    if targets and request.options["show"] == "words":
-        raise UsageError(f"{path} has a target in each text, so show=words does not apply.")
-    shown = [
-        [
-            stimulus(
-                request, text, _span(table, row, targets[row], text, table.names[side]) if targets else None
-            )
-            for side, text in zip(sides, pair, strict=True)
-        ]
-        for row, pair in enumerate(zip(*texts, strict=True))
-    ]
-    wording = AS_TEXTS if targets else _wording(request, table, sides, texts)
+def _ratings(request: Request, read: Pairs, items: list[Stimulus], wording: Wording, kind: str) -> Ratings:
+    """`kind` is what the values are, unless the option `values` says otherwise."""
+    path, rows, kind = request.path, read.rows, chosen(request, "values", [*_SIGNS], kind)
     # `Dog` and `dog` are one word, but a word in two contexts is two items.
-    same = _merged_items(shown, wording)
-    pairs = [(same[first], same[second]) for first, second in shown]
-    for row in _padding(pairs, ratings, participants):
-        ratings[row] = math.nan
-    for row, (first, second) in enumerate(pairs):
-        if first == second or math.isnan(ratings[row]):
-            table.drop(row)
+    pairs, values = _merged(items, wording)[read.items.codes], _SIGNS[kind] * read.values
+    values[_padding(pairs, values, read.participants)] = np.nan
+    own = (pairs[:, 0] == pairs[:, 1]) & ~np.isnan(values)
+    rows.drop(own | np.isnan(values))
+    if read.covariates is not None:
+        lacking = rows.is_kept & ~np.isfinite(read.covariates).all(axis=1)
+        rows.refuse(lacking, "a covariate is missing. Fill it in, or leave the pair out")
 
-    common, kept = _common(request, table, wording, participants), table.kept(ratings)
-    rated = {frozenset(pair) for pair in table.kept(pairs)}
-    if len(rated) < 3:
+    common, kept = _common(request, rows, read.participants), values[rows.is_kept]
+    rated, unrated, directed = _count_pairs(pairs, values, rows.is_kept)
+    if rated < 3:
         raise UsageError(f"{path} has fewer than 3 pairs with a rating.")
-    if min(kept) == max(kept):
-        rows = f"{common['origins'][0]} to {common['origins'][-1]}"
-        raise UsageError(f"{path}, {rows}: the ratings are all equal, so nothing can correlate with them.")
-    own = [
-        (a, value) for (a, b), value in zip(pairs, ratings, strict=True) if a == b and not math.isnan(value)
-    ]
-    if own and not request.options["values"] and fmean(value for _, value in own) < fmean(kept):
-        other = next(name for name in _SIGNS if name != values)
+    if not np.ptp(kept):
+        span = f"{common['origins'][0]} to {common['origins'][-1]}"
+        raise UsageError(f"{path}, {span}: the ratings are all equal, so nothing can correlate with them.")
+    if own.any() and not request.options["values"] and values[own].mean() < kept.mean():
+        other = next(name for name in _SIGNS if name != kind)
         raise UsageError(
             f"{path} seems to hold {other}, to judge by the pairs of an item with itself. If so, set --task-arg "
-            f"values={other}; if not, values={values}."
+            f"values={other}; if not, values={kind}."
         )
-    counts = {
-        "unrated_pairs": len({frozenset((a, b)) for a, b in pairs if a != b} - rated),
-        "self_pairs": len({item for item, _ in own}),
-        "directed_pairs": _directed(table.kept(pairs), kept),
-    }
-    if count := counts["self_pairs"]:
+    if selves := len(np.unique(pairs[own, 0])):
         log.info(
-            f"{path}: pairs of an item with itself are left out, since any model gets them right: {count:,}."
+            f"{path}: pairs of an item with itself are left out, since any model gets them right: {selves:,}."
         )
-    if count := counts["directed_pairs"]:
+    if directed:
         log.warning(
             f"{path}: pairs with another rating in each direction get their mean, since a cosine has no direction: "
-            f"{count:,} of {len(rated):,}."
+            f"{directed:,} of {rated:,}."
         )
-    notes = {name: count for name, count in counts.items() if count}
-    return Ratings(table.kept(shown), kept, notes=notes, **common)
+    counts = {"unrated_pairs": unrated, "self_pairs": selves, "directed_pairs": directed}
+    common["notes"] |= {name: count for name, count in counts.items() if count}
+    if read.covariates is not None:
+        common["covariates"] = Covariates(read.covariates[rows.is_kept])
+    return Ratings(
+        [[items[i] for i in row] for row in read.items.codes[rows.is_kept]], kept, **common, **wording
+    )
+
+
+def _in_context(request: Request, table: Table, texts: Coded) -> tuple[list[Stimulus], Coded]:
+    """An item for each text and target, and the rows in terms of those."""
+    if request.options["show"] == "words":
+        raise UsageError(f"{request.path} has a target in each text, so show=words does not apply.")
+    targets = table.coded("target")
+    keys, codes = np.unique(
+        texts.codes * np.int64(len(targets.texts)) + targets.codes[:, None], return_inverse=True
+    )
+    shown = [
+        (texts.texts[text], targets.texts[at])
+        for text, at in zip(*divmod(keys, len(targets.texts)), strict=True)
+    ]
+    spans = [spans_of(target, text) if target and text else [None] for text, target in shown]
+    codes = codes.reshape(-1, 2)
+    for side, counts in zip(("text1", "text2"), np.array([*map(len, spans)])[codes].T, strict=True):
+        table.refuse(counts == 0, f"target is not a word in {table.names[side]}", targets.at)
+        table.refuse(counts > 1, f"target occurs more than once in {table.names[side]}", targets.at)
+    table.check()
+    items = [stimulus(request, text, span) for (text, _), (span,) in zip(shown, spans, strict=True)]
+    return items, Coded([item.text for item in items], codes)
+
+
+def _are_named_texts(table: Table, roles: Sequence[str]) -> bool:
+    return all(table.names[role].startswith("text") for role in roles)
+
+
+def _from_table(request: Request, table: Table, kind: str) -> Ratings:
+    sides = ["text1", "text2"]
+    table.leave_out_other_rows(sides, ["rating"])
+    texts, participants = Coded.side_by_side([*map(table.coded, sides)]), _participants(table)
+    read = Pairs(table, texts, table.values("rating"), participants)
+    if option := request.options["covariates"]:
+        names = channels.named(option, [*table.extras])
+        log.info(f"{request.path}: the covariates are {', '.join(map(excerpt, names))}.")
+        read = read._replace(
+            covariates=np.column_stack([table.values(name, blank_ok=True) for name in names])
+        )
+    by_name = (kind for kind, names in _VALUES_BY_TITLE.items() if re.search(names, table.titles["rating"]))
+    if "target" in table:
+        items, texts = _in_context(request, table, texts)
+        return _ratings(request, read._replace(items=texts), items, AS_TEXTS, next(by_name, kind))
+    return _ratings(
+        request, read, *_shown(request, table, texts, _are_named_texts(table, sides)), next(by_name, kind)
+    )
 
 
 def _load_similarity(request: Request) -> Ratings:
-    table = Table(request, [*_PAIR, _RATING], ["participant", "target"])
-    return _ratings(request, table, ["text1", "text2", "rating"], "similarities")
+    return _from_table(request, Table(request, [*_PAIR, _RATING], ["participant", "target"]), "similarities")
 
 
 def _load_rdm(request: Request) -> Ratings:
-    table: Table
-    try:
-        table, roles = Table(request, [*_PAIR, _RATING], ["participant"]), ["text1", "text2", "rating"]
-    except NoHeader as not_long:
+    if request.path.lower().endswith(".npz"):
+        read, named_texts = npz_matrices(request)
+    else:
         try:
-            table, roles = SquareMatrix(request), ["label1", "label2", "value"]
-        except NoMatrix as not_square:
-            raise UsageError(f"{not_square} Nor is it a matrix in long form: {not_long}") from None
-    return _ratings(request, table, roles, "distances")
+            return _from_table(request, Table(request, [*_PAIR, _RATING], ["participant"]), "distances")
+        except NoHeader as not_long:
+            try:
+                read, named_texts = read_matrix(request), False
+            except NoMatrix as not_square:
+                raise UsageError(f"{not_square} Nor is it a matrix in long form: {not_long}") from None
+    if request.options["covariates"]:
+        raise UsageError(
+            f"{request.path} is a matrix, and the option covariates names columns. Give a row to each pair, or "
+            "save an .npz with the array covariates, and leave the option out."
+        )
+    return _ratings(request, read, *_shown(request, read.rows, read.items, named_texts), "distances")
+
+
+def _table_trials(request: Request) -> tuple[CheckedRows, Coded, Array | None, bool]:
+    table, roles = Table(request, [*_TRIPLET, "odd"], ["participant"]), ["item1", "item2", "item3"]
+    table.leave_out_other_rows(roles, ["odd"], chosen=True)
+    items, participants = Coded.side_by_side([*map(table.coded, roles)]), _participants(table)
+    odd = table.coded("odd", "blank", "retyped")
+    # The choice is the item that is spelled as `odd` is, or else the one that differs from it only in case.
+    exact, folded = (
+        numbers[items.codes] == numbers[len(items.texts) :][odd.codes, None]
+        for numbers in map(_numbered, (items.texts + odd.texts, [*map(fold, items.texts + odd.texts)]))
+    )
+    is_exact = exact.any(axis=1)
+    matches = np.where(is_exact[:, None], exact, folded)
+    unanswered = ~matches.any(axis=1) & odd.where(table.missing.__contains__)
+    table.warn(unanswered, "odd is missing, so the trial is left out")
+    table.drop(unanswered)
+    cause = "odd is none of the row's three items. It must spell out the one chosen"
+    table.refuse(~unanswered & ~is_exact & (matches.sum(axis=1) != 1), cause, odd.at)
+    odd_last = np.array([[1, 2, 0], [0, 2, 1], [0, 1, 2]], np.int8)[matches.argmax(axis=1)]
+    items = items._replace(codes=np.take_along_axis(items.codes, odd_last, axis=1))
+    return table, items, participants, _are_named_texts(table, roles)
 
 
 def _load_triplets(request: Request) -> Trials:
-    table, roles = Table(request, [*_TRIPLET, "odd"], ["participant"]), ["item1", "item2", "item3"]
-    columns, participants = [table.words(role) for role in roles], table.codes("participant")
-    shown = []
-    for row, (odd, *items) in enumerate(zip(table.words("odd", blank_ok=True), *columns, strict=True)):
-        matches = [item for item in items if item == odd] or [
-            item for item in items if fold(item) == fold(odd)
-        ]
-        if not matches and odd in table.missing:
-            table.warn(row, "odd is missing, so the trial is left out")
-            table.drop(row)
-        elif len(set(matches)) != 1:
-            table.refuse(row, "odd is none of the row's three items. It must spell out the one chosen", odd)
-        shown.append([stimulus(request, item) for item in sorted(items, key=lambda item: item in matches)])
-    wording = _wording(request, table, roles, columns)
-    same = _merged_items(shown, wording)
-    for row, trial in enumerate(shown):
-        if len(set(items := [same[item].text for item in trial])) < 3:
-            table.refuse(row, "the three items are not all different", max(items, key=items.count))
-    common = _common(request, table, wording, participants)
-    if not table.kept(shown):
+    read = npz_trials if request.path.lower().endswith(".npz") else _table_trials
+    rows, trials, participants, named_texts = read(request)
+    items, wording = _shown(request, rows, trials, named_texts)
+    a, b, c = _merged(items, wording)[trials.codes].T
+    rows.refuse(
+        (a == b) | (a == c) | (b == c),
+        "the three items are not all different",
+        lambda row: trials.texts[trials.codes[row, 1 if b[row] == c[row] else 0]],
+    )
+    common = _common(request, rows, participants)
+    if not rows.is_kept.any():
         raise UsageError(f"{request.path} has no trial with an answer in the column odd.")
-    return Trials(table.kept(shown), **common)
+    return Trials([[items[i] for i in row] for row in trials.codes[rows.is_kept]], **common, **wording)
 
 
-_OPTIONS = WORDING_OPTIONS | {"resample": "auto"}
+_OPTIONS = WORDING_OPTIONS | {"resample": "auto", "participant_columns": ""}
+_RATING_OPTIONS = _OPTIONS | {"values": "", "covariates": ""}
 
 TASKS = (
     similarity_task(
         name="similarity:",
         description="Your rated pairs. Columns: text1, text2 (or word1, word2), rating, optional participant, target",
         load=_load_similarity,
-        options=Table.options(*_PAIR, "rating", "participant", "target") | _OPTIONS | {"values": ""},
+        options=Table.options(*_PAIR, "rating", "participant", "target") | _RATING_OPTIONS,
     ),
     similarity_task(
         name="rdm:",
-        description="Your square matrix of dissimilarities, with labels on both sides; or its long form",
+        description="Your square matrix of dissimilarities, with labels on both sides; its long form; or an .npz",
         load=_load_rdm,
-        options=Table.options(*_PAIR, "rating", "participant") | _OPTIONS | {"values": ""},
+        options=Table.options(*_PAIR, "rating", "participant") | _RATING_OPTIONS,
     ),
     triplets_task(
         name="triplets:",
-        description="Your odd-one-out trials. Columns: item1, item2, item3, odd, optional participant",
+        description="Your odd-one-out trials. Columns: item1, item2, item3, odd, optional participant; or an .npz",
         load=_load_triplets,
         options=Table.options(*_TRIPLET, "odd", "participant") | _OPTIONS,
     ),

@@ -1,60 +1,93 @@
-"""Rows of cells, the limits on them, and their text. All cells are text, so `NA` and `007` stay words."""
+"""A file as rows of text, and the limits on it. All cells are text, so `NA` and `007` stay words.
 
+A row is one string, in which `CELL` parts the cells. `str.split` takes that and the other marks for spaces.
+"""
+
+import logging
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from typing import NamedTuple
 
 from align_eval.core import UsageError
 
-MAX_BYTES, MAX_ROWS, MAX_COLUMNS = 100_000_000, 100_000, 1_000
+MAX_BYTES, MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10**9, 5_000_000, 16_384, 10**8
+HEADER_WITHIN = 50
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 
-_T = TypeVar("_T")
-
-
-class Converted(str):
-    """A cell that holds a date, a formatted number or a list. If it was typed as a word, the word is lost."""
-
-
-class Retyped(str):
-    """A number from a Hugging Face data set, whose loader reads a CSV's `007` as 7."""
+CELL = "\x1f"
+CONVERTED = "\x1c"
+"""Starts a cell that holds a date, a formatted number or a list. If it was typed as a word, the word is lost."""
+RETYPED = "\x1d"
+"""Starts a number from a Hugging Face data set, whose loader reads a CSV's `007` as 7."""
+FAULT = "\x1e"
+"""Starts the reason why a row could not be split into cells, which stands in the row's place."""
 
 
 class Row(NamedTuple):
-    origin: str
-    cells: list[str]
-    fault: str = ""
-    """Why the row could not be split into cells."""
+    number: int
+    text: str
+
+    @property
+    def cells(self) -> list[str]:
+        return [] if self.text.startswith(FAULT) else self.text.split(CELL)
 
 
-class Grid(NamedTuple):
-    """One place to look for a table: a sheet, or a text split at one separator. Blank rows are left out."""
+@dataclass
+class Grid:
+    """One place to look for a table: a sheet, or a text split at one separator. It is read only as far as needed."""
 
-    rows: Iterator[Row]
-    sheet: str = ""
-    separator: str = ""
+    path: str
+    rows: Iterator[str]
+    """Blank ones too, so that they are numbered as a spreadsheet shows them."""
+    unit: str = "row"
     keyed: bool = False
     """The first row is the header and no other can be, as when it is made from JSON keys."""
-    remark: str = ""
-    """What the user should know, if this is the one that is read."""
+    sheet: str = ""
+    separator: str = ""
+    survey: Callable[[], object] = lambda: None
+    """Refuses a file that is past the limits, and holds none of it in memory."""
+    hidden: Sequence[str] = ()
+    """The rows and columns that a workbook does not show."""
 
+    @cached_property
+    def _filled(self) -> Iterator[tuple[int, str]]:
+        numbered = enumerate(self.rows, 0 if self.keyed else 1)
+        return (row for row in numbered if row[1] and (self.keyed or not row[1].isspace()))
 
-def limited(rows: Iterable[_T], path: str) -> Iterator[_T]:
-    for count, row in enumerate(rows):
-        if count == MAX_ROWS:
-            raise UsageError(
-                f"{path} has more than {MAX_ROWS:,} rows, which is the limit. Use a sample of it."
+    @cached_property
+    def head(self) -> list[Row]:
+        """The rows that may be the header, and a few more."""
+        head = [Row(*row) for row in islice(self._filled, HEADER_WITHIN + 10)]
+        check_limits(self.path, columns=max((row.text.count(CELL) + 1 for row in head), default=0))
+        return head
+
+    def below(self, header: Row) -> Iterator[tuple[int, str]]:
+        self.survey()
+        if self.hidden:
+            logging.getLogger("align_eval").warning(
+                f"{self.path}: what is hidden or filtered out is not read ({listed(self.hidden, 5)}). "
+                "Unhide it to have it read."
             )
-        yield row
+        return chain(self.head[self.head.index(header) + 1 :], self._filled)
+
+    def origin(self, row: Row) -> str:
+        return f"{self.unit} {row.number}" if row.number else "the header"
 
 
-def check_size(size: int, name: str) -> None:
-    if size > MAX_BYTES:
-        raise UsageError(
-            f"{name} is larger than {MAX_BYTES // 10**6} MB, which is the limit. Use a sample of it."
-        )
+def check_limits(path: str, *, size: int = 0, rows: int = 0, columns: int = 0, cells: int = 0) -> None:
+    for count, limit, unit in (
+        (size, MAX_BYTES, "bytes, unpacked"),
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (cells, MAX_CELLS, "cells"),
+    ):
+        if count > limit:
+            raise UsageError(f"{path} has more than {limit:,} {unit}, which is the limit. Use a part of it.")
 
 
 def tidy(cell: str) -> str:
@@ -66,17 +99,18 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", tidy(name)).lower()
 
 
-def usual_spellings(words: Sequence[str]) -> list[str]:
+def usual_spellings(counts: Counter[str]) -> dict[str, str]:
     """For each word, the commonest of those that differ from it only in case, width or a final full stop."""
-    counts, by_stem, usual = Counter(words), dict[str, str](), {}
-    for word in sorted(counts, key=lambda word: (-counts[word], len(word), not word.islower(), word)):
-        usual[word] = by_stem.setdefault(fold(word).rstrip("."), word)
-    return [usual[word] for word in words]
+    by_stem: dict[str, str] = {}
+    ranked = sorted(counts, key=lambda word: (-counts[word], len(word), not word.islower(), word))
+    return {word: by_stem.setdefault(fold(word).rstrip("."), word) for word in ranked}
 
 
 def excerpt(text: str) -> str:
     return repr(text if len(text) <= 40 else f"{text[:37]}...")
 
 
-def listed(values: list[str], most: int) -> str:
-    return ", ".join(values[:most]) + (f" and {len(values) - most:,} more" if len(values) > most else "")
+def listed(values: Sequence[str], most: int, count: int = 0) -> str:
+    """`count` is how many there are, if these are only the first."""
+    more = (count or len(values)) - most
+    return ", ".join(values[:most]) + (f" and {more:,} more" if more > 0 else "")

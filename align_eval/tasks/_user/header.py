@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
 
 from align_eval.core import Options, UsageError
-from align_eval.tasks._user.grid import Grid, Row, excerpt, fold, listed
+from align_eval.tasks._user.grid import FAULT, HEADER_WITHIN, NUMBER, Grid, Row, excerpt, fold, listed
 
-HEADER_WITHIN = 50
+EACH_A_PARTICIPANT = (
+    "If each participant has a column, name them all, as in --task-arg participant_columns='ann,bo,p*'"
+)
 
 
 class NoHeader(UsageError):
@@ -16,6 +17,8 @@ class NoHeader(UsageError):
 
 def title(cell: str) -> str:
     """`Word 1`, `word_1` and R's `Word.1` are all `word1`."""
+    if len(cell) > 1_000 or NUMBER.fullmatch(cell):  # quickly past the rows of a large matrix
+        return cell
     return re.sub(r"(?<=[^\W\d_])[ _.](?=\d$)", "", fold(cell))
 
 
@@ -44,7 +47,9 @@ class Columns:
             if renamed:
                 self.renamed.add(names[0])
         self.roles = [*self._titles]
-        firsts = [next(iter(self._titles[role].values())) for role in self._needed]
+        self.answer = required[-1].partition("|")[0] if "participant_columns" in options else ""
+        """The role of which each participant may have a column."""
+        firsts = [*map(self.title_of, self._needed)]
         if len(set(firsts)) < len(firsts):
             raise UsageError(f"The options name one column for two of {', '.join(self._needed)}.")
         self.of_lines = self._titles["text"]["text"] if list(required) == ["text"] else ""
@@ -60,6 +65,9 @@ class Columns:
                     located.setdefault(role, (name, titles.index(wanted)))
         return located
 
+    def title_of(self, role: str) -> str:
+        return next(iter(self._titles[role].values()))
+
     def is_name_of(self, role: str, cell: str) -> bool:
         """pandas and R tell the second `rating` from the first as `rating.1`, and readr as `rating...4`."""
         return bool({title(cell), title(re.sub(r"\.+\d+$", "", cell))} & {*self._titles[role].values()})
@@ -68,7 +76,7 @@ class Columns:
         """The first row that names every needed column."""
         headers, misses = [], []
         for grid in candidates:
-            for depth, row in enumerate(islice(grid.rows, 1 if grid.keyed else HEADER_WITHIN)):
+            for depth, row in enumerate(grid.head[: 1 if grid.keyed else HEADER_WITHIN]):
                 present = self.within([*map(title, row.cells)])
                 if not (missing := [role for role in self._needed if role not in present]):
                     headers.append((depth, grid, row))
@@ -80,11 +88,18 @@ class Columns:
         if not misses:
             raise UsageError(f"{path} is empty.")
         missing, _, row, grid = min(misses, key=lambda miss: (len(miss[0]), miss[1], -len(miss[2].cells)))
+        place = grid.origin(row) + (f" of sheet {grid.sheet!r}" if grid.sheet else "")
+        if len(row.cells) == 1 and {*self._needed} <= {*self.within([*map(title, row.text.split())])}:
+            raise UsageError(
+                f"{path}, {place}: the columns are separated by spaces, which may also stand within an item. "
+                "Separate them by tabs or commas."
+            )
         wanted = " or ".join(repr("/".join(self._titles[role].values())) for role in missing)
-        place = f"{row.origin} of sheet {grid.sheet!r}" if grid.sheet else row.origin
+        holds = listed([*map(excerpt, row.cells)], 20) or row.text.removeprefix(FAULT)
+        wide = f" {EACH_A_PARTICIPANT}." if missing == [self.answer] else ""
         unhide = " If the column or its sheet is hidden, unhide it." if grid.sheet else ""
         raise NoHeader(
-            f"{path} has no column named {wanted}. The likeliest header ({place}) holds: "
-            f"{row.fault or listed([excerpt(cell) for cell in row.cells], 20)}. Add or correct the header, or set "
+            f"{path} has no column named {wanted}. The likeliest header ({place}) holds: {holds}.{wide} "
+            f"{'Otherwise add' if wide else 'Add'} or correct the header, or set "
             f"{' '.join(f'--task-arg {role}_column=NAME' for role in missing)}.{unhide}"
         )

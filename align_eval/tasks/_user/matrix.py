@@ -1,18 +1,21 @@
-"""A square matrix with labels on both sides, read as a table with a row for each cell."""
+"""Square matrices with labels on both sides, from a table or from an `.npz`, as rows of pairs."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, repeat
-from typing import Any
+from typing import NamedTuple
 
-from align_eval.core import Request, UsageError
+import numpy as np
+
+from align_eval.core import Array, Request, UsageError
+from align_eval.tasks._user.cells import Cells, Coded, doubtful
+from align_eval.tasks._user.checks import CheckedRows, Lazy
 from align_eval.tasks._user.formats import grids
-from align_eval.tasks._user.grid import MAX_COLUMNS, NUMBER, Grid, Row, excerpt, fold, limited, listed, tidy
-from align_eval.tasks._user.header import HEADER_WITHIN, Columns, one_sheet
-from align_eval.tasks._user.missing import MISSING
-from align_eval.tasks._user.table import Table
+from align_eval.tasks._user.grid import FAULT, HEADER_WITHIN, NUMBER, Grid, Row, excerpt, fold, listed, tidy
+from align_eval.tasks._user.header import one_sheet
+from align_eval.tasks._user.missing import MISSING, Missing
 
+MAX_ITEMS = 5_000
 _LABELS_WITHIN = 4
 """The labels are in one of so many first columns, since row numbers or empty columns may stand before them."""
 
@@ -21,22 +24,107 @@ class NoMatrix(UsageError):
     """No row holds the labels of the rows below it."""
 
 
-class SquareMatrix(Table):
-    """A table with the columns `label1`, `label2` and `value`. An empty cell whose mirror has a value is left out."""
+class Pairs(NamedTuple):
+    """What a file holds on each row: two items and a value, which may be missing."""
 
-    def __init__(self, request: Request) -> None:
-        options = {key: value for key, value in request.options.items() if not key.endswith("_column")}
-        super().__init__(Request(path=request.path, options=options), ["label1", "label2", "value"])
+    rows: CheckedRows
+    items: Coded
+    values: Array
+    participants: Array | None = None
+    covariates: Array | None = None
 
-    def _grids(self, options: dict[str, Any], columns: Columns) -> list[Grid]:
-        matrices = [matrix for grid in grids(self._path, options) if (matrix := _located(grid, self._path))]
-        if not matrices:
-            raise NoMatrix(
-                f"{self._path} is not a matrix with the same labels above its columns and before its rows."
-            )
-        one_sheet([grid for _, grid, _ in matrices], self._path)
-        _, grid, rows = max(matrices, key=lambda matrix: matrix[0])
-        return [grid._replace(rows=_cells(rows, self._path), keyed=True)]
+
+def check_items(count: int, path: str) -> None:
+    if count > MAX_ITEMS:
+        raise UsageError(
+            f"{path} has more than {MAX_ITEMS:,} items, which is the limit for a matrix. Use a part of it."
+        )
+
+
+def as_pairs(
+    request: Request,
+    texts: list[str],
+    origins: Lazy,
+    matrices: Array,
+    unclear: Array | bool = False,
+    cell: Callable[[int, int], str] = lambda *_: "",
+) -> Pairs:
+    """A row for each cell of participants x items x items, but for a cell that adds nothing to its mirror."""
+    count, given, mirrors = len(texts), ~np.isnan(matrices), matrices.swapaxes(1, 2)
+    above = ~np.tri(count, dtype=bool)
+    wanted = given | (above & ~given.swapaxes(1, 2))
+    if ((matrices == mirrors) | ~(given & given.swapaxes(1, 2))).all():
+        wanted &= ~(above.T & given.swapaxes(1, 2))
+    places, shape = np.flatnonzero(wanted).astype(np.int32), matrices.shape
+
+    def origin(place: int) -> str:
+        who, i, j = np.unravel_index(place, shape)
+        return f"{f'participant {who}, ' if shape[0] > 1 else ''}{origins[i]}, column {excerpt(texts[j])}"
+
+    rows, values = CheckedRows(request, Lazy(origin, places)), matrices[wanted].astype(float, copy=False)
+    pairs = np.column_stack([places // count % count, places % count])
+    rows.check_numbers(
+        "value", values, np.broadcast_to(unclear, shape)[wanted], lambda row: cell(*pairs[row])
+    )
+    values[np.isinf(values)] = np.nan
+    rows.refuse_codes("value", values, rows.missing.unnamed(matrices))
+    return Pairs(rows, Coded(texts, pairs), values, places // count**2 if shape[0] > 1 else None)
+
+
+def read_matrix(request: Request) -> Pairs:
+    path = request.path
+    if not (found := [matrix for grid in grids(path, request.options) if (matrix := _located(grid))]):
+        raise NoMatrix(f"{path} is not a matrix with the same labels above its columns and before its rows.")
+    one_sheet([grid for _, grid, _ in found], path)
+    _, grid, header = max(found, key=lambda matrix: matrix[0])
+    names = header.cells
+    check_items(sum(map(_is_label, names)) - _LABELS_WITHIN, path)
+    cells = Cells(_whole(grid, header), path)
+    check_items(len(cells), path)
+    origins = Lazy(f"{grid.unit} {{}}".format, cells.row_numbers)
+
+    start = _label_column(names, cells)
+    labels = cells.column(start).tolist()
+    known = {*map(_as_in_r, labels)}
+    if (
+        len(names) >= len(cells)
+        and not start
+        and _as_in_r(names[0]) in known
+        and not tidy("".join(names[len(cells) :]))
+    ):
+        names = ["", *names]  # the corner above the labels may be left out
+    names += [""] * (cells.widest - len(names))
+    positions = (
+        [*range(start)]
+        if start >= _LABELS_WITHIN or start == cells.widest - 1
+        else [*range(start + 1, len(names))]
+    )
+    values, spellings = cells.numbers(positions, Missing(request.options["missing"]))
+    # A named column that has neither a row nor a number holds remarks.
+    has_number = np.isfinite(values).any(axis=0)
+    columns = [k for k, at in enumerate(positions) if has_number[k] or _as_in_r(names[at]) in {"", *known}]
+    while columns and not tidy(names[at := positions[columns[-1]]]):
+        if len(surplus := np.flatnonzero(cells.column(at).where(str.strip))):
+            raise UsageError(f"{path}, {origins[surplus[0]]}: more cells than there are labels above them.")
+        columns.pop()
+    rows = _joined(labels, [names[positions[k]] for k in columns], grid.origin(header), origins, path)
+    order = np.array(columns)[np.argsort(rows)]
+    values, unclear = values[:, order], doubtful(spellings[:, order].ravel(), grid.separator)
+
+    def cell(row: int, column: int) -> str:
+        return cells.text(row, positions[order[column]])
+
+    named = CheckedRows(request, origins)
+    texts = named.check_texts("label", cells.column(start)).tolist()
+    named.finish()
+    return as_pairs(request, texts, origins, values[None], unclear.reshape(values.shape), cell)
+
+
+def _whole(grid: Grid, header: Row) -> Iterator[tuple[int, str]]:
+    for number, text in grid.below(header):
+        if text.startswith(FAULT):
+            raise UsageError(f"{grid.path}, {grid.unit} {number}: {text[1:]}.")
+        yield number, text
 
 
 def _as_in_r(label: str) -> str:
@@ -46,78 +134,31 @@ def _as_in_r(label: str) -> str:
 
 def _is_label(cell: str) -> bool:
     """A number may be one too, but cannot show where the labels are."""
-    return fold(cell) not in MISSING and not NUMBER.fullmatch(tidy(cell))
+    return not NUMBER.fullmatch(cell) and fold(cell) not in MISSING and not NUMBER.fullmatch(tidy(cell))
 
 
-def _located(grid: Grid, path: str) -> tuple[int, Grid, list[Row]] | None:
-    """How many labels the header names, and the rows from it on. It is the row that names most of those below."""
-    rows = list(limited(grid.rows, path))
-    first = rows[: HEADER_WITHIN + MAX_COLUMNS]
-    labels = [{*map(_as_in_r, row.cells[:_LABELS_WITHIN] + row.cells[-1:])} for row in first]
+def _located(grid: Grid) -> tuple[int, Grid, Row] | None:
+    """How many labels the header names, and the header. It is the row that names most of those below it."""
+    head = [cells if len(cells := row.cells) > 1 else [] for row in grid.head]
+    labels = [{*map(_as_in_r, cells[:_LABELS_WITHIN] + cells[-1:])} for cells in head]
     named = [
-        len({*map(_as_in_r, filter(_is_label, row.cells))} & set().union(*labels[at + 1 :]))
-        for at, row in enumerate(rows[:HEADER_WITHIN])
+        len({*map(_as_in_r, filter(_is_label, cells))} & set().union(*labels[at + 1 :]))
+        for at, cells in enumerate(head[:HEADER_WITHIN])
     ]
-    if (most := max(named, default=0)) < 2:
-        return None
-    return most, grid, rows[named.index(most) :]
+    most = max(named, default=0)
+    return (most, grid, grid.head[named.index(most)]) if most > 1 else None
 
 
-def _cells(rows: list[Row], path: str) -> Iterator[Row]:
-    header, *body = rows
-    if faulty := next((row for row in body if row.fault), None):
-        raise UsageError(f"{path}, {faulty.origin}: {faulty.fault}.")
-    if len(body) > MAX_COLUMNS:
-        raise UsageError(f"{path} has more than {MAX_COLUMNS:,} rows, which is the limit for a matrix.")
-    if (start := _label_column(header, body)) < 0:
-        header, *body = (row._replace(cells=row.cells[::-1]) for row in rows)
-        start = 0
-    labels = [row.cells[start] if start < len(row.cells) else "" for row in body]
-    header, *body = _without_remarks([header, *body], labels, start)
-    titles = list(header.cells)
-    while not tidy(titles[-1]):
-        titles.pop()
-    # The corner above the labels may be left out.
-    no_corner = len(titles) == len(body) and _as_in_r(titles[0]) in map(_as_in_r, labels) and not start
-    titles = titles if no_corner else titles[start + 1 :]
-    order = _joined(labels, titles, header, body, path)
-
-    values: dict[tuple[int, int], str] = {}
-    for i, row in enumerate(body):
-        if "".join(row.cells[start + 1 + len(titles) :]).strip():
-            raise UsageError(f"{path}, {row.origin}: more cells than there are labels above them.")
-        values |= {
-            (i, j): cell for j, cell in zip(order, chain(row.cells[start + 1 :], repeat("")), strict=False)
-        }
-    yield Row(header.origin, ["label1", "label2", "value"])
-    for (i, j), cell in values.items():
-        if fold(cell) not in MISSING or (i < j and fold(values[j, i]) in MISSING):
-            yield Row(f"{body[i].origin}, column {excerpt(tidy(labels[j]))}", [labels[i], labels[j], cell])
+def _label_column(names: Sequence[str], cells: Cells) -> int:
+    """The column whose cells the header names most: one of the first, or the last."""
+    titles = {*map(_as_in_r, filter(_is_label, names))}
+    positions = (*range(_LABELS_WITHIN), cells.widest - 1)
+    return max(positions, key=lambda at: cells.column(at).where(lambda cell: _as_in_r(cell) in titles).sum())
 
 
-def _without_remarks(rows: list[Row], labels: list[str], start: int) -> list[Row]:
-    """The rows without the named columns after the labels that have neither a row nor a number."""
-    known = {"", *map(_as_in_r, labels)}
-    remarks = {
-        at
-        for at, name in enumerate(rows[0].cells)
-        if at > start and _as_in_r(name) not in known
-        if not any(NUMBER.fullmatch(tidy(cell)) for row in rows[1:] for cell in row.cells[at : at + 1])
-    }
-    return [row._replace(cells=[c for at, c in enumerate(row.cells) if at not in remarks]) for row in rows]
-
-
-def _label_column(header: Row, body: Sequence[Row]) -> int:
-    """The column whose cells the header names most, or -1 if that is the last."""
-    titles = {*map(_as_in_r, filter(_is_label, header.cells))}
-    named = {
-        at: sum(_as_in_r(row.cells[at]) in titles for row in body if at < len(row.cells))
-        for at in (*range(_LABELS_WITHIN), -1)
-    }
-    return max(named, key=named.__getitem__)
-
-
-def _joined(labels: list[str], titles: list[str], header: Row, body: Sequence[Row], path: str) -> list[int]:
+def _joined(
+    labels: list[str], titles: list[str], header: str, origins: Sequence[str], path: str
+) -> list[int]:
     """For each column, the row that has its label."""
     spellings: tuple[Callable[[str], str], ...] = (tidy, fold, _as_in_r)
     for spelled in spellings:
@@ -126,12 +167,11 @@ def _joined(labels: list[str], titles: list[str], header: Row, body: Sequence[Ro
             return [rows[spelled(title)] for title in titles]
     down, across = (Counter(map(_as_in_r, side)) for side in (labels, titles))
     problems = [
-        f"{row.origin} ({excerpt(label)}) "
-        + ("has no column" if down[_as_in_r(label)] == 1 else "is repeated")
-        for row, label in zip(body, labels, strict=True)
+        f"{origin} ({excerpt(label)}) " + ("has no column" if down[_as_in_r(label)] == 1 else "is repeated")
+        for origin, label in zip(origins, labels, strict=True)
         if down[_as_in_r(label)] > 1 or _as_in_r(label) not in across
     ] + [
-        f"the column {excerpt(title)} in {header.origin} "
+        f"the column {excerpt(title)} in {header} "
         + ("has no row" if across[_as_in_r(title)] == 1 else "is repeated")
         for title in titles
         if across[_as_in_r(title)] > 1 or _as_in_r(title) not in down

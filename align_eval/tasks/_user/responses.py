@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from align_eval.core import Array, Request, UsageError
-from align_eval.core._base import normalised
 from align_eval.tasks._families import responses_task
 from align_eval.tasks._kinds import ceilings
 from align_eval.tasks._kinds.responses import Measurements
 from align_eval.tasks._user import channels
-from align_eval.tasks._user.grid import MAX_COLUMNS, NUMBER, excerpt, fold, listed
+from align_eval.tasks._user.arrays import labels, read_arrays
+from align_eval.tasks._user.checks import LOST_CHARACTER
+from align_eval.tasks._user.grid import excerpt, fold, listed
 from align_eval.tasks._user.independence import require_independent
 from align_eval.tasks._user.missing import Missing
-from align_eval.tasks._user.table import LOST_CHARACTER, Table
+from align_eval.tasks._user.table import Table
 from align_eval.tasks._user.words_or_texts import WORDING_OPTIONS, stimulus, wording_of
 
 _TEXT = "text|word|item"
@@ -26,6 +27,7 @@ _UNNAMED = ("", "all", "*")
 _PASSAGE = re.compile(
     r"(passage|story|paragraph|document|article|run|session)([ _.]?(id|no|num|number|name))?"
 )
+_MOST_NAMED = 1_000
 _FEW_CHANNELS = 30
 """So few channels may each have a scale of their own. More are judged together, since one can look odd by chance."""
 _SUMMARY = re.compile(r"((grand )?total|sum|mean|average)s?:?")
@@ -46,26 +48,21 @@ class _Contents(NamedTuple):
     """The columns that, by their names, could be the blocks."""
 
 
-def _holds_labels(table: Table, name: str) -> bool:
-    cells = table.cells(name)
-    others = [cell for cell in cells if not NUMBER.fullmatch(fold(cell).replace("−", "-"))]
-    return sum(cell not in table.missing for cell in others) > len(cells) - len(others)
-
-
 def _channels(request: Request, table: Table, texts: list[str]) -> dict[str, Array]:
     """The columns that the option names. Without it, those of numbers that are plainly no bookkeeping."""
     if (option := request.options["channels"]) not in _UNNAMED:
-        return {
-            name: np.array(table.parsed(name, blank_ok=True))
-            for name in channels.named(option, [*table.extras])
-        }
-    columns = {}
-    for name in table.extras:
-        if channels.has_bookkeeping_name(name) or _holds_labels(table, name):
-            continue
-        values = np.array(table.parsed(name, blank_ok=True))
-        if not channels.counts_rows(name, values, len(set(texts))):
-            columns[name] = values
+        names = channels.named(option, [*table.extras])
+        return dict(zip(names, table.array(names).T, strict=True))
+    labelled = table.label_columns()
+    names = [
+        name for name in table.extras if name not in labelled and not channels.has_bookkeeping_name(name)
+    ]
+    distinct = len(set(texts))
+    columns = {
+        name: values
+        for name, values in zip(names, table.array(names).T, strict=True)
+        if not channels.counts_rows(name, values, distinct)
+    }
     if others := [excerpt(name) for name in table.extras if name not in columns]:
         log.info(
             f"{request.path}: not read as channels, since they hold labels or counts: {listed(others, 10)}."
@@ -147,36 +144,14 @@ def _refuse_codes(
         raise UsageError(f"{path}, {listed(places, 10)}: a response {missing.advice(sorted(set(codes)))}.")
 
 
-def _arrays(path: str) -> dict[str, Array]:
-    """The file's arrays, by their names in the singular."""
-    try:
-        with np.load(Path(path).expanduser(), allow_pickle=False) as file:
-            if damaged := file.zip.testzip():
-                raise ValueError(f"{damaged} is damaged")
-            return {name.lower().removesuffix("s"): np.asarray(file[name]) for name in file}
-    except MemoryError:
-        raise
-    except Exception as error:  # of zipfile, zlib and numpy's parser, with no common base class
-        advice = "Save it again with np.savez."
-        if "pickle" in str(error):
-            advice = "Pickles are never loaded: save texts as np.array(texts, dtype=str)."
-        raise UsageError(f"Cannot read {path} as an .npz ({error}). {advice}") from error
-
-
 def _from_arrays(request: Request) -> _Contents:
-    path, arrays = request.path, _arrays(request.path)
+    path, arrays = request.path, read_arrays(request.path)
     kinds = [name for name in _TEXT.split("|") if name in arrays and arrays[name].dtype.kind in "US"]
     if len(kinds) != 1 or "response" not in arrays:
         raise UsageError(f"{path} needs the arrays responses and either texts or words, which holds strings.")
     (kind,), values = kinds, arrays["response"]
 
-    def labels(name: str, count: int) -> list[str]:
-        if name in arrays and arrays[name].shape != (count,):
-            raise UsageError(f"In {path}, {name}s has the shape {arrays[name].shape}, and not ({count},).")
-        cells = arrays[name].tolist() if name in arrays else []
-        return [normalised(x.decode(errors="replace") if isinstance(x, bytes) else str(x)) for x in cells]
-
-    texts = labels(kind, arrays[kind].size)
+    texts = labels(arrays, kind, arrays[kind].size, path)
     values = values[:, None] if values.ndim == 1 else values
     if (
         values.dtype.kind not in "fiub"
@@ -197,7 +172,7 @@ def _from_arrays(request: Request) -> _Contents:
         raise UsageError(
             f"{path}, {listed(bad, 10)}: the text lost a character to a wrong encoding. Restore it."
         )
-    names = labels("channel", values.shape[-1]) or [*map(str, range(values.shape[-1]))]
+    names = labels(arrays, "channel", values.shape[-1], path) or [*map(str, range(values.shape[-1]))]
     if (option := request.options["channels"]) in _UNNAMED:
         wanted = {name for name in names if not channels.has_bookkeeping_name(name)}
     else:
@@ -219,8 +194,8 @@ def _from_arrays(request: Request) -> _Contents:
         as_texts=kind == "text",
         values=values,
         channels=names,
-        blocks=labels("block", len(texts)),
-        participants=labels("participant", len(texts)) if values.ndim == 2 else [],
+        blocks=labels(arrays, "block", len(texts), path),
+        participants=labels(arrays, "participant", len(texts), path) if values.ndim == 2 else [],
         origins=origins,
         passages={},
     )
@@ -281,7 +256,7 @@ def _load(request: Request) -> Measurements:
         ceilings={"encoding_r": ceiling} if ceiling else {},
         brain=request.options["brain"],
         origins=read.origins,
-        notes={"channel_names": scored} if len(scored) <= MAX_COLUMNS else {},
+        notes={"channel_names": scored} if len(scored) <= _MOST_NAMED else {},
         **wording,
     )
 

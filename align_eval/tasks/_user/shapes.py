@@ -16,8 +16,9 @@ from align_eval.tasks._families import (
 )
 from align_eval.tasks._kinds.norms import Norms
 from align_eval.tasks._kinds.sentences import Sentences
-from align_eval.tasks._user.grid import fold
-from align_eval.tasks._user.table import LOST_CHARACTER, Table
+from align_eval.tasks._user.checks import LOST_CHARACTER
+from align_eval.tasks._user.grid import fold, listed
+from align_eval.tasks._user.table import Table
 from align_eval.tasks._user.words_or_texts import are_sentences, chosen
 from align_eval.tasks._wording import WORD_OPTIONS, readouts
 
@@ -28,6 +29,7 @@ _MARKS = (*_YES, "false", "f", "no", "n", "0", "0.0")
 
 def _load_concepts(request: Request) -> Norms:
     table = Table(request, ["item", "category"], ["typicality"])
+    table.leave_out_other_rows(["item", "category"], ["typicality"] if "typicality" in table else [])
     items, categories = table.words("item"), table.labels("category")
     ratings = table.numbers("typicality") if "typicality" in table else []
     by_name = "lower" if "atypical" in table.titles.get("typicality", "") else "higher"
@@ -60,7 +62,8 @@ def _load_concepts(request: Request) -> Norms:
     if not ratings and table.extras:
         logging.getLogger("align_eval").warning(
             f"{request.path} has no typicality ratings. If one of its other columns holds them "
-            f"({', '.join(table.extras)}), set --task-arg typicality_column=NAME."
+            f"({listed([*table.extras], 10)}), set --task-arg typicality_column=NAME. If each participant has "
+            "a column, add one of their means, and name that."
         )
     return Norms(
         table.kept(items),
@@ -68,7 +71,7 @@ def _load_concepts(request: Request) -> Norms:
         [_DIRECTIONS[direction] * rating for rating in table.kept(ratings)] or None,
         readouts=readouts(request),
         keep_case=request.options["keep_case"],
-        notes={"self_pairs": len(own)} if own else {},
+        notes=table.notes | ({"self_pairs": len(own)} if own else {}),
         **about,
     )
 

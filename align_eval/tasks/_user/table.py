@@ -1,42 +1,30 @@
-"""The table in a user's file: its cells as words, labels and numbers, and all that is wrong with them."""
+"""The table in a user's file: its columns as words, labels and numbers."""
 
 import logging
-import math
+import os
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from align_eval.core import Request, UsageError
+from align_eval.core import Array, Request, UsageError
+from align_eval.tasks._user import channels
+from align_eval.tasks._user.cells import Cells, Coded, doubtful
+from align_eval.tasks._user.checks import CheckedRows, Lazy
 from align_eval.tasks._user.formats import FORMAT_OPTIONS, grids
-from align_eval.tasks._user.grid import (
-    MAX_COLUMNS,
-    NUMBER,
-    Converted,
-    Grid,
-    Retyped,
-    excerpt,
-    fold,
-    limited,
-    listed,
-    tidy,
-    usual_spellings,
-)
-from align_eval.tasks._user.header import Columns, title
-from align_eval.tasks._user.missing import Missing
+from align_eval.tasks._user.grid import CELL, FAULT, NUMBER, excerpt, fold, listed, tidy, usual_spellings
+from align_eval.tasks._user.header import EACH_A_PARTICIPANT, Columns, title
 
-MAX_CHARACTERS = 10_000
-LOST_CHARACTER = "\ufffd"
-
-_DEBRIS = ("#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "```")
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _ID = re.compile(r"(\S*\d\S*)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_Rows = Iterable[tuple[int, str]]
+
+log = logging.getLogger("align_eval")
 
 
-class Table:
+class Table(CheckedRows):
     """The rows under a header, in any form that the built-in tasks read.
 
     A column is known by its role, such as `item`, and is so named unless the option `item_column` is set.
@@ -53,88 +41,153 @@ class Table:
         return FORMAT_OPTIONS | {"missing": None} | columns
 
     def __init__(self, request: Request, required: Sequence[str], optional: Sequence[str] = ()) -> None:
-        self._path = request.path
-        self._problems: dict[str, list[str]] = defaultdict(list)
-        self._warnings: dict[str, list[str]] = defaultdict(list)
-        self._dropped: set[int] = set()
-
+        super().__init__(request, Lazy(str, np.arange(0)))
         options = {**self.options(*required, *optional), **request.options}
-        self.missing = Missing(options["missing"])
         self._columns = columns = Columns(required, optional, options)
-        grid, header = columns.find(self._grids(options, columns), self._path)
-        self._separator, self._header = grid.separator, header
-        if grid.remark:
-            logging.getLogger("align_eval").warning(f"{self._path}: {grid.remark}.")
-        if len(header.cells) > MAX_COLUMNS:
-            raise UsageError(f"{self._path} has more than {MAX_COLUMNS:,} columns, which is the limit.")
+        wide = options.get("participant_columns")
+        sought = Columns(required[:-1], optional, options) if wide else columns
+        grid, header = sought.find(grids(self._path, options, columns.of_lines), self._path)
+        self._grid, self._header = grid, grid.origin(header)
+        names = [*map(tidy, header.cells)]
+        rows = self._fitting(grid.below(header), names)
+        if wide:
+            names, rows, shared = self._one_answer_a_row(names, rows, wide)
 
-        titles = [title(cell) for cell in header.cells]
+        titles = [*map(title, names)]
         located = columns.within(titles)
         self.names = {role: name for role, (name, _) in located.items()}
         """By which of its names each role was found."""
         self._positions = {role: position for role, (_, position) in located.items()}
         self.titles = {role: titles[position] for role, position in self._positions.items()}
         """What the file calls each role."""
-        for position in self._positions.values():
-            if titles.count(titles[position]) > 1:
-                self._problems[f"two columns are named '{titles[position]}'"].append(header.origin)
+        for name in self.titles.values():
+            if titles.count(name) > 1:
+                self._problems.add(f"two columns are named '{name}'", [self._header])
         self.extras: dict[str, int] = {}
-        for position, name in enumerate(map(tidy, header.cells)):
+        for position, name in enumerate(names):
             if name and position not in self._positions.values():
                 taken = name in self.extras or name in self._positions
                 self.extras[f"{name} ({position + 1})" if taken else name] = position
 
-        self._rows = []
-        for row in grid.rows if grid.keyed else limited(grid.rows, self._path):
-            if fault := row.fault or ("" if grid.keyed else self._misfit(row.cells, titles)):
-                self._problems[fault].append(row.origin)
-            else:
-                self._rows.append(row)
-        if not self._rows and not self._problems:
+        self._cells = Cells(rows, self._path)
+        self._set_rows(Lazy(f"{grid.unit} {{}}".format, self._cells.row_numbers))
+        if not grid.keyed:
+            again = self._in_all(self.titles, lambda role, cell: title(cell) == self.titles[role])
+            self.refuse(again, "the header is repeated. Keep one table in the file")
+            self._remove(again)
+        if wide:
+            self.titles[columns.answer] = shared or self.titles[columns.answer]
+        if not len(self._cells):
+            self.check()
             raise UsageError(f"{self._path} has no rows of data.")
 
-    def _grids(self, options: dict[str, Any], columns: Columns) -> list[Grid]:
-        return grids(self._path, options, columns.of_lines)
+    def _fitting(self, rows: _Rows, names: list[str]) -> _Rows:
+        """The rows that could be split into the header's cells. The others are problems."""
+        mark = self._grid.separator
+        width = len(names) if self._grid.keyed else CELL.join(names).rstrip().count(CELL) + 1
+        hint = f", or quote the cell that holds '{mark}'" if mark in (",", ";") else ""
+        for row in rows:
+            number, text = row
+            if text[0] == FAULT:
+                fault = text[1:]
+            elif text.count(CELL) >= len(names) or (
+                width < len(names) and text.rstrip().count(CELL) >= width
+            ):
+                fault = f"more cells than the header has names. Name every column{hint}"
+            elif (
+                "\n" in text
+                and mark
+                and width > 1
+                and _joins_rows(text.replace(CELL, mark), mark, len(names))
+            ):
+                fault = (
+                    "quotation marks join several rows into one. If they are just text, set quotes=false; "
+                    "if they enclose one cell, remove its line breaks"
+                )
+            else:
+                yield row
+                continue
+            self._problems.add(fault, [f"{self._grid.unit} {number}"])
 
-    def _misfit(self, cells: list[str], header: list[str]) -> str:
-        width = len(header)
-        while not header[width - 1]:
-            width -= 1
-        if len(cells) > len(header) or "".join(cells[width:]).strip():
-            hint = (
-                f", or quote the cell that holds '{self._separator}'" if self._separator in (",", ";") else ""
-            )
-            return f"more cells than the header has names. Name every column{hint}"
-        if len(cells) >= width and all(title(cells[at]) == header[at] for at in self._positions.values()):
-            return "the header is repeated. Keep one table in the file"
-        first, *more = self._separator.join(cells).split("\n")
-        widths = {line.count(self._separator) + 1 for line in (first, *more)}
-        if self._separator and more and width > 1 and widths == {len(header)}:
-            return (
-                "quotation marks join several rows into one. If they are just text, set quotes=false; "
-                "if they enclose one cell, remove its line breaks"
-            )
-        return ""
+    def _one_answer_a_row(self, names: list[str], rows: _Rows, option: str) -> tuple[list[str], _Rows, str]:
+        """The long form of a table with a column for each participant, and how all those columns' names start."""
+        columns, roles = self._columns, self._columns.within([*map(title, names)])
+        items = {names[position] for role, (_, position) in roles.items() if role != columns.answer}
+        free = [name for name in names if name not in items and not channels.has_bookkeeping_name(name)]
+        people = channels.named(option, [*filter(None, free)])
+        log.info(f"{self._path}: the participants are {listed([*map(excerpt, people)], 10)}.")
+        is_answer = np.isin(names, people)
+        answers = np.flatnonzero(is_answer).tolist()
+        others = [
+            at
+            for at in np.flatnonzero(~is_answer).tolist()
+            if not columns.is_name_of(columns.answer, names[at])
+        ]
+
+        def long_form() -> Iterator[tuple[int, str]]:
+            for number, text in rows:
+                cells = text.split(CELL) + [""] * len(names)
+                start = CELL.join([cells[at] for at in others])
+                for at in [at for at in answers if cells[at]] or answers[:1]:
+                    yield number, f"{start}{CELL}{names[at]}{CELL}{cells[at]}"
+
+        header = [
+            *(names[at] for at in others),
+            columns.title_of("participant"),
+            columns.title_of(columns.answer),
+        ]
+        return header, long_form(), fold(os.path.commonprefix(people))  # noqa: RUF071
+
+    def _in_all(self, columns: Iterable[str], test: Callable[[str, str], bool]) -> Array:
+        """The rows whose cells pass the test in all these columns."""
+        rows = np.ones(len(self._cells), bool)
+        for column in columns:
+            if rows.any():
+                rows &= self._column(column).where(partial(test, column))
+        return rows
+
+    def _remove(self, rows: Array) -> None:
+        if rows.any():
+            self._cells.keep(~rows)
+            self._set_rows(self.origins[~rows])
+
+    def leave_out_other_rows(
+        self, items: Sequence[str], answers: Sequence[str], chosen: bool = False
+    ) -> None:
+        """Leave out a trial log's rows with neither an item nor an answer. Call it before any column is read.
+
+        An answer is a number, or with `chosen` one of the file's items.
+        """
+        rows = self._in_all(items, lambda _, cell: cell in self.missing or tidy(cell) == "END OF FILE")
+        if rows.any() and chosen:
+            columns = [self._column(role) for role in items]
+            words = {
+                fold(column.texts[code]) for column in columns for code in np.unique(column.codes[~rows])
+            }
+            rows &= self._in_all(answers, lambda _, cell: fold(cell) not in words)
+        elif rows.any():
+            rows &= ~np.isfinite(self._numbers(answers)[0]).any(axis=1)
+        if rows.any() and not rows.all():
+            self.warn(rows, "left out, since there is neither an item nor an answer")
+            self.notes["rows_without_items"] = int(rows.sum())
+            self._remove(rows)
 
     def __contains__(self, role: str) -> bool:
         """Whether the column is there, and not empty."""
-        return role in self._positions and any(map(str.strip, self.cells(role)))
+        return role in self._positions and any(map(str.strip, self._column(role).texts))
+
+    def _position(self, column: str) -> int:
+        return self._positions[column] if column in self._positions else self.extras[column]
+
+    def _column(self, column: str) -> Coded:
+        return self._cells.column(self._position(column))
+
+    def _numbers(self, columns: Sequence[str]) -> tuple[Array, Array]:
+        return self._cells.numbers([*map(self._position, columns)], self.missing)
 
     def cells(self, column: str) -> list[str]:
         """The cells of a role or of one of the `extras`, as they are in the file."""
-        position = self._positions[column] if column in self._positions else self.extras[column]
-        return [row.cells[position] if position < len(row.cells) else "" for row in self._rows]
-
-    def refuse(self, row: int, cause: str, value: str = "") -> None:
-        """Note a problem with a row, counted from 0 as in the columns. `finish` raises it."""
-        self._problems[cause].append(self._place(row, value))
-
-    def warn(self, row: int, cause: str, value: str = "") -> None:
-        """Note a doubt about a row. `finish` logs it."""
-        self._warnings[cause].append(self._place(row, value))
-
-    def _place(self, row: int, value: str) -> str:
-        return self._rows[row].origin + (f" ({excerpt(value)})" if value else "")
+        return self._column(column).changed(lambda cell: cell.lstrip(" ")).tolist()
 
     def _refuse_rivals(self, role: str, fits: Callable[[str], object], numbered: bool = False) -> None:
         """Refuse a second column that the role could mean: by its name, and by a cell that `fits` the role.
@@ -143,141 +196,92 @@ class Table:
         """
         if role in self._columns.renamed:
             return
-        cause = (
-            f"another column could be meant in place of '{self.titles[role]}'. "
-            f"Choose with --task-arg {role}_column=NAME"
-        )
-        if numbered and "participant" in self._columns.roles:
-            cause += (
-                ". If each is a participant's, give each value a row of its own, and add a column participant"
-            )
+        wide = f"{EACH_A_PARTICIPANT}. Otherwise choose" if role == self._columns.answer else "Choose"
+        remedy = f"{wide} with --task-arg {role}_column=NAME"
+        cause = f"another column could be meant in place of '{self.titles[role]}'. {remedy}"
         for name in self.extras:
             stems = (name, re.sub(r"[ _]?\d+$", "", name)) if numbered else (name,)
             if not any(self._columns.is_name_of(role, stem) for stem in stems):
                 continue
-            if (cells := self.cells(name)) != self.cells(role) and any(fits(tidy(cell)) for cell in cells):
-                self._problems[cause].append(f"{self._header.origin} ({excerpt(name)})")
+            if (cells := self.cells(name)) != self.cells(role) and any(
+                fits(tidy(cell)) for cell in set(cells)
+            ):
+                self._problems.add(cause, [f"{self._header} ({excerpt(name)})"])
+
+    def coded(self, role: str, *allowed: str) -> Coded:
+        """As `words`, for a column in which they repeat."""
+        self._refuse_rivals(role, lambda cell: not _ID.fullmatch(cell))
+        return self.check_texts(self.names[role], self._column(role), *allowed)
 
     def words(self, role: str, *, blank_ok: bool = False, damaged_ok: bool = False) -> list[str]:
         """A column's text, in NFC and without stray spaces."""
-        for row, cell in enumerate(self.cells(role)):
-            if isinstance(cell, Retyped) and not blank_ok:
-                cause = "is stored as a number, which may have lost its spelling. Download the file, and give its path"
-                self.refuse(row, f"{self.names[role]} {cause}", cell)
-        return self._texts(role, blank_ok, damaged_ok)
-
-    def _texts(self, role: str, blank_ok: bool = False, damaged_ok: bool = False) -> list[str]:
-        self._refuse_rivals(role, lambda cell: not _ID.fullmatch(cell))
-        words, name = [], self.names[role]
-        for row, cell in enumerate(self.cells(role)):
-            words.append(word := tidy(cell))
-            if not word:
-                if not blank_ok:
-                    self.refuse(row, f"{name} is empty. Fill it in, or delete the row")
-            elif isinstance(cell, Converted):
-                cause = "is stored as a date, a formatted number or a list. Store it as text"
-                self.refuse(row, f"{name} {cause}", word)
-            elif len(word) > MAX_CHARACTERS:
-                self.refuse(row, f"{name} is longer than {MAX_CHARACTERS:,} characters, which is the limit")
-            elif word in _DEBRIS or (word == "#N/A" and not blank_ok):
-                self.refuse(row, f"{name} is a spreadsheet's error message or a code fence", word)
-            elif _CONTROL.search(word):
-                self.refuse(row, f"{name} holds a control character. Remove it, or check the encoding", word)
-            elif LOST_CHARACTER in word and not damaged_ok:
-                self.refuse(
-                    row, f"{name} lost a character to a wrong encoding. Restore it, or delete the row", word
-                )
-            elif re.search("[\t\r\n]", cell.strip()):
-                self.warn(row, f"{name} holds a tab or line break, which is read as a space", word)
-        return words
+        allowed = {"blank": blank_ok, "retyped": blank_ok, "damaged": damaged_ok}
+        return self.coded(role, *filter(allowed.get, allowed)).tolist()
 
     def labels(self, role: str) -> list[str]:
         """A column of names that repeat. `Animal`, `animal` and `animal.` all take the commonest spelling."""
-        words = self._texts(role)
-        labels = usual_spellings(words)
-        for row, (word, label) in enumerate(zip(words, labels, strict=True)):
-            if word != label:
-                self.warn(row, f"{role} is read as '{label}'", word)
-        return labels
+        words = self.coded(role, "retyped").tolist()
+        usual = usual_spellings(Counter(words))
+        for row, word in enumerate(words):
+            if word != usual[word]:
+                self.warn(row, f"{role} is read as '{usual[word]}'", word)
+        return [usual[word] for word in words]
 
     def codes(self, role: str) -> list[str]:
         """An optional column that only tells rows apart, so that a date or a formatted number will do."""
         if role not in self:
             return []
+        return self.identifiers(role).tolist()
+
+    def identifiers(self, role: str) -> Coded:
         self._refuse_rivals(role, bool)
-        codes = [fold(cell) for cell in self.cells(role)]
-        for row in (row for row, code in enumerate(codes) if not code):
-            self.refuse(row, f"{role} is empty. Fill it in, or delete the row")
+        codes = self._column(role).changed(fold)
+        self.refuse(~codes.where(bool), f"{role} is empty. Fill it in, or delete the row")
         return codes
 
     def numbers(self, role: str, *, blank_ok: bool = False) -> list[float]:
         """A column of numbers with a decimal point or comma. NaN marks a missing one."""
-        if role in self.names:
-            self._refuse_rivals(role, NUMBER.fullmatch, numbered=True)
-        numbers = self.parsed(role, blank_ok=blank_ok)
-        codes = self.missing.unnamed(np.array(numbers))
-        for row in np.flatnonzero(np.isin(numbers, codes)).tolist():
-            cause = f"{self.names.get(role, role)} {self.missing.advice(codes)}"
-            self.refuse(row, cause, f"{numbers[row]:.0f}")
-        return numbers
+        return self.values(role, blank_ok=blank_ok).tolist()
 
-    def parsed(self, column: str, *, blank_ok: bool) -> list[float]:
-        """As `numbers`, for a caller that looks for unnamed codes itself."""
-        cells = [tidy(cell).replace("−", "-") for cell in self.cells(column)]
-        absent = {cell for cell in set(cells) if cell in self.missing}
-        given = {
-            cell: float(cell.replace(",", ".")) for cell in set(cells) - absent if NUMBER.fullmatch(cell)
-        }
-        doubtful, name = self._doubtful([*given]), self.names.get(column, column)
-        for row, cell in enumerate(cells):
-            if cell in absent:
-                if not blank_ok:
-                    self.warn(row, f"{name} is missing")
-            elif not math.isfinite(given.get(cell, math.nan)):
-                self.refuse(row, f"{name} is not a number", cell)
-            elif cell in doubtful:
-                cause = "may hold a decimal mark or a thousands separator. Write it as 1234 or 1.2340"
-                self.refuse(row, f"{name} {cause}", cell)
-        return [given.get(cell, math.nan) for cell in cells]
+    def values(self, column: str, *, blank_ok: bool = False) -> Array:
+        """As `numbers`, in an array."""
+        if column in self.names:
+            self._refuse_rivals(column, NUMBER.fullmatch, numbered=True)
+        values = self.array([column], blank_ok=blank_ok)[:, 0]
+        self.refuse_codes(self.names.get(column, column), values, self.missing.unnamed(values))
+        return values
 
-    def _doubtful(self, numbers: list[str]) -> set[str]:
-        """The numbers like 1,234 and 1.234 whose meaning the rest of the column does not settle."""
-        unclear = set(filter(_THOUSANDS.fullmatch, numbers))
-        marks = {mark for mark in ".," for number in numbers if mark in number}
-        proven = {mark for mark in ".," for number in numbers if mark in number and number not in unclear}
-        if len(marks) == 1 and (unclear == set(numbers) or (marks == {"."} and self._separator != ";")):
-            return set()  # either reading gives the same ranks, or nothing hints at decimal commas
-        return {number for number in unclear if proven != {number[-4]}}
+    def array(self, columns: Sequence[str], *, blank_ok: bool = True) -> Array:
+        """Rows x columns of numbers, for a caller that looks for unnamed codes itself."""
+        values, spellings = self._numbers(columns)
+        unclear = doubtful(spellings, self._grid.separator)
+        for at in np.flatnonzero((unclear | ~np.isfinite(values)).any(axis=0)).tolist():
+            name, cell = columns[at], partial(self._cells.text, position=self._position(columns[at]))
+            self.check_numbers(self.names.get(name, name), values[:, at], unclear[:, at], cell, blank_ok)
+        values[np.isinf(values)] = np.nan
+        return values
 
-    def drop(self, row: int) -> None:
-        self._dropped.add(row)
+    def label_columns(self) -> set[str]:
+        """The `extras` that hold more words than numbers."""
+        values, _ = self._numbers([*self.extras])
+        are_labels = np.isinf(values).sum(axis=0) > np.isfinite(values).sum(axis=0)
+        return {name for name, is_labels in zip(self.extras, are_labels, strict=True) if is_labels}
 
     def drop_repeats(self, *columns: Sequence[Hashable]) -> None:
         """Keep the first of the rows that agree in these columns, or without any, in every cell."""
         seen = set()
-        whole_rows = (tuple(map(tidy, row.cells)) for row in self._rows)
-        for row, key in enumerate(zip(*columns, strict=True) if columns else whole_rows):
-            if key in seen and row not in self._dropped:
+        for row, key in enumerate(zip(*columns, strict=True) if columns else self._cells.whole_rows()):
+            if key in seen and self.is_kept[row]:
                 self.warn(row, "left out as a copy of an earlier row")
                 self.drop(row)
             seen.add(key)
 
-    def kept(self, column: Sequence[Any]) -> list[Any]:
-        return [value for row, value in enumerate(column) if row not in self._dropped]
-
-    def check(self) -> None:
-        """Raise every problem so far."""
-        if self._problems:
-            count = sum(map(len, self._problems.values()))
-            lines = (f"\n  {listed(places, 20)}: {cause}." for cause, places in self._problems.items())
-            raise UsageError(f"{self._path} has {count} problem{'s' if count > 1 else ''}:{''.join(lines)}")
-
     def finish(self) -> dict[str, Any]:
         """Raise every problem, or log the warnings and return the kept rows' `origins` and `columns`."""
-        self.check()
-        for cause, places in self._warnings.items():
-            logging.getLogger("align_eval").warning(f"{self._path}, {listed(places, 5)}: {cause}.")
-        return {
-            "origins": self.kept([row.origin for row in self._rows]),
-            "columns": {name: self.kept([*map(tidy, self.cells(name))]) for name in self.extras},
-        }
+        rows, text = np.flatnonzero(self.is_kept), self._cells.text
+        columns = {name: Lazy(partial(text, position=at), rows) for name, at in self.extras.items()}
+        return super().finish() | {"columns": columns}
+
+
+def _joins_rows(text: str, separator: str, width: int) -> bool:
+    return all(line.count(separator) + 1 == width for line in text.split("\n"))

@@ -269,7 +269,7 @@ ANCHORED = "group,text,anchor\na,p,{}\na,q,{}\nb,r,{}\nb,s,{}\n"
         ("corpus", "a.csv", "", "is empty"),
         ("corpus", "a.txt", "Hello".encode("utf-16-le"), "control character"),
         ("corpus", "a.txt", "long " * 2_001, "line 1: text is longer than 10,000 characters"),
-        ("corpus", "a.csv", "text" + ",c" * 1_000, "more than 1,000 columns"),
+        ("corpus", "a.csv", "text" + ",c" * 16_384, "more than 16,384 columns"),
         ("corpus", "a.jsonl", '[{"text": "Hello"}]', "not JSON Lines"),
         ("corpus", "a.jsonl", "[" * 100_000, "not JSON Lines"),
         ("corpus", "a.jsonl", '{"text": "Hello"}\n{"text": "Hel', "line 2: this is not one JSON object"),
@@ -334,6 +334,5 @@ def test_a_file_past_the_limits_is_refused(suffix, monkeypatch):
     content = WRITERS[suffix]([["text"], *([f"Line {number}"] for number in range(20))])
     monkeypatch.setattr(_grid, "MAX_ROWS", 19)
     assert "more than 19 rows" in refusal("corpus", content, f"a.{suffix}")
-    # A workbook is measured unpacked.
-    monkeypatch.setattr(_grid, "MAX_BYTES", len(content) if suffix == "xlsx" else len(content) - 1)
-    assert "larger than" in refusal("corpus", content, f"a.{suffix}")
+    monkeypatch.setattr(_grid, "MAX_BYTES", len(content) - 1)
+    assert f"more than {len(content) - 1:,} bytes" in refusal("corpus", content, f"a.{suffix}")
