@@ -6,6 +6,7 @@ from align_eval.metrics._common import Declared
 from align_eval.metrics._judgements.covariates import with_covariates
 from align_eval.metrics._pairs.distances import Centre
 from align_eval.metrics._pairs.rdm import rdm
+from align_eval.tasks._kinds.passages import passage_covariates
 from align_eval.tasks._sources import Source
 from align_eval.tasks._user.table import Table
 
@@ -14,6 +15,7 @@ __all__ = [
     "Source",
     "Table",
     "pair_covariates",
+    "passage_covariates",
     "ranked_distances",
     "text_counts",
     "with_covariates",

@@ -122,9 +122,17 @@ class Judgements(Dataset):
         """What a model is shown. Its vectors come in this order."""
         raise NotImplementedError
 
+    def has_left_context(self) -> bool:
+        """Whether the text before a stimulus's span is context, which loses its start if it does not fit a model."""
+        return False
+
+    def without_context(self) -> Sequence[Stimulus]:
+        """What stands for each of the stimuli, for a model that has no vector for a word inside a text."""
+        return self.stimuli()
+
     def static_stimuli(self) -> Sequence[Stimulus]:
         """What is looked up at the layer `static`."""
-        return self.stimuli()
+        return self.without_context()
 
     def shared(self) -> int | None:
         """How many of the first stimuli a reference model gets, if not all."""

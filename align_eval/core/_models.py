@@ -89,6 +89,7 @@ class Model(Protocol):
     `shortage()`, which says without fetching weights why it does not fit its device, or is empty if it does.
     With `width`, that of its widest vectors, a run that cannot be scored in memory is refused before it encodes.
     A model whose `encode` only reads a file sets `looks_up = True`, and `inspect` then names what it lacks.
+    One whose numbered layers ignore the text around a span sets `context_free = True`, and is shown what `static` is.
     `example_key()` gives one of the file's keys, which is shown where a task finds too few vectors.
 
     A model that is costly to start may define `stream(wanted, folder)`. It is given all the stimuli of a run, each
@@ -150,6 +151,7 @@ class ModelAbilities(_OptionalMembers):
 
     width: int = 0
     looks_up: bool = False
+    context_free: bool = False
     close: Callable[[], object] = lambda: None
     caveats: Callable[[], Sequence[str]] = list
     example_key: Callable[[], str] = str

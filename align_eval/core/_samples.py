@@ -107,8 +107,18 @@ class Recording(Design):
     """Rows x channels. NaN marks a missing value."""
     blocks: Array
     """Each row's block, numbered from 0 in order of appearance. A block is never split."""
+    fold: Array = field(default_factory=lambda: np.empty(0, int), kw_only=True)
+    """The fold in which each row is held out. By default fold f has the blocks f, f + folds, ..."""
     folds: ClassVar[int] = 5
-    """Cross-validation holds out the blocks f, f + folds, ... in its fold f."""
+
+    def __post_init__(self) -> None:
+        if not len(self.fold):
+            object.__setattr__(self, "fold", self.blocks % self.folds)
+
+    def splits(self, rows: Array) -> list[tuple[Array, Array]]:
+        """The fitting and the held-out ones among these rows, for each fold."""
+        fold = self.fold[rows]
+        return [(rows[fold != number], rows[fold == number]) for number in range(self.folds)]
 
 
 @dataclass(frozen=True, kw_only=True)

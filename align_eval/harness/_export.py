@@ -39,15 +39,15 @@ def export(asked: Plan, folder: Path) -> Iterator[tuple[str, Path | Failure]]:
             for planned in plan.tasks:
                 path = folder / f"{file_stem(model.name, planned.name, planned.protocol)}.npz"
                 failure = run.failure(planned, model) or _write(
-                    path, plan.needs(planned, model), run.cache(model)
+                    path, planned, plan.needs(planned, model), run.cache(model)
                 )
                 yield f"{model.name} on {planned.name}", failure or path
 
 
-def _write(path: Path, needs: Sequence[Need], cache: VectorCache) -> Failure | None:
+def _write(path: Path, planned: PlannedTask, needs: Sequence[Need], cache: VectorCache) -> Failure | None:
     try:
         with replacing(path) as partial, ZipFile(partial, "w") as archive:
-            _fill(archive, needs, cache)
+            _fill(archive, planned, needs, cache)
     except DiskFull:
         raise
     except AlignEvalError as error:
@@ -55,21 +55,27 @@ def _write(path: Path, needs: Sequence[Need], cache: VectorCache) -> Failure | N
     return None
 
 
-def _fill(archive: ZipFile, needs: Sequence[Need], cache: VectorCache) -> None:
-    """A row is a bare word or sentence where that says enough, and otherwise a text with its span."""
-    bare = all(_bare_texts_suffice(stimuli) for stimuli, _ in needs)
+def _fill(archive: ZipFile, planned: PlannedTask, needs: Sequence[Need], cache: VectorCache) -> None:
+    """A row is a bare word or sentence where that says enough, and otherwise a text with its span.
+
+    It is labelled as the task asks for it, also where the model was shown less of its context.
+    """
+    asked = [planned.stimuli(layers[0]) for _, layers in needs]
+    bare = all(map(_bare_texts_suffice, asked))
 
     def label(shown: Stimulus) -> Stimulus:
         return Stimulus(shown.target) if bare else shown
 
-    labels = list(dict.fromkeys(label(shown) for stimuli, _ in reversed(needs) for shown in stimuli))
+    labels = list(dict.fromkeys(label(shown) for stimuli in reversed(asked) for shown in stimuli))
     row_of = {shown: row for row, shown in enumerate(labels)}
     stimuli_at = {layer: stimuli for stimuli, layers in needs for layer in layers}
 
     def table(layer: Layer) -> Array:
-        vectors = cache.load(layer, keys_of(stimuli := stimuli_at[layer]))
+        vectors = cache.load(layer, keys_of(stimuli_at[layer]))
         filled = np.zeros((len(labels), vectors.shape[1]), np.float32)  # a row of zeros is no vector
-        filled[[row_of[label(shown)] for shown in stimuli]] = np.nan_to_num(vectors, copy=False)
+        filled[[row_of[label(shown)] for shown in planned.stimuli(layer)]] = np.nan_to_num(
+            vectors, copy=False
+        )
         return filled
 
     arrays = {"texts": np.array([shown.text for shown in labels], str)}

@@ -1,4 +1,4 @@
-"""Choosing the penalty of a ridge regression from its fitting rows."""
+"""Choosing one ridge penalty for a map between two models, from its fitting rows."""
 
 import numpy as np
 
@@ -35,21 +35,16 @@ def _candidates(eigenvalues: Array) -> tuple[Array, Array]:
     return penalties, penalties[:, None] / (eigenvalues + penalties[:, None])
 
 
-def leave_one_out(basis: Array, eigenvalues: Array, targets: Array, blocks: Array | None = None) -> float:
-    """The penalty with the least squared error when each row, or each block of rows, is left out in turn.
+def leave_one_out(basis: Array, eigenvalues: Array, targets: Array) -> float:
+    """The penalty with the least squared error when each row is left out in turn.
 
     `basis` holds the left singular vectors of the centred predictors, and `targets` are centred.
     """
     n = len(basis)
     penalties, left = _candidates(eigenvalues)
     along = basis.T @ targets
-    # With H the hat matrix, a block's left-out residual is (I - H_bb)^-1 times its fitted one.
+    # With H the hat matrix, a row's left-out residual is its fitted one over 1 - H_ii.
     fitted = np.tensordot(basis, (1 - left)[:, :, None] * along, (1, 1)).swapaxes(0, 1)
     residuals = targets - fitted
     errors = ((residuals**2).sum(axis=2)) / (1 - 1 / n - (1 - left) @ (basis**2).T) ** 2
-    for block in () if blocks is None else np.flatnonzero(np.bincount(blocks) > 1):
-        rows = np.flatnonzero(blocks == block)
-        for i, kept in enumerate(1 - left):
-            unfitted = np.eye(len(rows)) - 1 / n - (basis[rows] * kept) @ basis[rows].T
-            errors[i, rows] = (np.linalg.solve(unfitted, residuals[i, rows]) ** 2).sum(axis=1)
     return float(penalties[np.argmin(errors.sum(axis=1))])

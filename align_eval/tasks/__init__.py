@@ -13,14 +13,14 @@ def align_eval_tasks() -> Iterator[Task]:
     # Imported here, so that a plugin which imports a kind of data does not import every task with it.
     from align_eval.tasks import _starter
     from align_eval.tasks._concepts import native, shani
-    from align_eval.tasks._judgements import objects, sentences, words
+    from align_eval.tasks._judgements import objects, reading, sentences, words
     from align_eval.tasks._sentences import corpora, counterfactual, equivalence, jabberwocky, perturbation
     from align_eval.tasks._user import comparisons, responses, shapes
 
     yield from (*shani.ENGLISH, *shani.TRANSLATED, *native.TASKS, _starter.CONCEPTS)
     yield from (corpora.WEB, *equivalence.TASKS, jabberwocky.SWJN, *counterfactual.TASKS, perturbation.TASK)
     yield from (*corpora.STREAMED, *corpora.CONTROLS, jabberwocky.JABBERWOCKY, _starter.SENTENCES)
-    yield from (*words.TASKS, *objects.TASKS, *sentences.TASKS)
+    yield from (*words.TASKS, *objects.TASKS, *sentences.TASKS, *reading.TASKS)
     yield from (*shapes.TASKS, *comparisons.TASKS, responses.TASK)
 
 

@@ -11,6 +11,7 @@ from align_eval._results.record import PANEL
 from align_eval.core import Judgements, Layer, Stimulus, UsageError
 from align_eval.harness._jobs import Failure, log
 from align_eval.harness._plan import resources
+from align_eval.harness._plan.contexts import readable
 from align_eval.harness._plan.layers import LayerMatch, layer_matches, scored_layers
 from align_eval.harness._plan.models import PlannedModel, default_panel
 from align_eval.harness._plan.options import RunOptions
@@ -171,6 +172,8 @@ class Plan:
     def _check_tokens(self, model: PlannedModel) -> None:
         looked_up: list[Stimulus] = []
         for planned in self.tasks:
+            if planned.data and set(self.layers_for(planned, model)) - {"static"}:
+                planned.readable[model] = readable(model, planned.data)
             if planned.data and (needs := self.needs(planned, model)):
                 stimuli = [shown for need in needs for shown in need.stimuli]
                 planned.truncated[model] = count_overlong(model, planned.name, planned.data, stimuli)
@@ -198,7 +201,9 @@ class Plan:
         layers, under_test = self.layers_for(planned, model), model in self.models
         static: list[Layer] = [layer for layer in layers if layer == "static"]
         hidden: list[Layer] = [layer for layer in layers if layer != "static"]
-        return [Need(planned.stimuli(alike[0], under_test), alike) for alike in (static, hidden) if alike]
+        return [
+            Need(planned.stimuli(alike[0], model, under_test), alike) for alike in (static, hidden) if alike
+        ]
 
     def layers_for(self, planned: PlannedTask, model: PlannedModel) -> list[Layer]:
         """The model's layers that the task scores, under test or as a reference."""

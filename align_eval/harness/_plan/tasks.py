@@ -44,6 +44,8 @@ class PlannedTask:
     failure: Failure | None = None
     truncated: dict[PlannedModel, int] = field(default_factory=dict)
     """How many texts each model sees cut short."""
+    readable: dict[PlannedModel, list[Stimulus]] = field(default_factory=dict)
+    """The stimuli as each model's hidden layers get them, once its tokens have been checked."""
 
     @property
     def defaults(self) -> Options:
@@ -102,9 +104,15 @@ class PlannedTask:
         most = max(part.units() for part in self.data.parts())
         return min(most, self.data.limit or most)
 
-    def stimuli(self, layer: Layer, under_test: bool = True) -> list[Stimulus]:
+    def stimuli(
+        self, layer: Layer, model: PlannedModel | None = None, under_test: bool = True
+    ) -> list[Stimulus]:
+        """What the model is shown at the layer. Without a model, the stimuli as the task gives them."""
         assert self.data
-        shown = self.data.static_stimuli() if layer == "static" else self.data.stimuli()
+        if layer == "static":
+            shown = self.data.static_stimuli()
+        else:
+            shown = self.readable[model] if model in self.readable else self.data.stimuli()
         return list(shown[: None if under_test else self.data.shared()])
 
     def load(self, limit: int | None) -> None:

@@ -13,6 +13,7 @@ from align_eval.core import (
     UsageError,
 )
 from align_eval.harness._jobs import log
+from align_eval.harness._plan.contexts import readable
 from align_eval.harness._plan.models import PlannedModel
 
 _MOST_NAMED = 5
@@ -79,6 +80,8 @@ def _inputs(model: PlannedModel, data: Judgements, show: int) -> Iterator[str]:
             yield from (f"  {text[:60]!r}" for text in lacking[:show])
         return
     listings = dict(data.listings())
+    if data.has_left_context() and model.hidden:
+        listings = {"In their passages": readable(model, data)}
     if data.static_stimuli() != data.stimuli():
         static = {"Static look-up": data.static_stimuli()} if "static" in model.layers else {}
         listings = static | (listings if model.hidden else {})

@@ -119,7 +119,7 @@ def _warn(planned: PlannedTask, model: PlannedModel, faults: Mapping[int | str, 
 def _examine(
     run: RunState, planned: PlannedTask, model: PlannedModel, layer: Layer, under_test: bool = True
 ) -> _LayerState:
-    stimuli = list(dict.fromkeys(planned.stimuli(layer, under_test)))
+    stimuli = list(dict.fromkeys(planned.stimuli(layer, model, under_test)))
     vectors = run.cache(model).load(layer, keys_of(stimuli))
     health, lacking = _health(vectors), np.isnan(vectors[:, 0])
     collapse = _collapse(health, list(compress(stimuli, ~lacking)))

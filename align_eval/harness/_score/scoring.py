@@ -60,7 +60,6 @@ class _TaskScoring:
         depths = {comparison: depth for own in self._waiting.values() for comparison, depth in own.items()}
         self._comparisons = sorted(depths, key=depths.__getitem__)  # those at one depth share their layers
         self._tested = {comparison.tested for comparison in self._comparisons}
-        self._keys = {static: keys_of(planned.stimuli("static" if static else 0)) for static in (True, False)}
         self._outcomes: dict[LayerComparison, list[Estimate] | Failure] = {}
         self.progress = ProgressBar(run.bars, f"Scoring {planned.name}", len(self._comparisons))
 
@@ -79,8 +78,9 @@ class _TaskScoring:
                 yield _ScoringWork(self, comparisons, footprint, budget)
 
     def vectors(self, layer: ModelLayer, most: int | None = None) -> Array:
-        keys = self._keys[layer.layer == "static"][: None if layer in self._tested else self.data.shared()]
-        return self.run.cache(self._by_fingerprint[layer.fingerprint]).load(layer.layer, keys[:most])
+        model = self._by_fingerprint[layer.fingerprint]
+        stimuli = self.planned.stimuli(layer.layer, model, under_test=layer in self._tested)
+        return self.run.cache(model).load(layer.layer, keys_of(stimuli[:most]))
 
     @cached_property
     def _task_key(self) -> str | None:
@@ -91,7 +91,7 @@ class _TaskScoring:
         own_kind = type(self.data).__module__.startswith("align_eval.")
         if not (built_in and own_kind) or any(model.entry.live for model in plan.all_models):
             return None
-        shown = [[key.hex() for key in keys] for keys in self._keys.values()]
+        shown = [[key.hex() for key in keys_of(planned.stimuli(layer))] for layer in ("static", 0)]
         parts = [(part.condition, sorted(part.skip)) for part in self.data.parts()]
         how = [plan.options.seed, plan.resamples(planned), plan.options.log_samples]
         protocol = None if planned.between_models else planned.protocol

@@ -13,8 +13,8 @@ _OPENERS, _CLOSERS = "\"'“‘([", "\"'”’)]"
 _END = rf"[.!?][{re.escape(_CLOSERS)}]*"
 _START = rf"[{re.escape(_OPENERS)}]*[A-Z]"
 # A full stop after a title or a lone letter ("J. Smith", "U.S. Army", "e.g. Paris") ends no sentence.
-_NOT_ABBREVIATED = "".join(rf"(?<!\b{word}\.)" for word in ("(?<!['’])[A-Za-z]", *_TITLES.split("|")))
-_BOUNDARY = re.compile(rf"([.!?]{_NOT_ABBREVIATED}[{re.escape(_CLOSERS)}]*) (?={_START})")
+NOT_ABBREVIATED = "".join(rf"(?<!\b{word}\.)" for word in ("(?<!['’])[A-Za-z]", *_TITLES.split("|")))
+_BOUNDARY = re.compile(rf"([.!?]{NOT_ABBREVIATED}[{re.escape(_CLOSERS)}]*) (?={_START})")
 _WHOLE = re.compile(rf"{_START}.*{_END}")
 
 

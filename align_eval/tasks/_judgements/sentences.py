@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from align_eval.core import Ceiling, Main, Request, Stimulus, UsageError
+from align_eval._surface import SURFACE_FORM, text_counts
+from align_eval.core import Ceiling, Covariates, Main, Request, Stimulus, UsageError
 from align_eval.core._base import normalised
 from align_eval.tasks._families import UNSTATED, responses_task, similarity_task
 from align_eval.tasks._kinds.ratings import Ratings
@@ -45,6 +46,17 @@ def _sts3k(request: Request) -> Ratings:
     )
 
 
+def _dtfit(request: Request) -> Measurements:
+    table = read_frame("kauf_dtfit/clean_DTFit_human_dat.csv")
+    return Measurements(
+        table["Sentence"].tolist(),
+        table["Score"].to_numpy(float),
+        channels=["typicality"],
+        blocks=table["ItemNum"].tolist(),  # the two sentences of a minimal pair
+        covariates=Covariates(text_counts(table["Sentence"]), SURFACE_FORM),
+    )
+
+
 def _tuckute(request: Request) -> Measurements:
     if (region := request.options["region"]) not in _REGIONS:
         raise UsageError.unknown("region", region, _REGIONS)
@@ -53,6 +65,7 @@ def _tuckute(request: Request) -> Measurements:
         table["sentence"].tolist(),
         table[channels].to_numpy(float),
         channels=channels,
+        covariates=Covariates(text_counts(table["sentence"]), SURFACE_FORM),
         ceilings={"encoding_r": Ceiling(_REGIONS[region], "published")},
         brain=True,
     )
@@ -76,9 +89,19 @@ TASKS = (
         licence=UNSTATED,
     ),
     responses_task(
+        name="dtfit",
+        description="790 sentences in minimal pairs, rated for how typical their event is",
+        load=_dtfit,
+        reference="human",
+        citation="Vassallo et al. (2018), DTFit; as compiled by Kauf et al. (2023), Event knowledge in large "
+        "language models, Cognitive Science 47(11).",
+        licence=UNSTATED,
+    ),
+    responses_task(
         name="tuckute_fmri",
         description="The language network's fMRI response to 1,000 sentences",
         load=_tuckute,
+        version=2,
         options={"region": "netw"},
         reference="brain",
         citation="Tuckute et al. (2024), Driving and suppressing the human language network using large language "

@@ -89,7 +89,7 @@ class ItemSet(Judgements, Part):
         return [shown for readout in self.readouts.values() for shown in self._shown_in(readout)]
 
     def static_stimuli(self) -> list[Stimulus]:
-        return self._shown_in(self.static_readout) if self.readouts else list(self.items)
+        return self._shown_in(self.static_readout) if self.readouts else list(self.without_context())
 
     def listings(self) -> dict[str, list[Stimulus]]:
         return {

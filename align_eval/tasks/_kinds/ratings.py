@@ -6,7 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from align_eval.core import Array, Design, Protocol, Representation, Similarities, Undefined, UsageError
+from align_eval.core import (
+    Array,
+    Design,
+    Protocol,
+    Representation,
+    Similarities,
+    Stimulus,
+    Undefined,
+    UsageError,
+)
 from align_eval.tasks._kinds import ceilings
 from align_eval.tasks._kinds.comparisons import Comparisons, ComparisonSet
 from align_eval.tasks._kinds.items import Item
@@ -59,6 +68,12 @@ class RatingSet(ComparisonSet):
     """Distinct pairs, whose answers are their mean ratings."""
 
     takes = Similarities
+
+    def without_context(self) -> list[Stimulus]:
+        """Where one word is compared in two texts, only the whole texts can tell its senses apart."""
+        if len(self._one_word_twice.shown):
+            return [Stimulus(item.text) for item in self.items]
+        return self.stimuli()
 
     def _sample(self, items: Representation, rows: Array, answers: Array, explain: bool) -> Similarities:
         if items.derive(_ignores_context, self._one_word_twice):
