@@ -3,18 +3,21 @@
 Pooled vectors are keyed by the model's fingerprint, the layer and the stimulus. A layer is a folder of shards
 that are never changed, so any number of processes can share it without a lock. A shard is an .npz of `keys`
 (n x 16 bytes) and float32 `vectors`, whose zip checksums reveal damage. A row of NaN records that the model has
-no vector for that stimulus.
+no vector for that stimulus. A folder of many shards has an index of their keys, which only says where to look,
+and is made again if it is lost.
 """
 
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +28,9 @@ from align_eval.harness._jobs import log
 
 _FORMAT = "v1"
 _ABOUT = "about.json"
+_INDEX = "index"
+_FEW_SHARDS = 16
+"""So few are as quickly opened as an index."""
 
 
 def vectors_dir() -> Path:
@@ -79,12 +85,15 @@ class VectorCache:
 
     def load(self, layer: Layer, keys: Sequence[bytes]) -> Array:
         wanted, matrix = set(keys), np.full((len(keys), 1), np.nan, np.float32)
+        places = defaultdict(list)
+        for at, key in enumerate(keys):
+            places[key].append(at)
         for row_of, vectors in self._read(layer, wanted):
             # A shard that holds no vector at all is one wide.
             if vectors.shape[1] > matrix.shape[1]:
                 matrix = np.full((len(keys), vectors.shape[1]), np.nan, np.float32)
-            places = [at for at, key in enumerate(keys) if key in row_of]
-            matrix[places] = vectors[[row_of[keys[at]] for at in places]]
+            filled = [at for key in row_of for at in places[key]]
+            matrix[filled] = vectors[[row_of[keys[at]] for at in filled]]
             wanted -= row_of.keys()
         if wanted:
             raise AlignEvalError("Vectors left the cache during the run. Run the command again.")
@@ -92,26 +101,77 @@ class VectorCache:
 
     def _read(self, layer: Layer, wanted: set[bytes]) -> Iterator[tuple[dict[bytes, int], Array]]:
         """The shards that hold any of the keys still in `wanted`, each with those keys' rows."""
-        for path in sorted((self._folder / str(layer)).glob("*.npz")):
-            if not wanted:
-                return
-            try:
-                with path.open("rb") as file, np.load(file, allow_pickle=False) as shard:
-                    held = shard["keys"].view("V16").ravel().tolist()
-                    row_of = {key: row for row, key in enumerate(held) if key in wanted}
-                    vectors = shard["vectors"] if row_of else None
-            except (FileNotFoundError, PermissionError):  # another process pruned it, or another user owns it
-                continue
-            except MemoryError:
-                raise
-            except Exception as error:  # damage surfaces as any of a dozen errors of zipfile and numpy
-                log.warning(
-                    "Dropped a damaged cache entry, which will be computed again: %s (%s)", path, error
-                )
-                path.unlink(missing_ok=True)
-                continue
-            if vectors is not None:
-                yield row_of, vectors
+        folder = self._folder / str(layer)
+        index, unindexed = _Index.of(folder), dict[str, Array]()
+        for name in index.shards_with(wanted):
+            if wanted:
+                yield from _read_shard(folder / name, wanted)
+        if not wanted:
+            return
+        names = {path.name for path in folder.glob("*.npz")}
+        for name in sorted(names.difference(index.names.astype(str).tolist())):
+            yield from _read_shard(folder / name, wanted, unindexed)
+        if unindexed and len(names) > _FEW_SHARDS:
+            index.adding(unindexed).save(folder)
+
+
+def _read_shard(
+    path: Path, wanted: set[bytes], keys_by_name: dict[str, Array] | None = None
+) -> Iterator[tuple[dict[bytes, int], Array]]:
+    """The rows of the wanted keys and the vectors, if it holds any. All its keys are noted in `keys_by_name`."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as shard:
+            keys = shard["keys"].view("V16").ravel()
+            row_of = {key: row for row, key in enumerate(keys.tolist()) if key in wanted}
+            vectors = shard["vectors"] if row_of else None
+    except (FileNotFoundError, PermissionError):  # another process pruned it, or another user owns it
+        return
+    except MemoryError:
+        raise
+    except Exception as error:  # damage surfaces as any of a dozen errors of zipfile and numpy
+        log.warning("Dropped a damaged cache entry, which will be computed again: %s (%s)", path, error)
+        path.unlink(missing_ok=True)
+        return
+    if keys_by_name is not None:
+        keys_by_name[path.name] = keys
+    if vectors is not None:
+        yield row_of, vectors
+
+
+class _Index(NamedTuple):
+    """Which shards of a folder hold a key. A shard is named after its keys, so an entry never becomes wrong."""
+
+    names: Array
+    starts: Array
+    """The first 8 bytes of every key in those shards, sorted."""
+    shards: Array
+    """For each of those, its shard's position among the names."""
+
+    @staticmethod
+    def of(folder: Path) -> "_Index":
+        with suppress(Exception), (folder / _INDEX).open("rb") as file:  # it may be absent or damaged
+            arrays = np.load(file, allow_pickle=False)
+            return _Index(*(arrays[name] for name in _Index._fields))
+        return _Index(np.empty(0, "S"), np.empty(0, "<u8"), np.empty(0, np.int32))
+
+    def shards_with(self, keys: Collection[bytes]) -> list[str]:
+        starts = np.frombuffer(b"".join(keys), "<u8")[::2]
+        firsts, ends = (np.searchsorted(self.starts, starts, side) for side in ("left", "right"))
+        found = [
+            at for first, end in zip(firsts.tolist(), ends.tolist(), strict=True) for at in range(first, end)
+        ]
+        return sorted(self.names[np.unique(self.shards[found])].astype(str).tolist())
+
+    def adding(self, keys_by_name: dict[str, Array]) -> "_Index":
+        keys = keys_by_name.values()
+        starts = np.concatenate([self.starts, *(held.view("<u8")[::2] for held in keys)])
+        added = np.repeat(len(self.names) + np.arange(len(keys), dtype=np.int32), [*map(len, keys)])
+        names, order = np.append(self.names, np.array([*keys_by_name], "S")), np.argsort(starts)
+        return _Index(names, starts[order], np.append(self.shards, added)[order])
+
+    def save(self, folder: Path) -> None:
+        with suppress(PermissionError), replacing(folder / _INDEX) as partial, partial.open("wb") as file:
+            np.savez(file, **self._asdict())
 
 
 # Finished scores, and the nodes of a cluster, are trusted only under the same code.

@@ -13,6 +13,7 @@ import tiny
 from running import Plugin, Spy, cli, corpus, key, norms, npz, one, read_folder, scores, sentences, table
 
 from align_eval import evaluate
+from align_eval.harness._cache import VectorCache
 from align_eval.harness._score.job import ScoreJob
 from align_eval.model_backends._hf import loading
 
@@ -85,6 +86,31 @@ def test_damaged_cache_entries_are_computed_again(cache, damage):
     for path in [*cache.rglob("*.npz"), *cache.rglob("*.json")]:
         path.write_bytes(damage(path.read_bytes()))
     assert (run(), scores("out")) == (everything, before)
+
+
+def test_among_many_shards_only_those_that_are_needed_are_opened(tmp_path, monkeypatch):
+    rng, opened, load = np.random.default_rng(0), [], np.load
+    keys, vectors = [rng.bytes(16) for _ in range(82)], rng.normal(size=(82, 3)).astype(np.float32)
+    cache = VectorCache(tmp_path)
+    for at in range(0, 80, 2):
+        cache.store(0, keys[at : at + 2], vectors[at : at + 2])
+    assert cache.lacking(0, keys) == set(keys[80:])
+    cache.store(0, keys[80:], vectors[80:])
+    assert (cache.load(0, keys[::-1] * 2) == np.vstack([vectors[::-1]] * 2)).all()
+
+    monkeypatch.setattr(
+        np, "load", lambda file, **options: opened.append(Path(file.name)) or load(file, **options)
+    )
+    assert (cache.load(0, keys[-1:]) == vectors[-1:]).all()
+    index, shard = opened
+    shard.unlink()
+    assert cache.lacking(0, keys) == set(keys[80:])
+    cache.store(0, keys[81:], vectors[81:])
+    assert (cache.load(0, keys[81:]) == vectors[81:]).all()
+    for content in (flip_a_byte(index.read_bytes()), b""):
+        index.write_bytes(content)
+        assert cache.lacking(0, keys) == {keys[80]}
+        assert index.read_bytes() != content
 
 
 class Explosive:
