@@ -1,9 +1,6 @@
 """Correlates one score with models' sizes, or with any columns that the user supplies."""
 
-import csv
 import json
-import logging
-import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,16 +15,13 @@ from align_eval.core import Chart, Frame, Options, UsageError
 from align_eval.leaderboard._figures.charts import export
 from align_eval.leaderboard._one_score import Scores
 
-log = logging.getLogger("align_eval")
-
 SIZES = ("parameters", "flops_per_token")
-_MISSING_CODES = (-99, -999, -9999)
 
 
-def correlate(scores: Scores, against: str) -> dict[str, Any]:
-    """The report that is stored as JSON."""
+def correlate(scores: Scores, against: str, columns: Frame | None = None) -> dict[str, Any]:
+    """The report that is stored as JSON. `against` is a size, or the file that the `columns` are from."""
     models = list(scores.records)
-    table = _sizes(scores, against) if against in SIZES else _matched(_read_table(Path(against)), scores)
+    table = _sizes(scores, against) if columns is None else _matched(columns, scores)
     values = pd.Series(scores.values)
     return {
         "schema": 1,
@@ -47,49 +41,6 @@ def _sizes(scores: Scores, name: str) -> Frame:
     sizes = {model: records[0].provenance.model.reported(name) for model, records in scores.records.items()}
     known = pd.Series({model: size for model, size in sizes.items() if size}, dtype=float)
     return pd.DataFrame({name: known, f"log10 {name}": np.log10(known)})
-
-
-def _read_table(path: Path) -> Frame:
-    if not path.is_file():
-        raise UsageError(f"--against takes {', '.join(SIZES)} or a CSV file, and there is no file {path}.")
-    try:
-        # pandas only warns that it cuts off a row's surplus cells, as it would the decimals of 0,25.
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            table = pd.read_csv(
-                path,
-                sep=None,
-                engine="python",
-                encoding="utf-8-sig",
-                dtype=str,
-                index_col=False,
-                skipinitialspace=True,
-            )
-    except pd.errors.ParserWarning as error:
-        raise UsageError(
-            f"{path} has a row with more cells than the header. Write decimals with a point."
-        ) from error
-    except (ValueError, csv.Error) as error:
-        raise UsageError(f"Cannot read {path} as CSV in UTF-8: {error}") from error
-    table = table.rename(columns=str.strip).rename(
-        columns=lambda name: "model" if name.lower() == "model" else name
-    )
-    header, table = ", ".join(table), table.dropna(how="all").dropna(how="all", axis=1)
-    if "model" not in table or table.model.isna().any(axis=None):
-        raise UsageError(
-            f"{path} needs a column named model, with a name in every row. Its first line has: {header}"
-        )
-    table = table.set_index(table.pop("model").str.strip())
-    numbers = table.apply(pd.to_numeric, errors="coerce").replace([np.inf, -np.inf], np.nan)
-    for name in table:
-        if len(wrong := table[name][numbers[name].isna()].dropna()):
-            log.warning("Left out the column %s of %s: '%s' is not a number.", name, path, wrong.iloc[0])
-            del numbers[name]
-        elif len(coded := numbers[name][numbers[name].isin(_MISSING_CODES)]):
-            cell = f"the {name} of {coded.index[0]} is {coded.iloc[0]:g}"
-            raise UsageError(f"{path}: {cell}, which is a code for a missing value. Empty the cell.")
-    if numbers.empty:
-        raise UsageError(f"{path} has no column of numbers.")
-    return numbers
 
 
 def _matched(table: Frame, scores: Scores) -> Frame:

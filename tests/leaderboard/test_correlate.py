@@ -2,8 +2,9 @@ import json
 
 import numpy as np
 import pytest
+from saved_forms import FORMS
 
-from align_eval.leaderboard._correlate import _read_table
+from align_eval.tasks._user.by_model import numbers_by_model
 
 # Table 5 of Shani et al., arXiv:2505.17117
 L = [1.930, 1.982, 1.876, 2.071, 2.382, 2.263, 1.905, 1.714, 2.319, 1.348, 1.320, 2.372, 2.467]
@@ -81,11 +82,11 @@ def test_options_choose_one_score_of_a_real_run(cli, results, tmp_path, options,
         ("model,x\na,1\nb,2", "--metric ami", "fewer than 3"),
         ("model,x\na,1\nb,1\nc,1", "--metric ami", "constant"),
         ("model,x\na,1\nhf:a,2", "--metric ami", "hf:a twice"),
-        ("name,x\na,1", "--metric ami", "column named model"),
+        ("name,x\na,1", "--metric ami", "column named 'model'"),
         ("model,x\na,high", "--metric ami", "no column of numbers"),
-        ("model,x\na,0.4\nb,-99\nc,0.6", "--metric ami", "the x of b is -99"),
+        ("model,x\na,0.4\nb,-99\nc,0.6", "--metric ami", "row 3 ('-99'): x looks like a code"),
         ("model,x\na,1,25\nb,2,5\nc,3,75", "--metric ami", "more cells than the header"),
-        ("", "--metric ami", "Cannot read"),
+        ("", "--metric ami", "is empty"),
     ],
 )
 def test_bad_input_is_refused(cli, record, folder_of, tmp_path, table, options, message):
@@ -99,4 +100,13 @@ def test_bad_input_is_refused(cli, record, folder_of, tmp_path, table, options, 
 def test_a_table_as_spreadsheets_save_it(tmp_path, separator):
     text = "Model,MMLU score,\r\nhf:a,0.25,\r\n,,\r\nhf:b,0.5,\r\n".replace(",", separator)
     (path := tmp_path / "t.csv").write_bytes(text.encode("utf-8-sig"))
-    assert _read_table(path).to_dict() == {"MMLU score": {"hf:a": 0.25, "hf:b": 0.5}}
+    assert numbers_by_model(str(path), {}).to_dict() == {"MMLU score": {"hf:a": 0.25, "hf:b": 0.5}}
+
+
+@pytest.mark.parametrize("form", ["title.xlsx", "semicolons.csv", "pandas index.tsv", "clean.jsonl"])
+def test_the_table_is_read_as_a_tasks_is(report, record, folder_of, tmp_path, form):
+    content = FORMS[form]([["model", "MMLU"], ["a", 0.25], ["b", 0.5], ["c", -99], ["d", 0.375]])
+    (path := tmp_path / form).write_bytes(content.encode() if isinstance(content, str) else content)
+    folder = folder_of(*(record(f"hf:{model}", i / 10) for i, model in enumerate("abcd")))
+    (found,) = report(folder, path, "--task-arg", "missing=-99")[0]["correlations"]
+    assert found["pearson_r"] == pytest.approx(np.corrcoef([0.25, 0.5, 0.375], [0, 1, 3])[0, 1])
