@@ -22,6 +22,7 @@ from align_eval.tasks._user.grid import excerpt, fold, usual_spellings
 from align_eval.tasks._user.header import NoHeader
 from align_eval.tasks._user.matrix import NoMatrix, Pairs, read_matrix
 from align_eval.tasks._user.table import Table
+from align_eval.tasks._user.trial_logs import keep_trials
 from align_eval.tasks._user.words_or_texts import WORDING_OPTIONS, chosen, stimulus, wording_of
 from align_eval.tasks._wording import AS_TEXTS, Wording, spans_of
 
@@ -191,7 +192,7 @@ def _are_named_texts(table: Table, roles: Sequence[str]) -> bool:
 
 def _from_table(request: Request, table: Table, kind: str) -> Ratings:
     sides = ["text1", "text2"]
-    table.leave_out_other_rows(sides, ["rating"])
+    keep_trials(request, table, sides, "rating")
     texts, participants = Coded.side_by_side([*map(table.coded, sides)]), _participants(table)
     read = Pairs(table, texts, table.values("rating"), participants)
     if option := request.options["covariates"]:
@@ -213,6 +214,14 @@ def _load_similarity(request: Request) -> Ratings:
     return _from_table(request, Table(request, [*_PAIR, _RATING], ["participant", "target"]), "similarities")
 
 
+def _refuse_column_options(request: Request) -> None:
+    for option in filter(request.options.get, ("covariates", "participant_columns", "where")):
+        raise UsageError(
+            f"The option {option} names columns, which {request.path} does not have. Leave it out, or give each "
+            "judgement a row of a table. An .npz of distances takes covariates from its array of that name."
+        )
+
+
 def _load_rdm(request: Request) -> Ratings:
     if request.path.lower().endswith(".npz"):
         read, named_texts = npz_matrices(request)
@@ -224,17 +233,13 @@ def _load_rdm(request: Request) -> Ratings:
                 read, named_texts = read_matrix(request), False
             except NoMatrix as not_square:
                 raise UsageError(f"{not_square} Nor is it a matrix in long form: {not_long}") from None
-    if request.options["covariates"]:
-        raise UsageError(
-            f"{request.path} is a matrix, and the option covariates names columns. Give a row to each pair, or "
-            "save an .npz with the array covariates, and leave the option out."
-        )
+    _refuse_column_options(request)
     return _ratings(request, read, *_shown(request, read.rows, read.items, named_texts), "distances")
 
 
 def _table_trials(request: Request) -> tuple[CheckedRows, Coded, Array | None, bool]:
     table, roles = Table(request, [*_TRIPLET, "odd"], ["participant"]), ["item1", "item2", "item3"]
-    table.leave_out_other_rows(roles, ["odd"], chosen=True)
+    keep_trials(request, table, roles, "odd", chosen=True)
     items, participants = Coded.side_by_side([*map(table.coded, roles)]), _participants(table)
     odd = table.coded("odd", "blank", "retyped")
     # The choice is the item that is spelled as `odd` is, or else the one that differs from it only in case.
@@ -255,8 +260,9 @@ def _table_trials(request: Request) -> tuple[CheckedRows, Coded, Array | None, b
 
 
 def _load_triplets(request: Request) -> Trials:
-    read = npz_trials if request.path.lower().endswith(".npz") else _table_trials
-    rows, trials, participants, named_texts = read(request)
+    if is_npz := request.path.lower().endswith(".npz"):
+        _refuse_column_options(request)
+    rows, trials, participants, named_texts = (npz_trials if is_npz else _table_trials)(request)
     items, wording = _shown(request, rows, trials, named_texts)
     a, b, c = _merged(items, wording)[trials.codes].T
     rows.refuse(
@@ -270,7 +276,7 @@ def _load_triplets(request: Request) -> Trials:
     return Trials([[items[i] for i in row] for row in trials.codes[rows.is_kept]], **common, **wording)
 
 
-_OPTIONS = WORDING_OPTIONS | {"resample": "auto", "participant_columns": ""}
+_OPTIONS = WORDING_OPTIONS | {"resample": "auto", "participant_columns": "", "where": ""}
 _RATING_OPTIONS = _OPTIONS | {"values": "", "covariates": ""}
 
 TASKS = (

@@ -74,7 +74,7 @@ class Table(CheckedRows):
         if not grid.keyed:
             again = self._in_all(self.titles, lambda role, cell: title(cell) == self.titles[role])
             self.refuse(again, "the header is repeated. Keep one table in the file")
-            self._remove(again)
+            self.remove(again)
         if wide:
             self.titles[columns.answer] = shared or self.titles[columns.answer]
         if not len(self._cells):
@@ -143,10 +143,11 @@ class Table(CheckedRows):
         rows = np.ones(len(self._cells), bool)
         for column in columns:
             if rows.any():
-                rows &= self._column(column).where(partial(test, column))
+                rows &= self.column(column).where(partial(test, column))
         return rows
 
-    def _remove(self, rows: Array) -> None:
+    def remove(self, rows: Array) -> None:
+        """As if the file did not have them. Unlike `drop`, it numbers the rows anew."""
         if rows.any():
             self._cells.keep(~rows)
             self._set_rows(self.origins[~rows])
@@ -160,7 +161,7 @@ class Table(CheckedRows):
         """
         rows = self._in_all(items, lambda _, cell: cell in self.missing or tidy(cell) == "END OF FILE")
         if rows.any() and chosen:
-            columns = [self._column(role) for role in items]
+            columns = [self.column(role) for role in items]
             words = {
                 fold(column.texts[code]) for column in columns for code in np.unique(column.codes[~rows])
             }
@@ -170,16 +171,16 @@ class Table(CheckedRows):
         if rows.any() and not rows.all():
             self.warn(rows, "left out, since there is neither an item nor an answer")
             self.notes["rows_without_items"] = int(rows.sum())
-            self._remove(rows)
+            self.remove(rows)
 
     def __contains__(self, role: str) -> bool:
         """Whether the column is there, and not empty."""
-        return role in self._positions and any(map(str.strip, self._column(role).texts))
+        return role in self._positions and any(map(str.strip, self.column(role).texts))
 
     def _position(self, column: str) -> int:
         return self._positions[column] if column in self._positions else self.extras[column]
 
-    def _column(self, column: str) -> Coded:
+    def column(self, column: str) -> Coded:
         return self._cells.column(self._position(column))
 
     def _numbers(self, columns: Sequence[str]) -> tuple[Array, Array]:
@@ -187,7 +188,7 @@ class Table(CheckedRows):
 
     def cells(self, column: str) -> list[str]:
         """The cells of a role or of one of the `extras`, as they are in the file."""
-        return self._column(column).changed(lambda cell: cell.lstrip(" ")).tolist()
+        return self.column(column).changed(lambda cell: cell.lstrip(" ")).tolist()
 
     def _refuse_rivals(self, role: str, fits: Callable[[str], object], numbered: bool = False) -> None:
         """Refuse a second column that the role could mean: by its name, and by a cell that `fits` the role.
@@ -211,7 +212,7 @@ class Table(CheckedRows):
     def coded(self, role: str, *allowed: str) -> Coded:
         """As `words`, for a column in which they repeat."""
         self._refuse_rivals(role, lambda cell: not _ID.fullmatch(cell))
-        return self.check_texts(self.names[role], self._column(role), *allowed)
+        return self.check_texts(self.names[role], self.column(role), *allowed)
 
     def words(self, role: str, *, blank_ok: bool = False, damaged_ok: bool = False) -> list[str]:
         """A column's text, in NFC and without stray spaces."""
@@ -235,7 +236,7 @@ class Table(CheckedRows):
 
     def identifiers(self, role: str) -> Coded:
         self._refuse_rivals(role, bool)
-        codes = self._column(role).changed(fold)
+        codes = self.column(role).changed(fold)
         self.refuse(~codes.where(bool), f"{role} is empty. Fill it in, or delete the row")
         return codes
 
