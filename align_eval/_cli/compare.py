@@ -17,6 +17,9 @@ def _margins(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
 @click.command("compare")
 @click.argument("old")
 @click.argument("new")
+@click.option(
+    "--tasks", metavar="A,B", multiple=True, callback=joined, help="Gate only these tasks or suites of OLD."
+)
 @click.option("--margin", metavar="X", help="How far a score may fall, beyond noise. Default: 0.005.")
 @click.option(
     "--task-margin",
@@ -41,10 +44,12 @@ def _margins(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
     metavar="A,B",
     multiple=True,
     callback=joined,
-    help="Turn off: coverage, health, inconclusive, last-layer or no-main.",
+    help="Turn off: coverage, health, inconclusive, last-layer, no-main or overall.",
 )
-@click.option("--config", metavar="PATH", help="The options above as YAML, for all tasks or for each.")
-@click.option("--explain", is_flag=True, help="Say which domains, layers, categories and items moved.")
+@click.option(
+    "--config", metavar="PATH", help="Margins, layers, metrics and checks as YAML, for all tasks or for each."
+)
+@click.option("--explain", is_flag=True, help="Say which layers, categories and items moved.")
 @click.option("--markdown", metavar="PATH", type=_FILE, help="Write the report as Markdown too.")
 @click.option("--junit", metavar="PATH", type=_FILE, help="Write a JUnit XML report too.")
 @click.pass_context

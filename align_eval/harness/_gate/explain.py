@@ -1,23 +1,22 @@
-"""What moved between two runs, worst first: by domain, layer, category or group, and item."""
+"""What moved between two runs, worst first: by layer, category or group, and item."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple, TypeAlias
 
-from align_eval._results import Record, differ
+from align_eval._results import Record, differ, grouped
 from align_eval._results.record import Score
-from align_eval.harness._gate.judging import Change, Mean, gain, need_adjusting
+from align_eval.harness._gate.judging import STILL, Change, mean_of, need_adjusting
 from align_eval.harness._gate.matching import Match
 from align_eval.harness._gate.runs import GatedResults, Layers
 from align_eval.leaderboard._names import score_name
 
 _SHOWN = 10
-_STILL = 5e-5
-"""A smaller change prints as zero."""
+_TASKS_SHOWN = 3
 _GROUPINGS = ("category", "group")
-_SEVERITY = ("worse", "missing", "error", "inconclusive", "better", "ok", "new", "skipped")
 
 
 class Explanation(NamedTuple):
@@ -43,56 +42,23 @@ _Values: TypeAlias = Mapping[_Item, float]
 
 
 def explanation(
-    changes: Sequence[Change],
-    checks: Sequence[Change],
-    compared: Sequence[Match],
-    old: GatedResults,
-    new: GatedResults,
+    changes: Sequence[Change], compared: Sequence[Match], old: GatedResults, new: GatedResults
 ) -> list[Explanation]:
-    by_job = defaultdict(list)
-    for matched in compared:
-        if matched.record.better:
-            by_job[matched.record.job].append(matched)
-    failed = {change.score.job for change in (*changes, *checks) if change.failed}
-    tasks = []
-    for job, matches in by_job.items():
-        layers = [move for each in matches for move in _layers(each, old, new)]
-        worst = min((move.gain for move in layers), default=0)
-        tasks.append(((job not in failed, worst), list(_task(matches, layers, old, new))))
-    sections = [*_domains(changes, checks, compared)]
-    sections += [section for _, some in sorted(tasks, key=lambda task: task[0]) for section in some]
-    # A remark that holds for every task is made once.
-    remarks = dict.fromkeys(section for section in sections if not section.rows)
-    return [
-        *(
-            [section for section in sections if section.rows]
-            or [Explanation("Nothing moved among the scores that both runs have.")]
-        ),
-        *remarks,
-    ]
-
-
-def _domains(
-    changes: Sequence[Change], checks: Sequence[Change], compared: Sequence[Match]
-) -> Iterator[Explanation]:
-    """A domain's verdict is the worst of its tasks', and its change is the mean of theirs."""
-    suites = {(suite.name, c.score.model): suite for c in changes for suite in c.score.provenance.suites}
-    for (name, model), suite in suites.items():
-        rows = []
-        for domain, tasks in suite.domains.items():
-            own = [c for c in (*changes, *checks) if c.score.model == model and c.score.task in tasks]
-            gains = defaultdict(list)
-            for scores in compared:
-                if scores.record.model == model and scores.record.task in tasks and scores.record.better:
-                    gains[scores.record.task].append(gain(scores.old, scores.new))
-            if own:
-                verdict = min((change.verdict for change in own), key=_SEVERITY.index)
-                mean = fmean(map(fmean, gains.values())) if gains else None
-                failing = ", ".join(dict.fromkeys(change.score.task for change in own if change.failed))
-                cells = [domain, verdict, f"{len(gains)} of {len(tasks)}", number(mean, "+"), failing]
-                rows.append(((not failing, mean or 0), cells))
-        header = ["Domain", "Verdict", "Tasks", "Gain", "Failing"]
-        yield Explanation(f"{model} on the suite {name}", [header, *(cells for _, cells in sorted(rows))])
+    """Tables for the tasks that failed or fell most, and then remarks, each made once."""
+    failed = {change.score.job for change in changes if change.failed}
+    by_job = grouped((each for each in compared if each.record.better), lambda each: each.record.job)
+    layers = {job: [move for each in by_job[job] for move in _layers(each, old, new)] for job in by_job}
+    order = sorted(by_job, key=lambda job: (job not in failed, min((m.gain for m in layers[job]), default=0)))
+    tasks = [list(_task(by_job[job], layers[job], old, new)) for job in order]
+    moved = [tables for sections in tasks if (tables := [section for section in sections if section.rows])]
+    remarks = [section.title for sections in tasks for section in sections if not section.rows]
+    if not moved:
+        remarks.insert(0, "Nothing moved among the scores that both runs have.")
+    elif len(moved) > _TASKS_SHOWN:
+        remarks.append(
+            f"These are the worst {_TASKS_SHOWN} of {len(moved)} tasks that moved. --tasks shows others."
+        )
+    return [*itertools.chain(*moved[:_TASKS_SHOWN]), *map(Explanation, dict.fromkeys(remarks))]
 
 
 def _layers(scores: Match, old: GatedResults, new: GatedResults) -> Iterator[_Move]:
@@ -103,11 +69,21 @@ def _layers(scores: Match, old: GatedResults, new: GatedResults) -> Iterator[_Mo
         own = has[0].layer == scores.new[0].layer
         was = before.at(setting, None if own else "last" if has[0].layer_role == "last" else wanted)
         if was and all(record.value is not None for record in was):
-            lost = any(record.value is None for record in has)
-            adjust = need_adjusting([*was, *has])
-            name = f"{score_name(scores.record)}, adjusted" if adjust else score_name(scores.record)
-            rise, value = (-math.inf, None) if lost else (gain(was, has), Mean(has, adjust).value)
-            yield _Move(rise, str(has[0].layer), name, Mean(was, adjust).value, value)
+            yield _layer_move(mean_of(was), mean_of(has))
+
+
+def _layer_move(old: Record, new: Record) -> _Move:
+    name, sign, was, has = score_name(old), old.direction, old.value, new.value
+    if need_adjusting(old, new):
+        name, sign, was, has = (
+            f"{name}, adjusted",
+            1,
+            old.details.chance_adjusted,
+            new.details.chance_adjusted,
+        )
+    return _Move(
+        -math.inf if was is None or has is None else sign * (has - was), str(new.layer), name, was, has
+    )
 
 
 def _task(
@@ -153,11 +129,9 @@ def _moves(
         if was and has:
             record = some[0][1]
             sign, score = record.direction, f"{score_name(record)} at {record.layer}"
-            grouped = defaultdict(list)
-            for item in was:
-                grouped[item.group].append(item)
+            by_group = grouped(was, lambda item: item.group)
             groups = [
-                _move(name, score, sign, members, was, has) for name, members in grouped.items() if name
+                _move(name, score, sign, members, was, has) for name, members in by_group.items() if name
             ]
             items = [_move(item.name, score, sign, [item], was, has) for item in was]
             kept = [move.gain for move in items if move.new is not None]
@@ -217,7 +191,7 @@ def _newly_listed(where: str, pairs: Sequence[tuple[Record, Record]]) -> Iterato
 
 
 def _table(title: str, what: str, moves: Sequence[_Move]) -> Iterator[Explanation]:
-    moved = sorted((move for move in moves if abs(move.gain) > _STILL), key=lambda move: move.gain)
+    moved = sorted((move for move in moves if abs(move.gain) > STILL), key=lambda move: move.gain)
     rows = [
         [
             move.name,

@@ -1,4 +1,4 @@
-"""The verdict on one score: its change, against the margin and the noise. docs/regression-tests.md gives the rule."""
+"""The verdict on a score: its change, against the margin and the noise. docs/regression-tests.md gives the rule."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from align_eval._intervals import margin_of_error, t_value
+from align_eval._intervals import t_value
 from align_eval._results import Record
-from align_eval._results.record import adjusted_for_chance
+from align_eval._results.paired import Sum, Term, difference, total
 from align_eval.harness._gate.matching import Match
 from align_eval.harness._gate.rules import Rule
 from align_eval.leaderboard._names import non_empty
@@ -19,35 +19,32 @@ Verdict = Literal["worse", "inconclusive", "missing", "error", "ok", "better", "
 
 LARGE = 0.05
 """A fall is large if it exceeds the margin by this share of the way from chance to a perfect score."""
+STILL = 5e-5
+"""A smaller change prints as zero."""
+NO_NOISE = "no estimate of noise, so the margin alone decides"
 
 
-class Adjusted(NamedTuple):
-    """A score as (value - chance) / (perfect - chance), with each run's own chance level."""
+class Measured(NamedTuple):
+    """A score in both runs, on one scale."""
 
     old: float
     new: float
     interval: tuple[float, float] | None
+    """The confidence interval of the difference."""
 
 
-@dataclass(frozen=True)
-class Change:
-    """What became of one score, or of one thing that a further check looks at."""
+@dataclass(frozen=True, kw_only=True)
+class Judgement:
+    """What became of one thing that the gate looks at."""
 
-    score: Record
     verdict: Verdict
     old: float | None = None
     new: float | None = None
     interval: tuple[float, float] | None = None
     """The confidence interval of the difference, corrected for the number of comparisons."""
+    detectable: float | None = None
+    """Any larger fall would have failed, given the noise between these two runs."""
     note: str = ""
-    adjusted: Adjusted | None = None
-    """What the verdict rests on, where chance moves with the model."""
-    kind: Literal["score", "coverage", "health"] = "score"
-
-    @property
-    def record(self) -> dict[str, Any]:
-        """The new run's record, or the old run's if the score is missing."""
-        return self.score.to_dict()
 
     @property
     def difference(self) -> float | None:
@@ -58,133 +55,166 @@ class Change:
         return self.verdict in ("worse", "inconclusive", "missing", "error")
 
 
-class Mean:
-    """A score in one run: the mean of some records, raw or adjusted for their mean chance level."""
+@dataclass(frozen=True)
+class Change(Judgement):
+    """What became of a task's score, or of its coverage or health."""
 
-    def __init__(self, records: Sequence[Record], adjust: bool = False) -> None:
-        first, chances = records[0], [record.chance for record in records]
-        chance = None if None in chances else float(np.mean(np.array(chances, float)))
+    score: Record
+    adjusted: Measured | None = None
+    """Where chance moves with the model, the verdict rests on (value - chance) / (perfect - chance)."""
+    kind: Literal["score", "coverage", "health"] = "score"
 
-        def mean(values: Sequence[Any]) -> Any:
-            raw = np.array(values, float).mean(axis=0)
-            return adjusted_for_chance(raw, chance, first.perfect) if adjust and chance is not None else raw
-
-        self.value = float(mean([record.value or 0.0 for record in records]))
-        self.halves = mean([record.details.halves for record in records])
-        self.seed_values = mean([record.details.seed_values for record in records])
-        self._interval = mean([(record.ci_low, record.ci_high) for record in records])
-        self.seed, self._splits = first.provenance.seed, first.provenance.resamples
-        self.range = (
-            1.0 if adjust or chance is None else max(abs(first.perfect - chance), abs(self.value - chance))
-        )
-        """What a fall is measured against, to say whether it is large."""
-
-    def margin_of_error(self, level: float) -> float | None:
-        if len(self.halves):
-            return margin_of_error(self.halves, level)
-        if not self._splits or np.isnan(self._interval).any():
-            return None
-        return float(np.ptp(self._interval) / 2) * t_value(self._splits, level) / t_value(self._splits, 0.95)
+    @property
+    def record(self) -> dict[str, Any]:
+        """The new run's record, or the old run's if the score is missing."""
+        return self.score.to_dict()
 
 
-def need_adjusting(records: Sequence[Record]) -> bool:
-    return all(record.needs_adjusting for record in records)
-
-
-def gain(old: Sequence[Record], new: Sequence[Record]) -> float:
-    """How much better a score has become, adjusted for chance where that is called for."""
-    adjust = need_adjusting([*old, *new])
-    difference = Mean(new, adjust).value - Mean(old, adjust).value
-    return difference if adjust else new[0].direction * difference
+def bonferroni(count: int) -> float:
+    """The level at which this many intervals hold together at 95%, however they depend on each other."""
+    return 1 - 0.05 / max(count, 1)
 
 
 def judge(scores: Match, rule: Rule, level: float) -> Change:
-    record, margin = scores.record, rule.margin
-    was, has = (Mean(side).value if side else None for side in (scores.old, scores.new))
+    record = scores.record
+    old, new = (mean_of(side) if side else None for side in (scores.old, scores.new))
+    was, has = (side.value if side else None for side in (old, new))
     if record.better is None and record.status != "error":
-        return Change(record, "skipped", was, has, note="neither a higher nor a lower value is better")
-    if was is None or has is None:
+        note = "neither a higher nor a lower value is better"
+        return Change(record, verdict="skipped", old=was, new=has, note=note)
+    if not (old and new):
         neither: Verdict = "error" if record.status == "error" else "skipped"
-        verdict = "missing" if scores.old else "new" if scores.new else neither
-        return Change(record, verdict, was, has, note=scores.note)
+        verdict: Verdict = "missing" if old else "new" if new else neither
+        return Change(record, verdict=verdict, old=was, new=has, note=scores.note)
 
-    adjust = need_adjusting([*scores.old, *scores.new])
-    old, new = Mean(scores.old, adjust), Mean(scores.new, adjust)
-    (noise, method), rise = _noise(old, new, level), gain(scores.old, scores.new)
-    if adjust and math.isclose(was, has, abs_tol=1e-6):
-        rise = 0.0  # The score is the same, so only the permutations behind its chance level differ.
-    verdict, doubt = "ok", ""
-    if abs(rise) - (noise or 0) > margin:
-        verdict = "better" if rise > 0 else "worse"
-    elif -rise - _seed_noise(old, new, level) > margin + LARGE * old.range and _can_be_inconclusive(
-        scores, rule
-    ):
-        verdict = "inconclusive"
-        doubt = "a large fall, in an interval too wide to judge: use more items or --resamples"
-    elif -rise > margin:
-        doubt = "worse by more than the margin, but not beyond noise"
-    note = "; ".join(non_empty(doubt, method, scores.note, *_caveats(scores.old, scores.new)))
-    adjusted = Adjusted(old.value, new.value, _interval(old, new, level)) if adjust else None
-    return Change(
-        record, verdict, was, has, _interval(Mean(scores.old), Mean(scores.new), level), note, adjusted
+    raw = measure_score(old, new, level, adjust=False)
+    adjusted = measure_score(old, new, level, adjust=True) if need_adjusting(old, new) else None
+    # If the raw score is the same, only the permutations behind its chance level can differ.
+    judged = adjusted if adjusted and not math.isclose(raw.old, raw.new, abs_tol=1e-6) else raw
+    scale = (
+        1.0 if adjusted or old.chance is None else max(abs(x - old.chance) for x in (old.perfect, raw.old))
     )
+    large = LARGE * scale if can_be_inconclusive(old, new, rule) else math.inf
+    verdict, detectable, doubt = decide(judged, rule.margin, large, 1 if adjusted else new.direction)
+    note = "; ".join(non_empty(doubt, _method(old, new, raw), scores.note, *_caveats(old, new)))
+    return Change(record, adjusted, verdict=verdict, detectable=detectable, note=note, **raw._asdict())
 
 
-def _can_be_inconclusive(scores: Match, rule: Rule) -> bool:
+def decide(moved: Measured, margin: float, large: float, direction: int = 1) -> tuple[Verdict, float, str]:
+    """The verdict, the size above which a fall fails, and what must be said of a fall that is not `worse`."""
+    fall = direction * (moved.old - moved.new)
+    noise = (moved.interval[1] - moved.interval[0]) / 2 if moved.interval else 0.0
+    detectable = margin + min(noise, large)
+    if abs(fall) > margin + noise:
+        return "worse" if fall > 0 else "better", detectable, ""
+    if fall > margin + large:
+        return "inconclusive", detectable, "a large fall, in an interval too wide to judge"
+    if fall > max(margin, noise):
+        return "ok", detectable, "a real fall, but it may be within the margin"
+    return "ok", detectable, "it fell by more than the margin, but not beyond noise" if fall > margin else ""
+
+
+def can_be_inconclusive(old: Record, new: Record, rule: Rule) -> bool:
     """Under another seed even an unchanged model's score moves."""
-    before, now = scores.old[0], scores.new[0]
-    reseeded = before.provenance.seed != now.provenance.seed
-    return rule.holds("inconclusive") and not (
-        reseeded and before.model_fingerprints & now.model_fingerprints
+    reseeded = old.provenance.seed != new.provenance.seed
+    return rule.holds("inconclusive") and not (reseeded and old.model_fingerprints & new.model_fingerprints)
+
+
+# The change and its noise.
+
+
+def measure(old: Sum, new: Sum, seed_error: float, level: float) -> Measured:
+    """The paired test of two sums whose terms correspond. Its noise is at least that between k-means' seeds."""
+    old, new = zip(*map(_on_shared_splits, old, new), strict=True)
+    was, has, noise = total(old), total(new), difference(new, old, level).margin
+    if noise is None:
+        return Measured(was, has, None)
+    noise = max(noise, NormalDist().inv_cdf((1 + level) / 2) * seed_error)
+    return Measured(was, has, (has - was - noise, has - was + noise))
+
+
+def measure_score(old: Record, new: Record, level: float, *, adjust: bool) -> Measured:
+    before, now = _term(old, "OLD", adjust), _term(new, "NEW", adjust)
+    return measure([before], [now], error_between_seeds(old, new, adjust=adjust), level)
+
+
+def _term(record: Record, run: str, adjust: bool) -> Term:
+    """Without halves, a score's own interval gives its error, which is then independent of the other run's."""
+    splits = record.provenance.resamples
+    if record.details.halves or record.ci_low is None or record.ci_high is None or not splits:
+        return Term.of(record, (), adjust=adjust)
+    gap = (record.ci_high - record.ci_low) / t_value(splits, 0.95)
+    details = record.details.model_copy(update={"halves": [0.0, gap] * splits})
+    return Term.of(record.changed(task=run, details=details), (), adjust=adjust)
+
+
+def _on_shared_splits(old: Term, new: Term) -> tuple[Term, Term]:
+    """A split depends on the seed and its own number alone, so a shorter run's are a longer run's first.
+
+    The references are known to be the same, so their names are dropped: a file that was saved again has another.
+    """
+    (before,), (now,) = old.parts.values(), new.parts.values()
+    shared = min(len(before), len(now)) if (old.task, old.seed) == (new.task, new.seed) else None
+    return old._replace(parts={"": before[:shared]}), new._replace(parts={"": now[:shared]})
+
+
+def error_between_seeds(old: Record, new: Record, *, adjust: bool) -> float:
+    """A randomised score can jump to another optimum on the whole sample and on few halves. Its seeds then disagree."""
+    before, now = old.details.seed_values, new.details.seed_values
+    if len(before) != len(now) or len(now) < 2:
+        return 0.0
+    error = stdev(np.subtract(now, before).tolist()) / math.sqrt(len(now))
+    return error / abs(new.headroom or 1.0) if adjust else error
+
+
+def mean_of(records: Sequence[Record]) -> Record:
+    """The record that a mean over these reference models would have."""
+    if len(records) == 1:
+        return records[0]
+
+    def mean(values: Sequence[Any]) -> Any:
+        means = np.array(values, float).mean(axis=0)
+        return np.where(np.isnan(means), np.array(None), means).tolist()
+
+    def means(objects: Sequence[Any], *names: str) -> dict[str, Any]:
+        return {name: mean([getattr(each, name) for each in objects]) for name in names}
+
+    details = means([record.details for record in records], "halves", "seed_values", "chance_adjusted")
+    return records[0].changed(
+        details=records[0].details.model_copy(update=details | {"coverage": coverage_of(records)}),
+        **means(records, "value", "chance", "ci_low", "ci_high"),
     )
 
 
-def _interval(old: Mean, new: Mean, level: float) -> tuple[float, float] | None:
-    noise, difference = _noise(old, new, level)[0], new.value - old.value
-    return None if noise is None else (difference - noise, difference + noise)
-
-
-def _noise(old: Mean, new: Mean, level: float) -> tuple[float | None, str]:
-    """Half the width of the difference's interval, and how it was found if not in the usual way."""
-    # A split depends on the seed and its own number alone, so a shorter run's are a longer run's first.
-    if (shared := min(len(old.halves), len(new.halves))) and old.seed == new.seed:
-        noise = margin_of_error(new.halves[:shared] - old.halves[:shared], level)
-        if noise is not None:
-            noise = max(noise, _seed_noise(old, new, level))
-        method = (
-            "" if len(old.halves) == len(new.halves) else f"paired on the {shared // 2} splits that both have"
-        )
-    else:
-        one, other = old.margin_of_error(level), new.margin_of_error(level)
-        noise = None if one is None or other is None else math.hypot(one, other)
-        method = f"unpaired and so less sensitive, because {'the seeds differ' if shared else 'a run kept no halves'}"
-    return noise, "no estimate of noise, so the margin alone decides" if noise is None else method
-
-
-def _seed_noise(old: Mean, new: Mean, level: float) -> float:
-    """The margin of error that the seeds of a randomised score show.
-
-    Such a score can jump to another optimum on the whole sample and on few of the halves. Its seeds then disagree.
-    """
-    seeds = len(old.seed_values)
-    if seeds != len(new.seed_values) or seeds < 2:
-        return 0.0
-    spread = stdev((new.seed_values - old.seed_values).tolist())
-    return NormalDist().inv_cdf((1 + level) / 2) * spread / math.sqrt(seeds)
+def need_adjusting(old: Record, new: Record) -> bool:
+    return old.needs_adjusting and new.needs_adjusting
 
 
 def coverage_of(records: Sequence[Record]) -> float:
     return min(record.details.coverage for record in records)
 
 
-def _caveats(old: Sequence[Record], new: Sequence[Record]) -> Iterator[str]:
-    if (before := coverage_of(old)) != (now := coverage_of(new)):
+# What a reader must know of the comparison.
+
+
+def _method(old: Record, new: Record, moved: Measured) -> str:
+    """How the interval was found, if not in the usual way."""
+    fewer, more = sorted(len(record.details.halves) // 2 for record in (old, new))
+    if not moved.interval:
+        return NO_NOISE
+    if not fewer or old.provenance.seed != new.provenance.seed:
+        return f"unpaired and so less sensitive, because {'the seeds differ' if fewer else 'a run kept no halves'}"
+    return f"paired on the {fewer} splits that both have" if fewer < more else ""
+
+
+def _caveats(old: Record, new: Record) -> Iterator[str]:
+    if (before := old.details.coverage) != (now := new.details.coverage):
         yield f"scored on other items: coverage was {before:.1%} and is {now:.1%}"
-    if need_adjusting(old) != need_adjusting(new):
+    if old.needs_adjusting != new.needs_adjusting:
         yield "not adjusted for chance, which one run did not measure"
-    if any(record.details.failed_draw for record in (*old, *new)):
+    if old.details.failed_draw or new.details.failed_draw:
         yield "the metric failed on some resamples"
-    if old[0].layer != new[0].layer:
-        yield f"the layer was {old[0].layer}"
-    if old[0].provenance.task_options != new[0].provenance.task_options:
+    if old.layer != new.layer:
+        yield f"the layer was {old.layer}"
+    if old.provenance.task_options != new.provenance.task_options:
         yield "the task's options differ"

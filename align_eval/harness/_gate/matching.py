@@ -150,7 +150,7 @@ def _cause(score: Record, new: GatedResults) -> Record | None:
 
 def _contents(results: GatedResults) -> str:
     models, tasks = {record.model for record in results}, {record.task for record in results}
-    return f"{', '.join(sorted(models))} on {', '.join(sorted(tasks))}"
+    return f"{', '.join(sorted(models))} on {', '.join(sorted(tasks))}" if tasks else "none of those tasks"
 
 
 def further(mains: Sequence[Match], old: GatedResults, new: GatedResults, rules: Rules) -> list[Match]:

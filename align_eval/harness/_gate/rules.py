@@ -25,8 +25,14 @@ def _layer(name: str) -> int | str:
     raise UsageError(f"A layer is all, static, last, peak, mean or a number, not '{name}'.")
 
 
-_Names = BeforeValidator(lambda value: [name for item in as_list(value) for name in as_list(str(item))])
-_Check = Annotated[str, one_of("check", "coverage", "health", "inconclusive", "last-layer", "no-main")]
+def names(value: Any) -> list[str]:
+    return [name for item in as_list(value) for name in as_list(str(item))]
+
+
+_Names = BeforeValidator(names)
+_Check = Annotated[
+    str, one_of("check", "coverage", "health", "inconclusive", "last-layer", "no-main", "overall")
+]
 
 
 class Rule(OptionsModel):

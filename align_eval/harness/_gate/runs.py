@@ -1,13 +1,14 @@
 """One side of a comparison: its records, and which of them the gate starts from."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any, TypeAlias
 
 from align_eval._results import Record, ResultSet, differ, grouped, read_file, result_files
 from align_eval._results.files import read_with_samples
 from align_eval._results.fingerprints import Fingerprints
-from align_eval._results.record import Score
+from align_eval._results.record import Score, SuiteEntry
 from align_eval.core import UsageError
 
 FolderOrRecords: TypeAlias = str | PathLike[str] | Iterable[Mapping[str, Any]]
@@ -51,6 +52,35 @@ class GatedResults(ResultSet):
             swept = any(record.layer == "peak" for record in scores)
             gated += [record for record in scores if not swept or record.layer in ("static", "peak")]
         return self._once(gated)
+
+    def suites(self) -> list[SuiteEntry]:
+        """Those that the run has every task of, the broadest first."""
+        tasks = {record.task for record in self}
+        named = {suite.definition: suite for record in self.mains for suite in record.provenance.suites}
+        whole = (suite for suite in named.values() if suite.tasks.keys() <= tasks)
+        return sorted(whole, key=lambda suite: (-len(suite.tasks), suite.name))
+
+    def find_tasks(self, names: Iterable[str]) -> set[str]:
+        """The run's tasks that these names of tasks, suites and groups stand for."""
+        members: dict[str, set[str]] = defaultdict(set)
+        for record in self:
+            for name in filter(None, (record.task, record.provenance.task_group)):
+                members[name].add(record.task)
+            for suite in record.provenance.suites:
+                members[suite.name].update(suite.tasks)
+        found = set()
+        for name in names:
+            if name not in members:
+                raise UsageError.unknown(f"task of {self.name}", name, members)
+            if lacking := sorted(members[name] - {record.task for record in self}):
+                raise UsageError(
+                    f"{self.name} lacks {', '.join(lacking)} of the suite {name}. Name its other tasks."
+                )
+            found |= members[name]
+        return found
+
+    def only(self, tasks: Collection[str]) -> "GatedResults":
+        return GatedResults(self.name, [record for record in self if record.task in tasks])
 
     def tests(self, weights: Fingerprints, task: str) -> bool:
         """Whether a model with these weights is under test on the task."""

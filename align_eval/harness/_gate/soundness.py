@@ -1,12 +1,17 @@
 """The checks that a score cannot make of itself: that no item dropped out, and that the vectors are sound."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
-from align_eval._results import Record
+import numpy as np
+
+from align_eval._results import Record, differ, grouped
 from align_eval._results.migration import counts_unscored_groups
 from align_eval._results.record import Health
-from align_eval.harness._gate.judging import Change, coverage_of
+from align_eval.harness._gate.judging import STILL, Change, coverage_of
 from align_eval.harness._gate.matching import Match
 from align_eval.harness._gate.runs import GatedResults
 
@@ -20,11 +25,11 @@ def coverage(matches: Sequence[Match]) -> Change:
     changes = [
         Change(
             each.record,
-            "worse" if why else "ok",
-            coverage_of(each.old),
-            coverage_of(each.new),
-            note=why,
             kind="coverage",
+            verdict="worse" if why else "ok",
+            old=coverage_of(each.old),
+            new=coverage_of(each.new),
+            note=why,
         )
         for each in matches
         for why in [next(filter(None, map(_loss, each.old, each.new)), "")]
@@ -33,7 +38,7 @@ def coverage(matches: Sequence[Match]) -> Change:
 
 
 def _loss(before: Record, now: Record) -> str:
-    was, has = coverage_of([before]), coverage_of([now])
+    was, has = before.details.coverage, now.details.coverage
     if now.n < before.n:
         return f"{before.n - now.n} of the {before.n} items or groups that OLD scored have dropped out"
     health = now.health
@@ -55,25 +60,27 @@ def health(scores: Match, old: GatedResults, new: GatedResults, improved: bool) 
         {record.layer: record for record in run.run_of(side[0]) if record.health}
         for run, side in ((old, scores.old), (new, scores.new))
     )
+    entry = partial(Change, kind="health")
     if not (before and now):
         note = f"{'NEW' if before else 'OLD'} does not record the health of its vectors"
-        return [Change(scores.record, "skipped", note=note, kind="health")]
-    faults: dict[str, list[tuple[Record, float, float]]] = {}
+        return [entry(scores.record, verdict="skipped", note=note)]
     pairs = [(_counterpart(record, list(before.values()), scores), record) for record in now.values()]
-    for earlier, record in pairs:
-        if earlier and earlier.health and record.health:
-            for what, was, has in _decay(earlier.health, record.health, improved):
-                faults.setdefault(what, []).append((record, was, has))
     if not any(earlier for earlier, _ in pairs):
-        return [Change(scores.record, "skipped", note="the runs encoded no layer in common", kind="health")]
+        return [entry(scores.record, verdict="skipped", note="the runs encoded no layer in common")]
+    faults = [
+        entry(record, verdict="worse", old=was, new=has, note=what)
+        for earlier, record in pairs
+        if earlier and earlier.health and record.health
+        for what, was, has in _decay(earlier.health, record.health, improved)
+    ]
     return [
-        Change(*(faulty[-1][0], "worse", *faulty[-1][1:]), note=f"{what}, {_at(faulty)}", kind="health")
-        for what, faulty in faults.items()
-    ] or [Change(scores.record, "ok", kind="health")]
+        replace(alike[-1], note=f"{what}, {_at(alike)}")
+        for what, alike in grouped(faults, lambda fault: fault.note).items()
+    ] or [entry(scores.record, verdict="ok")]
 
 
-def _at(faulty: Sequence[tuple[Record, float, float]]) -> str:
-    return f"at {'layers' if len(faulty) > 1 else 'layer'} {', '.join(str(record.layer) for record, *_ in faulty)}"
+def _at(faults: Sequence[Change]) -> str:
+    return f"at {'layers' if len(faults) > 1 else 'layer'} {', '.join(str(f.score.layer) for f in faults)}"
 
 
 def _counterpart(record: Record, earlier: Sequence[Record], scores: Match) -> Record | None:
@@ -109,3 +116,27 @@ def _decay(was: Health, has: Health, improved: bool) -> Iterator[tuple[str, floa
 def _spread(health: Health) -> float:
     least, median, greatest = (max(norm, 1e-9 * health.norms[2]) for norm in health.norms)
     return max(greatest / median, median / least)
+
+
+def only_the_weights_differ(matches: Sequence[Match], old: GatedResults, new: GatedResults) -> bool:
+    """Whether a model has other weights, while every score and every layer's health show the same vectors."""
+    pairs = [
+        (earlier, record)
+        for each in matches
+        for before in [{other.key: other for other in old.run_of(each.old[0])}]
+        for record in new.run_of(each.new[0])
+        if (earlier := before.get(record.key))
+    ]
+    return any(
+        differ(a.model_fingerprints, b.model_fingerprints) and a.health and b.health for a, b in pairs
+    ) and all(itertools.starmap(_alike, pairs))
+
+
+def _alike(old: Record, new: Record) -> bool:
+    """Up to the rounding in which two machines differ. Norms are stored to four digits, and ranks to two decimals."""
+    if old.health and new.health:
+        if not np.allclose(old.health.norms, new.health.norms, rtol=1e-3):
+            return False
+        if abs(old.health.effective_rank - new.health.effective_rank) > 0.015:
+            return False
+    return abs((old.value or 0.0) - (new.value or 0.0)) < STILL

@@ -133,7 +133,7 @@ def test_without_an_estimate_of_noise_the_margin_decides(halves):
 def test_halves_of_other_seeds_are_not_paired():
     halves = [0.48, 0.52, 0.53, 0.47]
     [change] = compare([record(0.5, halves)], [record(0.45, halves, {"seed": 1})]).changes
-    half_width = stats.t.isf(0.025, 2) * math.sqrt(2 * (0.04**2 + 0.06**2) / 2 / 4)
+    half_width = stats.t.isf(0.025, 2 + 2) * math.sqrt(2 * (0.04**2 + 0.06**2) / 2 / 4)
     assert change.interval == pytest.approx((-0.05 - half_width, -0.05 + half_width))
     assert "unpaired" in change.note
 
@@ -144,7 +144,10 @@ def test_without_halves_the_intervals_of_the_two_runs_give_that_of_the_differenc
         for value, width in ((0.5, 0.03), (0.4, 0.04))
     )
     [change] = compare([old], [new]).changes
-    assert (change.verdict, change.interval) == ("worse", pytest.approx((-0.15, -0.05)))
+    deviations = np.array([0.03, 0.04]) / stats.t.isf(0.025, 4) * math.sqrt(5)
+    welch = stats.ttest_ind_from_stats(change.interval[1] + 0.1, deviations[0], 5, 0, deviations[1], 5, False)
+    assert welch.pvalue == pytest.approx(0.05)
+    assert change.verdict == "worse"
 
 
 def test_runs_with_other_resamples_pair_on_the_splits_that_both_have():

@@ -104,16 +104,19 @@ def test_a_suite_gets_a_verdict_for_each_domain():
                 )
             ]
 
-    options = {"reference": "bow:", "metrics": "typicality_rho,nw_rsa", "limit": 60, "resamples": 0}
+    options = {"reference": "bow:", "metrics": "ami,typicality_rho,nw_rsa", "limit": 60, "resamples": 2}
     old = evaluate("random:", "both", plugins=[Plugin()], **options).records
     new = [
         each | {"value": each["value"] - 0.2} if each["metric"] == "nw_rsa" and each["main"] else each
         for each in old
     ]
-    [rows] = [
-        rows for title, rows in compare(old, new, explain=True).explanation if title.endswith("suite both")
-    ]
-    assert rows[1:] == [
-        ["Texts", "worse", "1 of 1", "-0.2000", "starter_sentences"],
-        ["Words", "ok", "1 of 1", "+0.0000", ""],
+    fall = -0.2 / (1 - one(old, metric="nw_rsa", main=True)["chance"])
+    assert [
+        (each.domain, each.verdict, each.difference)
+        for each in compare(old, new).overall
+        if each.suite == "both"
+    ] == [
+        (None, "worse", pytest.approx(fall / 2)),
+        ("Words", "ok", 0),
+        ("Texts", "worse", pytest.approx(fall)),
     ]
