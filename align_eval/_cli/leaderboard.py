@@ -8,9 +8,9 @@ import click
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["md", "csv", "latex", "html", "figures"]),
+    type=click.Choice(["md", "csv", "latex", "html", "figures", "model-card"]),
     default="md",
-    help="Default: md. figures writes each figure as SVG and PDF.",
+    help="Default: md. figures writes each figure as SVG and PDF. model-card adds to a new or existing card.",
 )
 @click.option(
     "--output-path",
@@ -19,17 +19,25 @@ import click
     help="A file or a folder. Default: standard output.",
 )
 @click.option("--published", is_flag=True, help="Rank among the models of the published board.")
-def command(folders: tuple[str, ...], form: str, output_path: Path | None, published: bool) -> None:
-    """Merge result folders into ranked tables, figures or a static site."""
+@click.option("--model", metavar="NAME", help="Whose card model-card writes, if there are several models.")
+def command(
+    folders: tuple[str, ...], form: str, output_path: Path | None, published: bool, model: str | None
+) -> None:
+    """Merge result folders into ranked tables, figures, a static site or a model card."""
     from align_eval._results import ResultSet
-    from align_eval.leaderboard._publish import publish
+    from align_eval.leaderboard._publish import model_of_card, publish
     from align_eval.leaderboard._published import with_published
     from align_eval.registry import Registry
 
+    if model and form != "model-card":
+        raise click.UsageError("--model goes with --format model-card.")
     figures = Registry().figures.values() if form in ("html", "figures") else ()
     results = ResultSet.merged(folders)
-    click.echo(
-        publish(with_published(results) if published else results, form, output_path, figures), nl=False
-    )
+    if form == "model-card":
+        model = model_of_card(results, model)
+        results = results.where(lambda record: record.model == model)
+    if published:
+        results = with_published(results)
+    click.echo(publish(results, form, output_path, figures, model), nl=False)
     if output_path:
         click.echo(f"Wrote {output_path}", err=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from align_eval._options import require_known
 from align_eval._results import ResultSet
 from align_eval._storage import replacing
 from align_eval.core import Chart, Figure, UsageError
@@ -17,8 +18,23 @@ _TEXT_FORMATS: dict[str, tuple[str, Callable[[Board], str]]] = {
 }
 
 
-def publish(results: ResultSet, form: str, path: Path | None, figures: Collection[Figure]) -> str:
-    """Writes the board to `path`. Without one, returns it."""
+def model_of_card(results: ResultSet, name: str | None) -> str:
+    """The model that is named, or else the only one beside any controls."""
+    models = dict.fromkeys(record.model for record in results)
+    if name:
+        require_known("model", [name], models)
+        return name
+    candidates = list(dict.fromkeys(record.model for record in results if not record.is_control) or models)
+    if len(candidates) > 1:
+        listed = ", ".join(candidates[:12] + (["..."] if candidates[12:] else []))
+        raise UsageError(f"A card is of one model. Choose it with --model from: {listed}")
+    return candidates[0]
+
+
+def publish(
+    results: ResultSet, form: str, path: Path | None, figures: Collection[Figure], model: str | None = None
+) -> str:
+    """Writes the board, or the card of a `model`, to `path`. Without one, returns it."""
     board = Board(results)
     if form == "figures":
         if path is None:
@@ -34,6 +50,12 @@ def publish(results: ResultSet, form: str, path: Path | None, figures: Collectio
         folder = path if path and path.suffix.lower() not in (".html", ".htm") else None
         text = page(board, _figures(board, figures, folder and folder / "figures"), with_files=bool(folder))
         path = folder / "index.html" if folder else path
+    elif model:
+        from align_eval.leaderboard._render.model_card import model_card
+
+        # A card may be a link, which must stay one.
+        path = path and (path / "README.md" if path.is_dir() or not path.suffix else path).resolve()
+        text = model_card(board, model, path)
     else:
         suffix, render = _TEXT_FORMATS[form]
         text = render(board)
