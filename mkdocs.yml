@@ -18,6 +18,7 @@ nav:
       - docs/your-data.md
       - docs/ratings-to-figure.md
       - docs/leaderboard.md
+      - docs/training.md
       - docs/regression-tests.md
       - docs/plugins.md
       - docs/building-stimuli.md

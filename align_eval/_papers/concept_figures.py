@@ -179,7 +179,7 @@ def _dynamics(rows: Frame) -> Iterator[Chart]:
     )
     data = data.assign(panel=data.label + ": " + data.ylabel, x=data.step, xlabel="Step")
     data["role"] = np.where(data.partition == "human", "people", "")
-    caption = "Checkpoints in the order of the numbers in their names. L's line is k-means at the human K."
+    caption = "L's line is k-means at the human K."
     yield Chart("dynamics", "Training dynamics", caption, "lines", data)
 
     layers = rows[rows.metric.isin(_BY_LAYER) & rows.depth.notna()].sort_values(["step"], kind="stable")

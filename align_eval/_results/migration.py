@@ -3,6 +3,7 @@
 Version 0.1.0 wrote two forms. The first lacks `against` and the other keys that describe a metric or a suite.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,6 +31,9 @@ _CONCEPT_METRICS = (
     *("effective_rank", "gini", "hoyer"),  # Their peak is at AMI's.
 )
 _LINEAR_METRICS = ("procrustes", "linear_predictivity", "linear_predictivity_ols", "cka")
+_STEP_IN_NAME = re.compile(
+    r"(?i)(.*?(?:step|checkpoint|ckpt|epoch|iter(?:ation)?|[@/](?=\d+/?$)))[-_= ]?(\d{1,15})(?!\d)"
+)
 
 
 def upgraded(line: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,6 +46,9 @@ def upgraded(line: Mapping[str, Any]) -> dict[str, Any]:
             provenance["superseded"] = why
         provenance["model"] = _with_versioned_fingerprints(provenance.get("model"))
         record["details"] = _without_another_metrics_ceiling(record)
+    # Earlier versions had only the name to tell a checkpoint by, and so has a run on saved checkpoints.
+    if "step" not in record and (named := _STEP_IN_NAME.match(record["model"])):
+        record |= {"run": named[1], "step": int(named[2])}
     return record | {"provenance": provenance}
 
 

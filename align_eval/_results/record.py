@@ -284,6 +284,9 @@ class Record(_Stored):
     protocol: str
     task: str
     model: str
+    run: str = ""
+    step: int | None = None
+    """If the model is a checkpoint, its training run and its step."""
     reference: str
     against: Literal["data", "model"]
     """Whether the reference is the task's own data, such as people's ratings, or another model."""
@@ -477,6 +480,11 @@ class Record(_Stored):
 def adjusted_for_chance(value: Any, chance: float, perfect: float) -> Any:
     """A number, or an array of them, on the scale where 0 is chance and 1 is perfect."""
     return (value - chance) / (perfect - chance)
+
+
+def checkpoint_name(run: str, step: int) -> str:
+    """The `model` of a training run's records at a step."""
+    return f"{run} step {step}"
 
 
 def key_of(fields: Mapping[str, Any]) -> str:

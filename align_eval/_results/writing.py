@@ -61,6 +61,23 @@ def write(folder: Path, records: Sequence[Record]) -> None:
                 file.write(rest)
 
 
+def set_aside_steps(folder: Path, run: str, first: int) -> None:
+    """Archive a training run's records from this step on, so that a curve never joins two attempts."""
+    steps: set[int] = set()
+    with _lock(folder):
+        stems = {match[1] for path in folder.glob("*step-*") if (match := _OUR_FILES.fullmatch(path.name))}
+        for file in (_File(folder, stem) for stem in sorted(stems)):
+            if later := [old for old in file.records if old.run == run and (old.step or 0) >= first]:
+                steps |= {old.step or 0 for old in later}
+                archive = file.archive(later)
+                file.write([old for old in file.records if old not in later])
+    if steps:
+        log.warning(
+            "Steps %d to %d of %s were those of an earlier attempt. They are now in %s.",
+            *(min(steps), max(steps), run, archive),
+        )
+
+
 def warn_of_other_weights(folder: Path, records: Sequence[Record]) -> None:
     """Say on which other tasks the folder has scores that other weights got under these models' names."""
     weights = {record.model: record.model_fingerprints for record in records if record.status != "error"}

@@ -1,11 +1,11 @@
 """A run from end to end: plan, encode, score, record."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Never
 
 from align_eval._results import Record, ResultSet
 from align_eval._results.flat import flat_scores
@@ -40,7 +40,8 @@ class Results:
     def scores(self, model: str | None = None) -> dict[str, float]:
         """One model's scores, for a log: `SUITE` for each overall score, and `TASK/METRIC` for each main one.
 
-        `model` names it if the run has several. A score that has no value, or is flagged, is left out.
+        `model` names it if the run has several. A score that failed or is in doubt is NaN, and one that
+        does not apply to the model is left out.
         """
         return flat_scores(ResultSet(Record.read_all(self.records)), model)
 
@@ -59,19 +60,44 @@ class Results:
 
 
 def evaluate(
-    models: Any = None, tasks: Any = None, *, plugins: Sequence[object] = (), **options: Any
+    models: Any = None,
+    tasks: str | Options | Iterable[str | Options] | None = None,
+    *,
+    reference: Any = None,
+    metrics: str | Iterable[str] | None = None,
+    layers: str | int | Iterable[str | int] | None = None,
+    protocol: str | None = None,
+    resamples: int | None = None,
+    model_args: Options | None = None,
+    task_args: Options | None = None,
+    limit: int | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    dtype: str | None = None,
+    batch_size: int | None = None,
+    truncate: bool | None = None,
+    max_memory: float | None = None,
+    executor: str | None = None,
+    log_samples: bool | None = None,
+    output_path: str | Path | None = None,
+    config: str | Path | None = None,
+    plugins: Sequence[object] = (),
+    **unknown: Never,
 ) -> Results:
     """Score models on tasks, as `align-eval run` does.
 
-    A model is a spec such as `"hf:gpt2"`, a `{"spec", "name", "options"}` mapping, or a live transformers
-    model as `(model, tokenizer)` or `{"model", "tokenizer", "name"}`. A task is a name or a
-    `{"spec", "name", "options"}` mapping. The options are the command line's, with underscores; `model_args`
-    and `task_args` are mappings. Nothing is written unless `output_path` is given. `plugins` adds modules or
-    objects that implement the hooks without being installed.
+    A model or a reference is a spec such as `"hf:gpt2"`, a `{"spec", "name", "options"}` mapping, or a live
+    model as `(model, tokenizer)` or `{"model", "tokenizer", "name"}`. With a `"step"`, the mapping is a checkpoint
+    of the training run `name`. A task is a name or a `{"spec", "name", "options"}` mapping.
+
+    The options are the command line's, and `None` leaves one at its default or to the `config` file. Nothing is
+    written unless `output_path` is given. `plugins` adds modules or objects that implement the hooks without
+    being installed.
 
     Raises `align_eval.core.UsageError` for a bad name, option or file, before any weights load.
     """
-    return execute(make_plan({"models": models, "tasks": tasks, **options}, plugins))
+    given = {name: value for name, value in locals().items() if name not in ("plugins", "unknown")}
+    return execute(make_plan(given | unknown, plugins))
 
 
 def make_plan(given: Options, plugins: Sequence[object] = (), defaults: Options | None = None) -> Plan:

@@ -116,6 +116,25 @@ def test_only_checkpoints_make_a_training_run(data_of, record):
     assert list(data.x.unique()) == [512, 1000]
 
 
+def test_the_step_is_a_field_and_a_name_such_as_step_80_gives_one(data_of, record, suite):
+    def checkpoint(name, value, **fields):
+        return record(name, value, details={"layer": 1}, suites=[suite(Words="rosch75")]) | fields
+
+    drawn = data_of(
+        checkpoint("late, epoch 1", 0.6, run="mine", step=900),
+        checkpoint("early, epoch 2", 0.2, run="mine", step=30),
+        checkpoint("step 80", 0.3),
+        checkpoint("step 160", 0.4),
+    )
+    for name in ("scores_by_step_fair", "overall_mine_fair_by_step"):
+        assert drawn[name][["series", "x", "y"]].to_numpy().tolist() == [
+            ["mine", 30, 0.2],
+            ["mine", 900, 0.6],
+            ["step", 80, 0.3],
+            ["step", 160, 0.4],
+        ]
+
+
 def test_bars_average_over_pairs_at_the_penultimate_layer(drawn, records):
     perturbed = {"task": "pairs", "metric": "cf_rsa", "condition": "perturbed"}
     each = [

@@ -3,7 +3,8 @@
 import ctypes
 import gc
 import sys
-from dataclasses import dataclass, field
+import uuid
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from align_eval._options import options_for
@@ -68,8 +69,13 @@ class PlannedModel:
             live = self.entry.live
             model = backend.wrap(*live, self.settings) if live else backend.open(self.target, self.settings)
             # Opened a second time, as on a cluster's worker, it must still be the same model.
-            if self.identity and differ(
-                fingerprints(*_marks(backend, model.identify()).values()), fingerprints(*self.marks.values())
+            if (
+                self.identity
+                and not live
+                and differ(
+                    fingerprints(*_marks(backend, model.identify()).values()),
+                    fingerprints(*self.marks.values()),
+                )
             ):
                 raise AlignEvalError(
                     f"{self.name} is not the model that was planned: its files differ, or its replies."
@@ -122,11 +128,18 @@ class PlannedModel:
     def shares_weights(self, other: "PlannedModel") -> bool:
         return bool(self.identity and other.identity and self.identity.weights == other.identity.weights)
 
+    def advance(self, entry: Entry) -> None:
+        """Become the same live model later in its training. Its weights get a random mark, and are not read."""
+        assert self.identity
+        self.release()
+        self.entry, self.identity = entry, replace(self.identity, weights=uuid.uuid4().hex, contents="")
+        self.opened  # noqa: B018  (refuses a model that has been sharded since)
+
     def release(self) -> None:
-        """Free the model's memory."""
+        """Free the model's memory. That of a live model is the caller's, who may be in mid-training."""
         if self._opened is None:
             return
-        had_weights = not self.abilities.looks_up
+        had_weights = not (self.abilities.looks_up or self.entry.live)
         self.abilities.close()
         self._opened = None
         if had_weights:

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -20,6 +20,7 @@ from align_eval._options import (
     read_yaml,
     require_known,
 )
+from align_eval._results.record import checkpoint_name
 from align_eval.core import DEFAULT_PROTOCOL, Layer, Options, Protocol, UsageError
 
 LayerName: TypeAlias = Layer | Literal["last"]
@@ -38,6 +39,22 @@ class Entry:
     options: Options = field(default_factory=dict)
     live: tuple[Any, ...] = ()
     """A model that is already in memory, and its tokenizer unless it holds its own."""
+    run: str = ""
+    step: int | None = None
+    """For a checkpoint, the name of its training run and its step."""
+
+    def at_step(self, step: int | None) -> "Entry":
+        """The checkpoint of this run at a step. Each step is a model of its own, with its own name."""
+        if step is None:
+            return self
+        return replace(self, name=checkpoint_name(self.name, step), run=self.name, step=step)
+
+
+def live_entry(item: Options) -> Entry:
+    """A model in memory, from a mapping with its `model`, and perhaps its `tokenizer` and `name`."""
+    spec = f"live:{type(item['model']).__name__}"
+    live = tuple(item[key] for key in ("model", "tokenizer") if key in item)
+    return Entry(spec, _name(item, spec), live=live)
 
 
 def _models(value: Any) -> list[Entry]:
@@ -53,12 +70,14 @@ def _model(item: Any) -> Entry:
         item = {"model": item[0], "tokenizer": item[1]}
     elif not isinstance(item, str | Mapping):
         item = {"model": item}
+    if isinstance(item, Mapping) and "step" in item:
+        if not re.fullmatch("[0-9]{1,15}", str(item["step"])):
+            raise UsageError(f"A step is a whole number from 0 up, not '{item['step']}'.")
+        return _model({key: item[key] for key in item if key != "step"}).at_step(int(item["step"]))
     if isinstance(item, str) or isinstance(item.get("model", ""), str):
         return _entry(item)
-    require_known("key", item, ("model", "tokenizer", "name"))
-    spec = f"live:{type(item['model']).__name__}"
-    live = tuple(item[key] for key in ("model", "tokenizer") if key in item)
-    return Entry(spec, _name(item, spec), live=live)
+    require_known("key", item, ("model", "tokenizer", "name", "step"))
+    return live_entry(item)
 
 
 def _tasks(value: Any) -> list[Entry]:

@@ -185,6 +185,8 @@ class Recorder:
             "status": "error" if estimate.failed else "not_applicable" if estimate.value is None else "ok",
             "details": self._details(planned, model, record, traits),
         }
+        if model.entry.step is not None:
+            fields |= {"run": model.entry.run, "step": model.entry.step}
         if record.from_vectors:
             fields["depth"] = record.depth
         if record.from_vectors and between_models:

@@ -88,7 +88,7 @@ def _draw(figures: Iterable[Figure], scores: Frame) -> Iterator[Chart]:
 
 def _models_to_hide(models: dict[str, Record]) -> set[str]:
     """If there are too many models, hide all but the leaders, the controls, and checkpoints at even intervals."""
-    steps = list(checkpoints(models))
+    steps = checkpoints(models.values())
     others = [model for model, record in models.items() if model not in steps and not record.is_control]
     if len(steps) + len(others) <= MOST_MODELS:
         return set()

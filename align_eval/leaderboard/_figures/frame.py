@@ -1,8 +1,6 @@
 """Turns records into the data frame that every figure gets. docs/plugins.md describes its columns."""
 
-import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import pandas as pd
 
@@ -12,22 +10,13 @@ from align_eval.leaderboard import _names
 
 _FIELDS = ("protocol", "task", "model", "reference", "against", "metric", "layer", "main", "chance", "depth")
 _NUMBERS = ("y", "low", "high", "chance", "ceiling", "depth", "parameters", "step")
-_STEP = re.compile(r"(?i)(.*?(?:step|checkpoint|ckpt|epoch|iter(?:ation)?|[@/](?=\d+/?$)))[-_=]?(\d+)")
 
 
-class TrainingStep(NamedTuple):
-    run: str
-    step: int
-    model: str
-
-
-def checkpoints(models: Iterable[str]) -> dict[str, TrainingStep]:
-    """The models whose names show them to be among several checkpoints of a training run, by run and step."""
-    steps = sorted(
-        TrainingStep(match[1], int(match[2]), model) for model in models if (match := _STEP.match(model))
-    )
-    runs = [run for run in grouped(steps, lambda step: step.run).values() if run[0].step != run[-1].step]
-    return {step.model: step for run in runs for step in run}
+def checkpoints(records: Iterable[Record]) -> list[str]:
+    """The models that are among several checkpoints of a training run, in the order of run and step."""
+    steps = sorted({(r.run, r.step, r.model) for r in records if r.step is not None})
+    runs = grouped(steps, lambda checkpoint: checkpoint[0]).values()
+    return [model for run in runs if run[0][1] != run[-1][1] for _, _, model in run]
 
 
 def series_name(model: str, *, control: bool) -> str:
@@ -38,17 +27,17 @@ def frame_of(records: Sequence[Record]) -> Frame:
     """A row for each of the records that can be drawn together."""
     records = [record for record in ResultSet(records).comparable() if not record.disputed_in]
     at_main_layer = set(ResultSet(records).at_main_layers())
-    steps = checkpoints({record.model for record in records})
+    in_a_run = set(checkpoints(records))
     frame = pd.DataFrame(
         [
-            _row(record, steps.get(record.model)) | {"at_main_layer": record in at_main_layer}
+            _row(record, record.model in in_a_run) | {"at_main_layer": record in at_main_layer}
             for record in records
         ]
     )
     return frame.astype(dict.fromkeys(_NUMBERS, float)) if records else frame
 
 
-def _row(record: Record, checkpoint: TrainingStep | None) -> dict[str, object]:
+def _row(record: Record, in_a_run: bool) -> dict[str, object]:
     provenance, details = record.provenance, record.details
     params = {name: value for name, value in record.params.items() if name != "match"}
     return {field: getattr(record, field) for field in _FIELDS} | {
@@ -76,6 +65,6 @@ def _row(record: Record, checkpoint: TrainingStep | None) -> dict[str, object]:
         "series": series_name(record.model, control=record.is_control),
         "control": record.is_control,
         "parameters": provenance.model.reported("parameters"),
-        "run": checkpoint.run if checkpoint else "",
-        "step": checkpoint.step if checkpoint else None,
+        "run": record.run if in_a_run else "",
+        "step": record.step if in_a_run else None,
     }

@@ -9,7 +9,7 @@ import pandas as pd
 from align_eval._results import PANEL
 from align_eval._results.paired import estimates, weighted
 from align_eval.core import Chart, Frame
-from align_eval.leaderboard._figures.frame import series_name
+from align_eval.leaderboard._figures.frame import checkpoints, series_name
 from align_eval.leaderboard._tables.overview import Overview
 
 
@@ -28,11 +28,21 @@ def suite_chart(overview: Overview) -> Iterator[Chart]:
                     "y": value,
                     "low": value - margin,
                     "high": value + margin,
-                    "xlabel": "0 is chance, 1 is perfect",
+                    "xlabel": "Score, where 0 is chance",
                 }
             )
     name = "_".join(["overall", overview.overall.score, *overview.overall.file_tags])
     yield Chart(name, overview.overall.title, "With 95% intervals.", "strips", pd.DataFrame(points))
+    records = {row.model: row.records[0] for row in ranked}
+    steps = [
+        point | {"x": records[model].step, "series": records[model].run, "xlabel": "Step", "ylabel": "Score"}
+        for model in checkpoints(records.values())
+        for point in points
+        if point["model"] == model
+    ]
+    if steps:
+        title = f"{overview.overall.title} over training"
+        yield _by_step(f"{name}_by_step", title, pd.DataFrame(steps).drop(columns="model"))
 
 
 def score_charts(rows: Frame) -> Iterator[Chart]:
@@ -45,8 +55,13 @@ def score_charts(rows: Frame) -> Iterator[Chart]:
     steps = rows[rows.headline & (rows.run != "")].sort_values(["task", "run", "step"], kind="stable")
     data = steps.assign(panel=steps.label, ylabel=steps.score, series=steps.run, x=steps.step, xlabel="Step")
     data = data.assign(panel=data.panel + ": " + data.score).drop(columns="model")
-    caption = "Checkpoints in the order of the numbers in their names. Bands are 95% intervals."
-    yield Chart("scores_by_step", "Main scores over training", caption, "lines", data)
+    yield _by_step("scores_by_step", "Main scores over training", data)
+
+
+def _by_step(name: str, title: str, data: Frame) -> Chart:
+    """The axis is linear unless most checkpoints are early ones, as where their steps double."""
+    is_even = not data.empty and 4 * np.median(data.x.unique()) >= data.x.max()
+    return Chart(name, title, "Bands are 95% intervals.", "lines", data, linear_x=bool(is_even))
 
 
 def model_matrix(rows: Frame) -> Chart:

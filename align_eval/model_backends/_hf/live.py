@@ -3,11 +3,12 @@
 import copy
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 import transformers
+from transformers.integrations.fsdp import is_fsdp_managed_module
 
 from align_eval._storage import digest
 from align_eval.core import Array, Identity, Layer, Settings, Stimulus, UsageError
@@ -26,6 +27,7 @@ class Live(Transformer):
                 "A live model is a transformers model and then its tokenizer, "
                 f"not a {type(model).__name__} and a {type(tokenizer).__name__}."
             )
+        require_unsharded(model)
         self._adapters = [vars(c) for module in modules for c in getattr(module, "peft_config", {}).values()]
         for adapter in self._adapters:
             refuse_prompt_tuning(adapter)
@@ -59,6 +61,21 @@ class Live(Transformer):
         with evaluation_mode(self._network):
             return super().encode(stimuli, layers)
 
+    def close(self) -> None:
+        """No memory is freed: a training loop would only have to allocate it again."""
+        vars(self).pop("_encoder", None)
+
+
+def require_unsharded(model: Any) -> None:
+    """One process reads the model. With a part of the weights it would wait for the others for ever."""
+    # DeepSpeed's ZeRO-3 gives each weight a `ds_id`, and a DTensor has a `device_mesh`.
+    in_parts = (hasattr(weight, "ds_id") or hasattr(weight, "device_mesh") for weight in model.parameters())
+    if any(in_parts) or any(map(is_fsdp_managed_module, model.modules())):
+        raise UsageError(
+            "The live model's weights are sharded, as by FSDP, ZeRO-3 or tensor parallelism. "
+            "Save whole checkpoints, and score those with hf:FOLDER or st:FOLDER."
+        )
+
 
 def weights_digest(network: Any) -> str:
     weights = hashlib.sha256()
@@ -71,12 +88,17 @@ def weights_digest(network: Any) -> str:
 
 @contextmanager
 def evaluation_mode(network: Any) -> Iterator[None]:
-    """Put the network in evaluation mode, and afterwards give every module back its own mode."""
-    modes = [(module, module.training) for module in network.modules()]
-    network.eval()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        for module, training in modes:
-            module.training = training
+    """Run the network without dropout, compilation or a trainer's mixed precision, and then put all back."""
+    with ExitStack() as stack:
+        for module in network.modules():
+            stack.callback(setattr, module, "training", module.training)
+            if "_original_forward" in vars(module):  # accelerate has put autocast around `forward`
+                stack.callback(setattr, module, "forward", module.forward)
+                module.forward = module._original_forward
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        for device in {weight.device for weight in network.parameters()}:
+            if device.type not in ("cpu", "meta"):
+                stack.enter_context(torch.random.fork_rng([device], device_type=device.type))
+        stack.enter_context(torch.compiler.set_stance("force_eager"))
+        network.eval()
+        yield

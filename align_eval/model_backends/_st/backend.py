@@ -29,13 +29,25 @@ class SentenceTransformers:
         return _Saved(target, settings)
 
     def wraps(self, live: tuple[Any, ...]) -> bool:
-        # Whoever holds a `SentenceTransformer` has imported the library, which is slow to import.
-        library = sys.modules.get("sentence_transformers")
-        return library is not None and len(live) == 1 and isinstance(live[0], library.SentenceTransformer)
+        return len(live) == 1 and _unwrapped(live[0]) is not None
 
     def wrap(self, model: Any, settings: Settings) -> Model:
         """Wrap a `SentenceTransformer` that is already in memory. It keeps its own device and dtype."""
-        return _Live(model, settings)
+        from align_eval.model_backends._hf.live import require_unsharded
+
+        require_unsharded(model)
+        return _Live(_unwrapped(model), settings)
+
+
+def _unwrapped(model: Any) -> Any:
+    """The `SentenceTransformer` that this is, or that DistributedDataParallel or torch.compile has wrapped."""
+    # Whoever holds one has imported the library, which is slow to import.
+    if not (library := sys.modules.get("sentence_transformers")):
+        return None
+    while model is not None and not isinstance(model, library.SentenceTransformer):
+        children = getattr(model, "_modules", {})
+        model = children.get("module", children.get("_orig_mod"))
+    return model
 
 
 class _Model(Embedder):
@@ -174,8 +186,10 @@ class _Live(_Model):
         from align_eval.model_backends._hf.live import evaluation_mode
         from align_eval.model_backends._st.running import embed
 
+        # Without a device, a trainer's other processes would take a share, and embed it in mixed precision.
+        options = self.encode_options | {"device": self._model.device}
         with evaluation_mode(self._model):
-            return embed(self._model, texts, self.settings.batch_size, self.encode_options)
+            return embed(self._model, texts, self.settings.batch_size, options)
 
 
 def _limit(processing_kwargs: Mapping[str, Any] | None, otherwise: Any) -> Any:
