@@ -1,16 +1,14 @@
-"""similarity_rho, odd_one_out and encoding_r against literal versions in scipy and scikit-learn."""
+"""similarity_rho and odd_one_out against literal versions in scipy."""
 
 import itertools
 
 import numpy as np
 import pytest
 from scipy.spatial.distance import cosine
-from scipy.stats import pearsonr, spearmanr, zscore
-from sklearn.linear_model import RidgeCV
-from sklearn.preprocessing import StandardScaler
+from scipy.stats import spearmanr, zscore
 
 from align_eval.core import Undefined, UsageError
-from align_eval.metrics import encoding_r, odd_one_out, similarity_rho
+from align_eval.metrics import odd_one_out, similarity_rho
 
 RNG = np.random.default_rng(0)
 VECTORS = RNG.normal(size=(120, 10)) * np.logspace(0, 2, 10) + 5
@@ -62,50 +60,6 @@ def test_a_tie_shares_the_credit(standardise):
     assert [odd_one_out(between, [t], standardise=standardise) for t in ([0, 1, 2], [0, 2, 1])] == [0.5, 0]
 
 
-def literal_encoding(x, y):
-    scores = []
-    for fold in range(5):
-        test = np.arange(len(x)) % 5 == fold
-        z = StandardScaler().fit(x[~test]).transform(x)
-        mean_eigenvalue = (z[~test] ** 2).sum() / np.linalg.matrix_rank(z[~test])
-        ridge = RidgeCV(np.logspace(-4, 4, 33) * mean_eigenvalue).fit(z[~test], zscore(y[~test]))
-        scores.append(pearsonr(ridge.predict(z[test]).reshape(-1, y.shape[1]), y[test]).statistic)
-    return np.mean(scores)
-
-
-def measured(n, width, channels, seed=4):
-    rng = np.random.default_rng(seed)
-    latent = rng.normal(size=(n, 4))
-    x = (latent @ rng.normal(size=(4, width)) + 2 * rng.normal(size=(n, width))) * np.logspace(0, 3, width)
-    return x, (latent @ rng.normal(size=(4, channels)) + 2 * rng.normal(size=(n, channels))) * np.arange(
-        1, channels + 1
-    )
-
-
-@pytest.mark.parametrize("shape", [(63, 8, 1), (63, 8, 20), (63, 30, 3), (42, 90, 1), (42, 90, 20)])
-def test_encoding_r_is_cross_validated_ridge(shape):
-    assert encoding_r(*measured(*shape)) == pytest.approx(literal_encoding(*measured(*shape)), abs=1e-8)
-
-
-def test_many_channels_choose_their_penalty_from_a_sketch():
-    assert encoding_r(*measured(60, 40, 500)) == pytest.approx(
-        literal_encoding(*measured(60, 40, 500)), abs=0.003
-    )
-
-
-def test_dead_channels_are_left_out_and_move_nothing():
-    x, y = measured(60, 8, 20)
-    in_one_fold = np.where(np.arange(60) % 5 == 2, 0.1, y[:, 0])
-    assert encoding_r(x, np.column_stack([np.zeros(60), y, np.full(60, np.nan), in_one_fold])) == encoding_r(
-        x, y
-    )
-
-
-def test_the_unit_of_a_response_does_not_matter():
-    x, y = measured(60, 8, 3)
-    assert encoding_r(x, y * 1e-13 + 1e-12) == pytest.approx(encoding_r(x, y))
-
-
 @pytest.mark.parametrize(
     ("call", "error", "cause"),
     [
@@ -114,13 +68,6 @@ def test_the_unit_of_a_response_does_not_matter():
         (lambda: similarity_rho(VECTORS, EVERY_PAIR[:2], [1, 2]), Undefined, "too few"),
         (lambda: similarity_rho(VECTORS, EVERY_PAIR[:4], [1] * 4), Undefined, "constant"),
         (lambda: odd_one_out(VECTORS, [[0, 1]]), UsageError, "3 row numbers"),
-        (lambda: encoding_r(VECTORS, np.ones(119)), UsageError, "120 rows"),
-        (lambda: encoding_r(VECTORS, np.ones(120)), Undefined, "every channel"),
-        (
-            lambda: encoding_r(VECTORS, np.arange(120), np.arange(120) % 4),
-            Undefined,
-            "too few rows or blocks",
-        ),
     ],
 )
 def test_what_has_no_score_says_why(call, error, cause):

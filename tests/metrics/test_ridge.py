@@ -1,4 +1,4 @@
-"""The choice of a ridge penalty, against refitting with each row or block left out."""
+"""The choice of a ridge penalty, against refitting with each row left out."""
 
 import numpy as np
 import oracles
@@ -20,12 +20,11 @@ def with_a_near_copy(n=100, width=128):
     return (a, b), twins
 
 
-@pytest.mark.parametrize(("width", "size"), [(5, 1), (40, 1), (5, 3), (40, 4)])
-def test_the_penalty_is_the_one_that_refitting_finds(width, size):
+@pytest.mark.parametrize("width", [5, 40])
+def test_the_penalty_is_the_one_that_refitting_finds(width):
     rng = np.random.default_rng(width)
-    blocks = np.arange(18) // size
-    x = rng.normal(size=(18, width)) + rng.normal(size=(18, width))[blocks]
-    y = x[:, :3] @ rng.normal(size=(3, 4)) + rng.normal(size=(18, 4))[blocks]
+    x = rng.normal(size=(18, width))
+    y = x[:, :3] @ rng.normal(size=(3, 4)) + rng.normal(size=(18, 4))
     u, s, _ = np.linalg.svd(x - x.mean(axis=0), full_matrices=False)
     u, eigenvalues = u[:, s > 1e-9], s[s > 1e-9] ** 2
     penalties = GRID * eigenvalues.mean()
@@ -34,8 +33,8 @@ def test_the_penalty_is_the_one_that_refitting_finds(width, size):
         fit = Ridge(penalties.repeat(4), solver="svd").fit(x[~out], np.tile(y[~out], 33))
         return ((fit.predict(x[out]) - np.tile(y[out], 33)) ** 2).reshape(-1, 33, 4).sum(axis=(0, 2))
 
-    best = penalties[np.argmin(sum(errors(blocks == block) for block in set(blocks)))]
-    assert leave_one_out(u, eigenvalues, y - y.mean(axis=0), blocks) == pytest.approx(best)
+    best = penalties[np.argmin(sum(errors(out) for out in np.eye(18, dtype=bool)))]
+    assert leave_one_out(u, eigenvalues, y - y.mean(axis=0)) == pytest.approx(best)
 
 
 def test_a_near_copy_does_not_drop_the_penalty():

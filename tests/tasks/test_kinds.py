@@ -175,7 +175,7 @@ def test_importing_a_kind_imports_no_task_and_no_heavy_library():
     script = "import sys; from align_eval.core import *; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     of_tasks = {name.split(".")[2] for name in modules if name.startswith("align_eval.tasks.")}
-    assert of_tasks == {"_kinds", "_sampling"}
+    assert of_tasks == {"_english", "_kinds", "_sampling"}
     assert not {"scipy", "pandas", "numba", "torch"} & set(modules)
 
 

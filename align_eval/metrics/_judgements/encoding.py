@@ -2,7 +2,7 @@
 
 Cross-validation is nested: each fold is predicted from the others, with the penalties that do best when those
 others are held out in turn. Halves of the sample are fitted anew, but keep each fold's scaling, covariates and
-penalties.
+penalties. They are most of the work, so the scores beside the main one go without them, and have no interval.
 """
 
 import itertools
@@ -162,13 +162,18 @@ def _held_out(
     return _HeldOut(by_row * weight, by_cell * weight, np.mean(by_fold, axis=0) if is_whole else np.empty(0))
 
 
-def _predicted(sample: Responses, form: _Form) -> _HeldOut:
-    fitted = sample.fitted.astype(np.int64).tobytes()
-    return sample.items.derive(_held_out, sample.design, form, fitted, sample.choosing)
+def _predicted(sample: Responses, form: _Form, is_main: bool) -> _HeldOut:
+    fitted, choosing = sample.fitted, sample.choosing
+    every = sample.items.derive(_present, sample.design)
+    if choosing and form == "alone":  # it is the same at every layer
+        fitted, choosing = every, False
+    if not (is_main or choosing or len(fitted) == len(every)):
+        raise Undefined("only the main score is fitted on a half")
+    return sample.items.derive(_held_out, sample.design, form, fitted.astype(np.int64).tobytes(), choosing)
 
 
 def _mean_score(sample: Responses, form: _Form, is_main: bool = False) -> Score:
-    held_out, channels = _predicted(sample, form), sample.items.derive(_channels, sample.design)
+    held_out, channels = _predicted(sample, form, is_main), sample.items.derive(_channels, sample.design)
     samples: list[Options] = []
     if sample.explain and is_main:
         samples += [{"judgement": row, "value": held_out.by_row[row]} for row in sample.rows.tolist()]

@@ -29,11 +29,14 @@ class Residuals(NamedTuple):
         """`values` are standardised, and `basis` comes from `covariate_basis`."""
         own, along = values[fitting], basis[fitting]
         coefficients = along.T @ own
-        own -= along @ coefficients
+        own -= np.dot(along, coefficients)
         return cls(values, basis, coefficients, sum_of_squares(own) > _EXPLAINED**2 * len(fitting))
 
     def at(self, rows: Array | slice) -> Array:
-        return (self.values[rows] - self.basis[rows] @ self.coefficients) * self.kept
+        fitted = np.dot(self.basis[rows], self.coefficients)
+        residuals = np.subtract(self.values[rows], fitted, out=fitted)
+        residuals[:, ~self.kept] = 0
+        return residuals
 
 
 def sum_of_squares(columns: Array) -> Array:
@@ -71,7 +74,8 @@ class Ridge:
     def predictions(self, fitting: Array, held_out: Array, y: Array, penalties: Array) -> Iterator[Array]:
         """The held-out rows as a fit to `y` predicts them, for each row of `penalties` (tries x channels)."""
         if self._kernel is not None:
-            gram, new = (self._kernel[rows].take(fitting, axis=1) for rows in (fitting, held_out))
+            both = self._kernel[np.concatenate([fitting, held_out])].take(fitting, axis=1)
+            gram, new = both[: len(fitting)], both[len(fitting) :]
         elif len(x := self._x[fitting]) <= x.shape[1]:
             gram, new = x @ x.T, self._x[held_out] @ x.T
         else:

@@ -100,7 +100,7 @@ def test_dead_voxels_are_counted_and_cost_no_coverage():
     y = x @ rng.normal(size=(6, 20)) + rng.normal(size=(60, 20))
     dead = [np.zeros(60), np.full(60, np.nan), np.where(np.arange(60) % 5, y[:, 0], 1)]
     np.savez("bold.npz", texts=names(60), responses=np.column_stack([y, *dead]))
-    (record,) = evaluate([npz("m.npz", names(60), x)], ["responses:bold.npz"], resamples=2)
+    record = one(evaluate([npz("m.npz", names(60), x)], ["responses:bold.npz"], resamples=2), main=True)
     assert record["value"] == pytest.approx(encoding_r(x, y), abs=1e-5)
     assert [record["details"][key] for key in ("channels", "channels_left_out", "coverage")] == [20, 3, 1]
 
@@ -171,13 +171,17 @@ def test_the_main_score_finds_the_good_layer_and_skips_a_constant_one():
     assert one(records, layer=0, params={})["status"] == "not_applicable"
 
 
-def test_a_word_in_context_is_beyond_word_vectors():
-    texts = {f"text{side}": [f"Bat number {i}{side}." for i in range(5)] for side in (1, 2)}
-    task = f"similarity:{table('t.csv', **texts, target=['bat'] * 5, rating=range(5))}"
-    records = evaluate(["bow:", npz("m.npz", ["cat", "dog"], np.eye(2))], [task])
-    assert {(record["status"], record["reason"]) for record in records if record["main"]} == {
-        ("not_applicable", "the model gives a word the same vector in every context"),
-        ("not_applicable", "only 0% of the items have vectors; the task needs vectors for words in context"),
+def test_a_model_without_words_in_context_gives_the_whole_texts():
+    first, second = ([f"Bat number {i}{side}." for i in range(8)] for side in (1, 2))
+    task = f"similarity:{table('t.csv', text1=first, text2=second, target=['bat'] * 8, rating=range(8))}"
+    vectors = np.random.default_rng(0).normal(size=(16, 5))
+    found = one(evaluate([npz("m.npz", first + second, vectors)], [task]), main=True)
+    expected = similarity_rho(vectors, np.arange(16).reshape(2, 8).T, range(8))
+    assert found["value"] == pytest.approx(expected, abs=1e-6)
+    layers = np.ones((2, 1, 1)) * vectors[:1]  # a hidden layer is asked for the word itself
+    records = evaluate([npz("bat.npz", ["Bat"], layers)], [task], layers=[1])
+    assert {record["reason"] for record in records} == {
+        "the model gives a word the same vector in every context"
     }
 
 

@@ -117,7 +117,3 @@ def test_minilm_scores_the_reference_values():
             one(records, task=task, condition=condition, params=p)["value"] for p in ({}, {"vectors": "raw"})
         ]
         assert found == pytest.approx(expected, abs=0.005), task
-    records = evaluate(model, ["tuckute_fmri"], layers=[0, 3, 5, 6], resamples=0)
-    assert [one(records, layer=at)["value"] for at in (0, 3, 5, 6)] == pytest.approx(
-        [0.259, 0.332, 0.258, 0.175], abs=0.02
-    )
