@@ -44,6 +44,14 @@ class _Score(NamedTuple):
         return f"{self.row.rank} of {ranked}" if self.row.rank and ranked > 1 else ""
 
     @property
+    def notes(self) -> str:
+        """What limits the value. The rest of a task's notes speak of the board."""
+        row = self.row
+        if self.table.task == OVERALL or not row.rank:
+            return "; ".join(row.notes)
+        return f"on {row.coverage:.1%} of the items" if row.coverage and row.coverage < 1 else ""
+
+    @property
     def layer(self) -> str:
         """Where it was measured. It is empty for an overall score whose tasks each have their own."""
         if self.table.task == OVERALL:
@@ -109,7 +117,7 @@ def _section(scores: Sequence[_Score]) -> Iterator[str]:
         INTERVAL: [interval_cell(row.ci_low, row.ci_high).text for _, row in scores],
         "Chance": [number(row.chance) for _, row in scores],
         "Rank among published": [score.rank for score in scores],
-        "Notes": ["; ".join(non_empty(row.control and "control", *row.notes)) for _, row in scores],
+        "Notes": [score.notes for score in scores],
     }
     shown = [[title, *cells] for title, cells in columns.items() if set(cells) - {"", "-"}]
     versions = {r.provenance.versions.get("align-eval") for _, row in scores for r in row.records}
