@@ -3,7 +3,8 @@
     python tools/architecture_sweep.py            every architecture in the installed transformers
     python tools/architecture_sweep.py llama t5   only these; the others keep their verdicts
 
-Beside each that is right, the list says whether it gives the same block by block.
+Beside each that is right, the list says whether it gives the same block by block and, if it is causal, where
+texts share their openings.
 The exit status is 1 if any is read wrongly.
 """
 
@@ -37,8 +38,8 @@ LABELS = {
 class _Trusting(forward.Forward):
     """Reads a model as it will be read once it is listed."""
 
-    def __init__(self, *arguments: Any, trust_hidden_states: bool) -> None:
-        super().__init__(*arguments, trust_hidden_states=True)
+    def __init__(self, *arguments: Any, trust_hidden_states: bool, may_share: bool) -> None:
+        super().__init__(*arguments, trust_hidden_states=True, may_share=may_share)
 
 
 def write(rows: dict[str, str]) -> Counter[str]:
@@ -67,10 +68,10 @@ def main(named: list[str]) -> bool:
     for kind in kinds:
         try:
             with mock.patch.object(forward, "Forward", _Trusting):
-                verdict, reason = sweeping.verdict(kind)
+                verdict, *notes = sweeping.verdict(kind)
         except Exception as error:  # hf: failed, and not with a message of its own
-            verdict, reason = "wrong", repr(error)
-        rows[kind] = f"{verdict}\t{reason[:120]}".strip()
+            verdict, notes = "wrong", [repr(error)]
+        rows[kind] = "\t".join([verdict, *(note[:120].strip() for note in notes)])
         print(kind, rows[kind], sep="\t", flush=True)
         counts = write(rows)
         gc.collect()

@@ -54,10 +54,8 @@ def _uncached_chunks(task: str, needs: Sequence[Need], cache: VectorCache) -> li
         for layer in layers:
             for key in cache.lacking(layer, list(by_key)):
                 lacking[by_key[key]][layer] = None
-    # Texts of like length batch without padding, and the stimuli of one text share a pass.
-    in_order = sorted(
-        lacking, key=lambda shown: (len(shown.text), shown.text, shown.span or (), shown.pooling)
-    )
+    # Texts that open alike then lie in one chunk, where a causal model computes their opening once.
+    in_order = sorted(lacking, key=lambda shown: (shown.text, shown.span or (), shown.pooling))
     by_layers = defaultdict(list)
     for stimulus in in_order:
         by_layers[tuple(lacking[stimulus])].append(stimulus)
@@ -107,19 +105,21 @@ class EncodeJob:
 
     def _in_chunks(self) -> Iterator[Vectors | FailedTask]:
         failed_tasks = set()
-        for task, stimuli, layers in self.chunks:
+        given: dict[Stimulus, frozenset[Layer]] = {}
+        for task, asked, layers in self.chunks:
             if task in failed_tasks:
                 continue
-            result: Vectors | FailedTask
+            needed = frozenset(layers)
+            stimuli = [shown for shown in asked if not needed <= given.get(shown, set())]  # tasks share words
             try:
-                encoded = self.model.opened.encode(stimuli, layers)
-                result = Vectors(
-                    stimuli, {at: self._checked(encoded[at], stimuli, at) for at in layers}, len(stimuli)
-                )
+                encoded = self.model.opened.encode(stimuli, layers) if stimuli else {}
+                by_layer = {at: self._checked(encoded[at], stimuli, at) for at in layers if stimuli}
             except Exception as error:
                 failed_tasks.add(task)
-                result = FailedTask(task, Failure.of(error))
-            yield result
+                yield FailedTask(task, Failure.of(error))
+            else:
+                given |= dict.fromkeys(stimuli, needed)
+                yield Vectors(stimuli, by_layer, len(asked))
 
     def _streamed(self, stream: Iterator[Encoded | float], wanted: Wanted) -> Iterator[Vectors | float]:
         lacking = {shown: set(layers) for shown, layers in wanted.items()}

@@ -27,9 +27,10 @@ TEXT = "The cat saw the bird."
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", f"{FAMILIES} {ONCE_MISREAD}".split())
 def test_a_family_is_read_as_a_plain_pass_reads_it(kind):
-    verdict, note = sweeping.verdict(kind)
+    verdict, *notes = sweeping.verdict(kind)
     assert verdict == architecture.verdicts()[kind] == "right"
-    assert (note == architecture.STREAMS) == (kind in architecture.streamed_kinds())
+    for note in (architecture.STREAMS, architecture.SHARES):
+        assert (note in notes) == (kind in architecture.kinds_noted(note))
 
 
 def test_the_list_holds_nothing_wrong_and_the_manual_has_its_counts():

@@ -149,7 +149,7 @@ def test_one_that_cannot_fit_is_refused_before_the_download(
 
 def test_one_that_neither_fits_nor_streams_is_refused_by_name(qwen, monkeypatch):
     limit(monkeypatch, 24)
-    monkeypatch.setattr(architecture, "streamed_kinds", set)
+    monkeypatch.setattr(architecture, "kinds_noted", lambda note: set())
     with pytest.raises(
         UsageError, match=r"block by block, because .* architecture 'qwen2'.\n.*--dtype bfloat16"
     ):

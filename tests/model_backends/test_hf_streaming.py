@@ -127,7 +127,7 @@ def test_a_killed_run_goes_on_where_it_stopped(llama, read, tmp_path, monkeypatc
     steps, step, most = [], Stepper.step, 7
 
     def counted(self, batch, number, output):
-        if len(batch) > 1:  # not a probe
+        if batch not in (self._plain, self._tree):  # the probes
             if len(steps) == most:
                 raise KeyboardInterrupt
             steps.append(number)
@@ -177,7 +177,7 @@ def test_states_that_have_passed_a_wanted_layer_or_are_in_use_are_left_alone(lla
 
 def test_a_batch_that_runs_out_of_memory_is_halved(llama, read, monkeypatch):
     def cramped(self, states, forward=LlamaDecoderLayer.forward, **options):
-        if len(states) > 1 and self.self_attn.layer_idx == 1:
+        if states.shape[1] > 13 and self.self_attn.layer_idx == 1:
             raise torch.OutOfMemoryError
         return forward(self, states, **options)
 

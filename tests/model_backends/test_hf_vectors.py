@@ -22,12 +22,12 @@ PARTS = {"t5": "encoder", "bart": "encoder", "llava": "language_model", "gemma3"
 
 @pytest.fixture
 def batches(monkeypatch):
-    """The shape of every batch that is run."""
+    """For every batch that is run, how many texts it has and the length of its first."""
     shapes, states = [], Forward.states
 
     def counting(self, batch, layers):
-        if hasattr(self, "causal"):  # before that, it is probing the network
-            shapes.append((len(batch), len(batch[0])))
+        if hasattr(self, "shares"):  # before that, it is probing the network
+            shapes.append((len(batch.texts), len(batch.texts[0])))
         return states(self, batch, layers)
 
     monkeypatch.setattr(Forward, "states", counting)
@@ -116,7 +116,8 @@ def test_batch_size_order_and_duplicates_change_nothing(tmp_path, batches, kind,
     model = opened(f"hf:{tiny.save(tmp_path, kind)}", batch_size=size)
     vectors = model.encode([Stimulus(text) for text in texts], [2])[2]
     assert_close(vectors, plain_means(tiny.model(kind), tiny.tokenizer(kind), texts)[2])
-    assert sum(count for count, _ in batches) == len(set(texts))
+    starts = {text for text in texts if kind == "gpt2" and any(t.startswith(f"{text} ") for t in texts)}
+    assert sum(count for count, _ in batches) == len(set(texts) - starts)
     assert max(count for count, _ in batches) <= (size or 40)
 
 
@@ -189,7 +190,7 @@ def test_running_out_of_memory_is_retried_with_smaller_batches(tmp_path, monkeyp
     states = Forward.states
 
     def cramped(self, batch, layers):
-        if len(batch) * len(batch[0]) > 12:
+        if batch.tokens > 12:
             raise error
         return states(self, batch, layers)
 

@@ -16,12 +16,19 @@ from shrinking import shrunk
 from transformers.models.auto import modeling_auto
 
 from align_eval.core import AlignEvalError, Stimulus
-from align_eval.model_backends._hf.architecture import STREAMS
+from align_eval.model_backends._hf.architecture import SHARES, STREAMS
 
-TOLERANCE, STREAMED_TOLERANCE = 1e-4, 1e-5
+TOLERANCE, PATH_TOLERANCE = 1e-4, 1e-5
 _LONG = "The cat saw the bird, and it was not on that table with an apple in the red chair. " * 3
 # Two texts of each length, so that they share a batch. The long ones outrun every window and chunk.
 TEXTS = ["The cat saw the bird.", "The bird saw the cat.", _LONG + "The dog.", _LONG + "The cat."]
+# Texts that part at their second token, in their middle and at their end, and words in one of them. In one row
+# they outrun the model's positions.
+_BRANCHING = [
+    *(Stimulus(text) for text in TEXTS),
+    *(Stimulus(f"{opening}{n} {_LONG}") for opening in ("", _LONG[:40]) for n in range(10)),
+    *(Stimulus(_LONG[:end], (end - 3, end)) for end in (7, 11, 96)),
+]
 # The class that such checkpoints are published in is the first of these that the architecture has.
 _PUBLISHED = ("FOR_IMAGE_TEXT_TO_TEXT_", "FOR_SEQ_TO_SEQ_CAUSAL_LM_", "FOR_MASKED_LM_", "FOR_CAUSAL_LM_", "")
 # transformers renames some of their weights wrongly when it saves them in the publisher's format.
@@ -143,7 +150,7 @@ def _ids(kind, text):
 
 
 def verdict(kind):
-    """`right`, `refused`, `wrong` or `unbuilt`, and why. For one that is right: whether it also streams."""
+    """`right`, `refused`, `wrong` or `unbuilt`, and why. For one that is right: whether it streams and shares."""
     tokenizer = tiny.tokenizer("llama")
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -153,7 +160,7 @@ def verdict(kind):
         except Exception as error:
             return "unbuilt", _line(error)
         try:
-            read = opened(f"hf:{folder}", tokenizer="tokenizer.json")
+            read = _opened(folder)
             read.encode([Stimulus(TEXTS[0])], [0])
         except AlignEvalError as error:
             return "refused", _line(error).replace(folder, kind)
@@ -167,25 +174,47 @@ def verdict(kind):
             return "unbuilt", f"no plain pass: {_line(error)}"
         if fault := _fault(kind, read, runs):
             return "wrong", fault
-        return "right", _streaming_note(folder, read)
+        return "right", *_notes(folder, read)
 
 
-def _streaming_note(folder, whole):
-    """`streams` if block by block it gives what it gives whole, or else what is amiss."""
-    stimuli = [Stimulus(text) for text in TEXTS] + [Stimulus(_LONG, (4, 7))]
-    model = opened(f"hf:{folder}", tokenizer="tokenizer.json")
-    model._is_streamed, model._is_verified = True, True
+def _opened(folder, *, streamed=False, sharing=False, **settings):
+    model = opened(f"hf:{folder}", tokenizer="tokenizer.json", **settings)
+    model._is_streamed, model._may_share = streamed, sharing
+    model._is_verified |= streamed or sharing
+    return model
+
+
+def _notes(folder, plain):
+    """`streams` and `shares` if those paths give what the plain path gives, or else what is amiss.
+
+    A model that shares is streamed with sharing, as it will be.
+    """
+    sharing = []
+    if plain._encoder._forward.causal:
+        model = _opened(folder, sharing=True, batch_size=len(_BRANCHING))
+        if model._encoder._forward.shares:
+            fault = _difference(model, plain, _BRANCHING)
+        else:
+            fault = "it does not read a small tree"
+        sharing = [f"side by side only: {fault}" if fault else SHARES]
+    model = _opened(folder, streamed=True, sharing=SHARES in sharing)
+    fault = _difference(model, plain, [*_BRANCHING[: len(TEXTS)], _BRANCHING[-1]])
+    notes = [f"whole only: {fault}" if fault else STREAMS, *sharing]
+    return [note.replace(folder, "FOLDER") for note in notes]
+
+
+def _difference(model, plain, stimuli):
     try:
         found = model.encode(stimuli, model.layers)
     except Exception as error:
-        return f"whole only: {_line(error).replace(folder, 'FOLDER')}"
-    for layer, wanted in whole.encode(stimuli, model.layers).items():
+        return _line(error)
+    for layer, wanted in plain.encode(stimuli, model.layers).items():
         if np.shape(found[layer]) != wanted.shape:
-            return f"whole only: layer {layer} has another shape"
+            return f"layer {layer} has another shape"
         errors = np.linalg.norm(found[layer] - wanted, axis=1) / np.linalg.norm(wanted, axis=1)
-        if not errors.max() < STREAMED_TOLERANCE:
-            return f"whole only: layer {layer} is off by {errors.max():.1e}"
-    return STREAMS
+        if not errors.max() < PATH_TOLERANCE:
+            return f"layer {layer} is off by {errors.max():.1e}"
+    return ""
 
 
 def _fault(kind, model, runs):

@@ -28,8 +28,8 @@ _ACTIVE_EXPERTS = (
 _EXPERTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
 
 
-STREAMS = "streams"
-"""The note beside a verdict that says that the architecture is also read correctly block by block."""
+STREAMS, SHARES = "streams", "shares"
+"""The notes beside a verdict that say that it also holds block by block, and where texts share their openings."""
 
 
 @cache
@@ -38,8 +38,8 @@ def verdicts() -> dict[str, str]:
 
 
 @cache
-def streamed_kinds() -> set[str]:
-    return {kind for kind, _, *note in _rows() if note == [STREAMS]}
+def kinds_noted(note: str) -> set[str]:
+    return {kind for kind, _, *notes in _rows() if note in notes}
 
 
 def _rows() -> list[list[str]]:
@@ -56,7 +56,12 @@ def is_verified(config: Any, trust_remote_code: bool) -> bool:
 
 def streams(config: Any, trust_remote_code: bool) -> bool:
     """Whether the sweep found it to be read correctly block by block too."""
-    return is_verified(config, trust_remote_code) and _kind(config) in streamed_kinds()
+    return is_verified(config, trust_remote_code) and _kind(config) in kinds_noted(STREAMS)
+
+
+def shares(config: Any, trust_remote_code: bool) -> bool:
+    """Whether the sweep found it to be read correctly from a tree of texts that share their openings."""
+    return is_verified(config, trust_remote_code) and _kind(config) in kinds_noted(SHARES)
 
 
 def _kind(config: Any) -> str:

@@ -247,8 +247,9 @@ class Streamable(Pretrained):
         return {layer: [found[layer][shown] for shown in stimuli] for layer in layers}
 
     def _block_by_block(self, wanted: Wanted, folder: Path) -> Iterator[Encoded | float]:
+        from align_eval.model_backends._hf.batches import BatchLimit
         from align_eval.model_backends._hf.blocks import Parts, Stepper
-        from align_eval.model_backends._hf.encoder import BatchLimit, require_known_ids, static_vectors
+        from align_eval.model_backends._hf.encoder import require_known_ids, static_vectors
         from align_eval.model_backends._hf.streaming import ROWS_AT_ONCE, Stream
 
         stimuli, rows = [], []

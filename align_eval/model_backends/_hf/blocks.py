@@ -7,7 +7,7 @@ do, and a checkpoint whose config makes it do so fails here.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import chain
@@ -20,8 +20,9 @@ from align_eval.core import AlignEvalError, Settings
 from align_eval.model_backends._hf import loading
 from align_eval.model_backends._hf.adapters import Adapter
 from align_eval.model_backends._hf.architecture import depth
+from align_eval.model_backends._hf.batches import Batch
 from align_eval.model_backends._hf.checkpoint import Checkpoint
-from align_eval.model_backends._hf.forward import Forward
+from align_eval.model_backends._hf.forward import Forward, agree, branching
 from align_eval.model_backends._hf.isolation import isolated
 from align_eval.model_backends._hf.onednn import fast_linears
 from align_eval.model_backends._hf.tokens import Ids
@@ -113,28 +114,30 @@ class Stepper:
         self._output: Any = None
         for number, block in enumerate(shell.get_submodule(parts.path)):
             block.forward = partial(self._stand_in, number)
-        self._probes: dict[Ids, Any] = {}
-        """Two texts that differ in their last token, each with the first block's output."""
-        self._hold(0)
+        self._probes: dict[Batch, Any] = {}
+        """The first block's output for each batch on which the later blocks are checked."""
+        self.hold(0)
         versions = [(weight, weight._version) for weight in shell.parameters() if weight.is_meta]
         self._forward = build_forward(shell)
         if any(weight._version != version for weight, version in versions):
             raise _needs_loading_whole("The network changes the weights of its blocks")
-        self.causal = self._forward.causal
-        if self.causal:
-            probes = (sample, (*sample[:-1], sample[-2]))
-            self._probes = {ids: self.step([ids], 0, None)[1] for ids in probes}
+        self.cut_up_to, self.shares = self._forward.cut_up_to, self._forward.shares
+        """As a `Forward` has them. Sharing ends at the first block that reads a tree wrongly."""
+        self._plain, self._tree = branching(sample)
+        if self._forward.causal:
+            probes = [self._plain, self._tree] if self.shares else [self._plain]
+            self._probes = {batch: self.step(batch, 0, None)[1] for batch in probes}
 
-    def step(self, batch: Sequence[Ids], number: int, output: Any) -> tuple[Any, Any]:
+    def step(self, batch: Batch, number: int, output: Any) -> tuple[Any, Any]:
         """Run a block on the output of the one before it. Return the next layer's states, and the block's output."""
-        self._hold(number)
+        self.hold(number)
         return self._pass(batch, number, output, computes=True)
 
-    def states(self, batch: Sequence[Ids], layer: int, output: Any) -> Any:
+    def states(self, batch: Batch, layer: int, output: Any) -> Any:
         """A layer's states, from the output of the block before it."""
         return self._pass(batch, layer, output, computes=False)[0]
 
-    def _pass(self, batch: Sequence[Ids], first: int, output: Any, *, computes: bool) -> tuple[Any, Any]:
+    def _pass(self, batch: Batch, first: int, output: Any, *, computes: bool) -> tuple[Any, Any]:
         self._first, self._computes, self._output = first, computes, output
         layer = first + 1 if computes else first
         states = self._forward.states(batch, [layer])[layer]
@@ -162,7 +165,8 @@ class Stepper:
                 raise _needs_loading_whole(f"Block {number} leaves states for later blocks beside its output")
         return tree_map_only(torch.Tensor, torch.clone, self._output)  # the network may write over it
 
-    def _hold(self, number: int) -> None:
+    def hold(self, number: int) -> None:
+        """Read a block in place of the last one, and check it."""
         if number == self._held:
             return
         self._held, self._block = -1, None
@@ -170,14 +174,18 @@ class Stepper:
         free_memory()
         self._held, self._block = number, self._parts.block(number)
         if self._probes:
-            self._require_causal(number)
+            self._check(number)
 
-    def _require_causal(self, number: int) -> None:
-        """Texts were cut short because the first block does not look ahead, so no other block may."""
-        one, other = (self.step([ids], number, output)[0][0, :-1] for ids, output in self._probes.items())
-        tolerance = 1e-4 if one.dtype is torch.float32 else 0.02
-        if ((one - other).float().norm(dim=-1) > tolerance * one.float().norm(dim=-1)).any():
+    def _check(self, number: int) -> None:
+        """Texts were cut short and made into trees by what the first block does, so each other must do the same."""
+        states, _ = self.step(self._plain, number, self._probes[self._plain])
+        one, other = states[:, :2].float()  # the opening that its two texts share
+        tolerance = 1e-4 if states.dtype is torch.float32 else 0.02
+        if ((one - other).norm(dim=-1) > tolerance * one.norm(dim=-1)).any():
             raise _needs_loading_whole(f"Block {number} looks at later tokens, and the first does not")
+        if self.shares:
+            found, _ = self.step(self._tree, number, self._probes[self._tree])
+            self.shares = agree(self._tree, found, states)
 
 
 def _spoiled(tensor: Any) -> Any:

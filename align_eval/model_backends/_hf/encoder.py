@@ -1,10 +1,7 @@
-"""Runs tokenized stimuli in batches of equal length, so that nothing is padded, and pools float32 vectors."""
+"""Runs tokenized stimuli through a loaded network, and pools float32 vectors."""
 
 import logging
-import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import accumulate, chain
 from typing import Any
@@ -13,41 +10,11 @@ import numpy as np
 import torch
 
 from align_eval.core import AlignEvalError, Array, Layer
+from align_eval.model_backends._hf.batches import Batch, BatchLimit
 from align_eval.model_backends._hf.forward import Forward, input_device
-from align_eval.model_backends._hf.tokens import Ids, TokenizedStimulus, distinct_inputs
+from align_eval.model_backends._hf.tokens import TokenizedStimulus, distinct_inputs
 
 _log = logging.getLogger("align_eval")
-
-# A processor is fastest while a batch's states stay in its cache; a GPU wants far more work at once.
-_CPU_TOKENS, _GPU_TOKENS = 1024, 16384
-
-
-@dataclass
-class BatchLimit:
-    """The most tokens and texts that a batch may hold. The limit shrinks when memory runs out."""
-
-    tokens: float
-    texts: float
-
-    @classmethod
-    def on(cls, device: Any, batch_size: int | None) -> "BatchLimit":
-        if batch_size:
-            return cls(math.inf, batch_size)
-        return cls(_CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS, math.inf)
-
-    def batches(self, sequences: Iterable[Ids]) -> Iterator[list[Ids]]:
-        """Split the texts of each length evenly, starting with the longest so that a lack of memory shows early."""
-        by_length = defaultdict(list)
-        for ids in sequences:
-            by_length[len(ids)].append(ids)
-        for length, group in sorted(by_length.items(), reverse=True):
-            most = int(max(1, min(self.texts, self.tokens / length)))
-            count = -(-len(group) // most)
-            yield from (group[start::count] for start in range(count))
-
-    def halve(self, batch: Sequence[Ids]) -> None:
-        """Allow half the tokens of a batch that did not fit in memory."""
-        self.tokens = len(batch) * len(batch[0]) / 2
 
 
 class Encoder:
@@ -68,11 +35,11 @@ class Encoder:
         if "static" in layers:
             vectors["static"] = static_vectors(self._network, rows)
         if hidden := {layer for layer in layers if layer != "static"}:
-            inputs = distinct_inputs(rows, causal=self._forward.causal)
+            inputs = distinct_inputs(rows, cut_up_to=self._forward.cut_up_to)
             pending = dict.fromkeys(inputs)
             while pending:
-                for batch in self._batch_limit.batches(list(pending)):
-                    numbers = [inputs[ids] for ids in batch]
+                for batch in self._batch_limit.batches(list(pending), as_trees=self._forward.shares):
+                    numbers = [inputs[ids] for ids in batch.texts]
                     pooled = self._pooled(batch, [[rows[n] for n in of_text] for of_text in numbers], hidden)
                     if pooled is None:
                         break  # The rest is batched again, under the lower limit.
@@ -80,26 +47,26 @@ class Encoder:
                         if layer not in vectors:
                             vectors[layer] = np.empty((len(rows), means.shape[-1]), np.float32)
                         vectors[layer][list(chain(*numbers))] = means
-                    for ids in batch:
+                    for ids in batch.texts:
                         del pending[ids]
         return vectors
 
     def _pooled(
-        self, batch: list[Ids], rows: list[list[TokenizedStimulus]], layers: set[int]
+        self, batch: Batch, rows: list[list[TokenizedStimulus]], layers: set[int]
     ) -> dict[int, Array] | None:
         """Pool the rows of each text in the batch. Return `None` if a smaller batch must be tried."""
         try:
             states = self._forward.states(batch, layers)
-            return {layer: pool(state, rows) for layer, state in states.items()}
+            return {layer: pool(state, batch, rows) for layer, state in states.items()}
         except (MemoryError, RuntimeError) as error:
             if not out_of_memory(error):
                 raise
-        if len(batch) == 1:
+        if len(batch.texts) == 1:
             raise AlignEvalError(
-                f"Out of memory on a single text of {len(batch[0])} tokens. "
+                f"Out of memory on a single text of {batch.tokens} tokens. "
                 "Try --dtype bfloat16, or --model-arg device_map=auto."
             )
-        _log.warning("Out of memory on %d texts at once. Trying half as many.", len(batch))
+        _log.warning("Out of memory on %d texts at once. Trying half as many.", len(batch.texts))
         self._batch_limit.halve(batch)
         return None
 
@@ -120,11 +87,12 @@ def static_vectors(network: Any, rows: Sequence[TokenizedStimulus]) -> Array:
     return _means(table, [len(row.target) for row in rows])
 
 
-def pool(states: Any, rows: Sequence[Sequence[TokenizedStimulus]]) -> Array:
-    """Pool the rows of each text from a batch's states, which are texts x tokens x width."""
-    places = [(text, at) for text, of_text in enumerate(rows) for row in of_text for at in row.pooled]
-    texts, positions = torch.tensor(places).T
-    return _means(states[texts, positions], [len(row.pooled) for row in chain(*rows)])
+def pool(states: Any, batch: Batch, rows: Sequence[Sequence[TokenizedStimulus]]) -> Array:
+    """Pool the rows of each text from a batch's states."""
+    places = [
+        batch.place(text, at) for text, of_text in enumerate(rows) for row in of_text for at in row.pooled
+    ]
+    return _means(states[*torch.tensor(places).T], [len(row.pooled) for row in chain(*rows)])
 
 
 def out_of_memory(error: Exception) -> bool:

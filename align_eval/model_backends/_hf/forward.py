@@ -1,14 +1,16 @@
 """Reads the hidden states of a batch, and runs no more of the network than they need."""
 
 import inspect
+import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeAlias
 
 import torch
 
 from align_eval.core import AlignEvalError
+from align_eval.model_backends._hf.batches import Batch, PrefixTree
 from align_eval.model_backends._hf.isolation import isolated
 from align_eval.model_backends._hf.onednn import fast_linears
 from align_eval.model_backends._hf.tokens import Ids
@@ -16,6 +18,8 @@ from align_eval.model_backends._hf.tokens import Ids
 _BlockCall: TypeAlias = tuple[Any, int]
 """A block, and how often it has been called before in the pass: ALBERT calls one block at every layer."""
 _SELF_CHECK_TOKENS = 48
+_LONGEST_CUT = 1024
+"""Past some thousands of tokens, rotary scaling can depend on the length of the whole text."""
 
 
 class _StopForward(BaseException):
@@ -28,9 +32,12 @@ class Forward:
     Architectures differ in where their blocks lie and in whether they look ahead. Both are observed on a
     short text, not looked up by name. Where no blocks are found, the model's `hidden_states` stand for their
     inputs, but only with `trust_hidden_states`: in some architectures, such as Mamba, they are the blocks' outputs.
+    With `may_share`, a tree of texts that share their openings is tried on that text too.
     """
 
-    def __init__(self, network: Any, depth: int, sample: Ids, *, trust_hidden_states: bool) -> None:
+    def __init__(
+        self, network: Any, depth: int, sample: Ids, *, trust_hidden_states: bool, may_share: bool
+    ) -> None:
         self._network = network
         self.depth = depth
         self._device = input_device(network)
@@ -42,29 +49,52 @@ class Forward:
         self.layers = range(0 if self.block_calls or trust_hidden_states else depth, depth + 1)
         """The layers that can be read."""
 
-        states, changed = (self.states([ids], self.layers) for ids in (sample, (*sample[:-1], sample[-2])))
+        states, changed = (
+            self.states(Batch([ids]), self.layers) for ids in (sample, (*sample[:-1], sample[-2]))
+        )
         self.causal = not _same(states[depth], changed[depth]) and all(
             _same(states[layer][:, :-1], changed[layer][:, :-1]) for layer in self.layers
         )
         """Whether a token's states are blind to the tokens after it."""
+        self.shares = self.causal and may_share and self._reads_a_tree(sample)
+        """Whether texts may be run as a `PrefixTree`."""
+
+    @property
+    def cut_up_to(self) -> float:
+        """The length up to which a text's states do not change when it loses its end or gains another."""
+        if not self.causal:
+            return 0
+        rotary = str(getattr(self._network.config, "rope_parameters", ""))
+        return math.inf if self.shares and not ("longrope" in rotary or "dynamic" in rotary) else _LONGEST_CUT
+
+    def _reads_a_tree(self, sample: Ids) -> bool:
+        """A checkpoint's config can switch on what the sweep's did not, such as another kind of attention."""
+        plain, tree = branching(sample)
+        try:
+            found = self.states(tree, self.layers)
+        except Exception:  # it rejects the positions, in any of many ways
+            return False
+        expected = self.states(plain, self.layers)
+        return all(agree(tree, found[layer], expected[layer]) for layer in self.layers)
 
     def _find_block_calls(self, sample: Ids) -> list[_BlockCall]:
         """Find the calls to the first list of blocks that the tokens pass through once for each layer."""
         lists = [module for module in self._network.modules() if isinstance(module, torch.nn.ModuleList)]
         calls: list[_BlockCall] = []
+        batch = Batch([sample])
 
         def note(call: _BlockCall, state: Any) -> None:
-            if _by_token(state, [sample]) is not None:
+            if _by_token(state, batch) is not None:
                 calls.append(call)
 
         with _hooking_inputs({block for blocks in lists for block in blocks if block is not None}, note):
-            self._run([sample], output_hidden_states=False)
+            self._run(batch, output_hidden_states=False)
         stacks = ([call for call in calls if call[0] in members] for members in map(set, lists))
         complete = [stack for stack in stacks if stack and len(stack) == self.depth]
         return min(complete, key=lambda stack: calls.index(stack[0]), default=[])
 
-    def states(self, batch: Sequence[Ids], layers: Collection[int]) -> dict[int, Any]:
-        """Return each layer's states, as texts x tokens x width."""
+    def states(self, batch: Batch, layers: Collection[int]) -> dict[int, Any]:
+        """Return each layer's states, as the batch's rows x tokens x width."""
         if any(layer not in self.layers for layer in layers):
             raise AlignEvalError(
                 f"The blocks of {type(self._network).__name__} were not found, so its inner layers cannot be "
@@ -78,14 +108,14 @@ class Forward:
             )
         return {layer: states[layer] for layer in layers}
 
-    def _from_hooks(self, batch: Sequence[Ids], layers: Collection[int]) -> dict[int, Any]:
+    def _from_hooks(self, batch: Batch, layers: Collection[int]) -> dict[int, Any]:
         wanted = {call: layer for layer, call in enumerate(self.block_calls) if layer in layers}
         states = {}
 
         def keep(call: _BlockCall, state: Any) -> None:
             if call in wanted:
                 if state.dim() == 3:  # sparse attention pads a long text to a whole number of its blocks
-                    state = state[:, : len(batch[0])]
+                    state = state[:, : len(batch.ids[0])]
                 states[wanted[call]] = _by_token(state.clone(), batch)  # a block may write over its input
                 if len(states) == len(layers):
                     raise _StopForward
@@ -95,22 +125,30 @@ class Forward:
             states[self.depth] = _by_token(getattr(output, "last_hidden_state", None), batch)
         return states
 
-    def _from_hidden_states(self, batch: Sequence[Ids]) -> dict[int, Any]:
+    def _from_hidden_states(self, batch: Batch) -> dict[int, Any]:
         output = self._run(batch, output_hidden_states=True)
         inner, last = getattr(output, "hidden_states", None) or (), getattr(output, "last_hidden_state", None)
         states = dict(enumerate(inner)) if len(inner) == self.depth + 1 else {}
         return {layer: _by_token(state, batch) for layer, state in (states | {self.depth: last}).items()}
 
-    def _run(self, batch: Sequence[Ids], **options: bool) -> Any:
-        ids = torch.tensor(batch, device=self._device)
-        with isolated(self._network, self._device), self._fast_linears:
-            return self._network(
-                input_ids=ids,
-                attention_mask=torch.ones_like(ids),
-                return_dict=True,
-                **self._options,
-                **options,
-            )
+    def _run(self, batch: Batch, **options: bool) -> Any:
+        inputs = batch.inputs(self._device)
+        with batch.attention(self._device), isolated(self._network, self._device), self._fast_linears:
+            return self._network(**inputs, return_dict=True, **self._options, **options)
+
+
+def branching(sample: Ids) -> tuple[Batch, PrefixTree]:
+    """Two texts that part after two tokens, side by side and as a tree."""
+    texts = sorted([sample, sample[:2] + sample[:1:-1]])
+    return Batch(texts), PrefixTree(texts)
+
+
+def agree(tree: PrefixTree, found: Any, expected: Any) -> bool:
+    """Whether each token has the same states in a tree as it has with the texts side by side."""
+    places = [tree.place(text, at) for text, ids in enumerate(tree.texts) for at in range(len(ids))]
+    tolerance = 1e-3 if found.dtype is torch.float32 else 0.05
+    found, expected = found[*torch.tensor(places).T].float(), expected.flatten(0, 1).float()
+    return bool(((found - expected).norm(dim=-1) <= tolerance * expected.norm(dim=-1)).all())
 
 
 def self_check(forward: Forward, name: str, sample: Ids, limit: int | None) -> None:
@@ -118,10 +156,10 @@ def self_check(forward: Forward, name: str, sample: Ids, limit: int | None) -> N
     length = min(_SELF_CHECK_TOKENS, limit or _SELF_CHECK_TOKENS)
     one, other = ((sample[:1] + ids * length)[:length] for ids in (sample[1:], sample[:0:-1]))
     layers = forward.layers
-    alone = forward.states([one], layers)
-    cases = {"beside another text": forward.states([other, one], layers)}
+    alone = forward.states(Batch([one]), layers)
+    cases = {"beside another text": forward.states(Batch([other, one]), layers)}
     if forward.causal:
-        cases["without the end of its text"] = forward.states([one[: length // 3]], layers)
+        cases["without the end of its text"] = forward.states(Batch([one[: length // 3]]), layers)
     for case, states in cases.items():
         for layer, state in states.items():
             actual, expected = state[-1].float().mean(0), alone[layer][0, : state.shape[1]].float().mean(0)
@@ -138,9 +176,9 @@ def input_device(network: Any) -> Any:
     return torch.device("cpu") if device.type == "meta" else device  # offloaded: accelerate moves the input
 
 
-def _by_token(state: Any, batch: Sequence[Ids]) -> Any:
-    """Reshape a state to texts x tokens x width, with residual streams side by side, or else return `None`."""
-    shape = len(batch), len(batch[0])
+def _by_token(state: Any, batch: Batch) -> Any:
+    """Reshape a state to rows x tokens x width, with residual streams side by side, or else return `None`."""
+    shape = len(batch.ids), len(batch.ids[0])
     if not isinstance(state, torch.Tensor) or not state.is_floating_point() or state.dim() not in (3, 4):
         return None
     if state.dim() == 4 and state.shape[1:3] == shape != state.shape[:2]:

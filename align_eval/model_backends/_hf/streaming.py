@@ -21,8 +21,9 @@ import transformers
 
 from align_eval._storage import digest, replacing
 from align_eval.core import AlignEvalError, Array
+from align_eval.model_backends._hf.batches import Batch, BatchLimit, PrefixTree
 from align_eval.model_backends._hf.blocks import Stepper
-from align_eval.model_backends._hf.encoder import BatchLimit, out_of_memory, pool
+from align_eval.model_backends._hf.encoder import out_of_memory, pool
 from align_eval.model_backends._hf.tokens import Ids, TokenizedStimulus, distinct_inputs
 
 _log = logging.getLogger("align_eval")
@@ -37,7 +38,7 @@ class Pooled(NamedTuple):
 
 @dataclass
 class _Batch:
-    texts: Sequence[Ids]
+    layout: Batch
     path: Path
     layer: int = 0
     """How many blocks it has been through. Its file holds the output of the last."""
@@ -49,18 +50,19 @@ class _Batch:
         return torch.load(self.path, device, weights_only=True)["output"] if self.layer else None
 
     def save(self, layer: int, output: Any) -> None:
-        torch.save({"texts": self.texts, "layer": layer, "output": output}, buffer := io.BytesIO())
+        saved = {"texts": self.layout.texts, "tree": self.is_tree, "layer": layer, "output": output}
+        torch.save(saved, buffer := io.BytesIO())
         with replacing(self.path) as partial:
             partial.write_bytes(buffer.getbuffer())
         self.layer = layer
 
     @property
-    def tokens(self) -> int:
-        return len(self.texts) * len(self.texts[0])
+    def is_tree(self) -> bool:
+        return isinstance(self.layout, PrefixTree)
 
 
-class _TooLarge(Exception):
-    """A batch did not fit in memory, and the limit has been lowered."""
+class _BatchAgain(Exception):
+    """A batch cannot go through a block as it is laid out. The text says why."""
 
 
 class Stream:
@@ -86,26 +88,26 @@ class Stream:
                 used |= {batch.path for batch in batches}
                 try:
                     yield from self._through_blocks(batches)
-                except _TooLarge as error:
-                    _log.warning("Out of memory on %s texts at once. Trying half as many.", error)
+                except _BatchAgain as reason:
+                    _log.warning("%s", reason)
             for path in used:
                 path.unlink(missing_ok=True)
 
     def _batches(self, folder: Path) -> list[_Batch]:
         """Take up the stored batches that have not passed a layer that is lacking, and batch the other texts."""
-        inputs = distinct_inputs(self._rows, causal=self._stepper.causal)
+        inputs = distinct_inputs(self._rows, cut_up_to=self._stepper.cut_up_to)
         layers = {ids: set().union(*(self._lacking[row] for row in rows)) for ids, rows in inputs.items()}
         pending = {ids: rows for ids, rows in inputs.items() if layers[ids]}
         batches = []
 
         def take(batch: _Batch, texts: Sequence[Ids]) -> None:
-            batch.rows = [pending.pop(ids) if ids in texts else [] for ids in batch.texts]
+            batch.rows = [pending.pop(ids) if ids in texts else [] for ids in batch.layout.texts]
             batch.deepest = max(max(layers[ids]) for ids in texts)
             batches.append(batch)
 
         for batch in sorted(_stored(folder), key=lambda batch: -batch.layer):
-            useful = [ids for ids in batch.texts if ids in pending and min(layers[ids]) >= batch.layer]
-            if useful:
+            useful = [ids for ids in batch.layout.texts if ids in pending and min(layers[ids]) >= batch.layer]
+            if useful and (self._stepper.shares or not batch.is_tree):
                 take(batch, useful)
         if batches:
             _log.info("Resuming from the states of an earlier run, at layer %d.", batches[-1].layer)
@@ -113,12 +115,12 @@ class Stream:
         for ids in pending:
             by_deepest[max(layers[ids])].append(ids)
         for group in by_deepest.values():
-            for texts in self._limit.batches(group):
-                take(_Batch(texts, folder / f"{digest(texts)}.pt"), texts)
+            for layout in self._limit.batches(group, as_trees=self._stepper.shares):
+                take(_Batch(layout, folder / f"{digest(layout.texts)}.pt"), layout.texts)
         return batches
 
     def _through_blocks(self, batches: Sequence[_Batch]) -> Iterator[Pooled | float]:
-        done, total = 0, sum(batch.tokens * (batch.deepest - batch.layer) for batch in batches)
+        done, total = 0, sum(batch.layout.tokens * (batch.deepest - batch.layer) for batch in batches)
         for layer in range(max(batch.deepest for batch in batches) + 1):
             ready: list[Pooled] = []
             for batch in batches:
@@ -126,7 +128,7 @@ class Stream:
                     computes = batch.layer < layer
                     ready += self._reach(batch, layer)
                     if computes:
-                        done += batch.tokens
+                        done += batch.layout.tokens
                         yield done / total
                 if ready and (batch is batches[-1] or sum(len(part.rows) for part in ready) >= ROWS_AT_ONCE):
                     rows = [row for part in ready for row in part.rows]
@@ -138,29 +140,34 @@ class Stream:
     def _reach(self, batch: _Batch, layer: int) -> list[Pooled]:
         """Bring a batch to a layer, and pool the rows that lack it."""
         wanted = [[row for row in rows if layer in self._lacking[row]] for rows in batch.rows]
-        stepper = self._stepper
+        stepper, layout = self._stepper, batch.layout
         try:
             if batch.layer < layer:
-                states, output = stepper.step(batch.texts, batch.layer, batch.load(stepper.device))
+                stepper.hold(batch.layer)
+                if batch.is_tree and not stepper.shares:
+                    raise _BatchAgain(
+                        f"Block {batch.layer} cannot share texts' openings. Starting again without."
+                    )
+                states, output = stepper.step(layout, batch.layer, batch.load(stepper.device))
                 if layer < batch.deepest:
                     batch.save(layer, output)
             elif any(wanted):
-                states = stepper.states(batch.texts, layer, batch.load(stepper.device))
+                states = stepper.states(layout, layer, batch.load(stepper.device))
             if not any(wanted):
                 return []
-            vectors = pool(states, [[self._rows[row] for row in rows] for rows in wanted])
+            vectors = pool(states, layout, [[self._rows[row] for row in rows] for rows in wanted])
             return [Pooled(layer, list(itertools.chain(*wanted)), vectors)]
         except (MemoryError, RuntimeError) as error:
             if not out_of_memory(error):
                 raise
-        if len(batch.texts) == 1:
+        if len(layout.texts) == 1:
             raise AlignEvalError(
-                f"Out of memory on one block and a single text of {batch.tokens} tokens. "
+                f"Out of memory on one block and a single text of {layout.tokens} tokens. "
                 "Try --dtype bfloat16, or another device."
             )
-        self._limit.halve(batch.texts)
+        self._limit.halve(layout)
         batch.path.unlink(missing_ok=True)
-        raise _TooLarge(len(batch.texts))
+        raise _BatchAgain(f"Out of memory on {len(layout.texts)} texts at once. Trying half as many.")
 
 
 def _stored(folder: Path) -> Iterator[_Batch]:
@@ -176,7 +183,7 @@ def _stored(folder: Path) -> Iterator[_Batch]:
             _log.warning("Dropped damaged states, which will be computed again: %s (%s)", path, error)
             path.unlink()
             continue
-        yield _Batch(saved["texts"], path, saved["layer"])
+        yield _Batch((PrefixTree if saved["tree"] else Batch)(saved["texts"]), path, saved["layer"])
 
 
 @contextmanager

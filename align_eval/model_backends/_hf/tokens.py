@@ -13,8 +13,6 @@ from align_eval.core import Stimulus, Tokens, UsageError
 
 Ids: TypeAlias = tuple[int, ...]
 
-# Past some thousands of tokens, rotary scaling can depend on the length of the whole text.
-_LONGEST_TRIMMED = 1024
 _SPLITTING = ("normalizer", "pre_tokenizer", "model")
 _UNUSED = ("trim_offsets", "dropout")
 """Spaces are never pooled, whatever their offsets, and dropout is always switched off."""
@@ -140,18 +138,24 @@ class Tokenizer:
         ]
 
 
-def distinct_inputs(rows: Sequence[TokenizedStimulus], *, causal: bool) -> dict[Ids, list[int]]:
-    """Map each distinct token sequence that must be run to the indices of the rows that are pooled from it."""
-    by_text = defaultdict(list)
+def distinct_inputs(rows: Sequence[TokenizedStimulus], *, cut_up_to: float) -> dict[Ids, list[int]]:
+    """Map each token sequence that must be run to the indices of the rows that are pooled from it.
+
+    In a text of at most `cut_up_to` tokens, the later ones do not change the earlier ones' states. It is cut
+    after its last pooled token, and if it is then the start of another, it is read in that one's pass.
+    """
+    whole, cut = defaultdict(list), defaultdict(list)
     for number, row in enumerate(rows):
-        if row.pooled:
-            by_text[row.ids].append(number)
-    by_input: dict[Ids, list[int]] = defaultdict(list)
-    for ids, numbers in by_text.items():
-        if causal and len(ids) <= _LONGEST_TRIMMED:  # later tokens cannot change the pooled ones
-            ids = ids[: max(rows[number].pooled[-1] for number in numbers) + 1]
-        by_input[ids] += numbers
-    return dict(by_input)
+        if row.pooled and len(row.ids) <= cut_up_to:
+            cut[row.ids[: row.pooled[-1] + 1]].append(number)
+        elif row.pooled:
+            whole[row.ids].append(number)
+    longest: Ids = ()
+    for ids in sorted(cut, reverse=True):  # a text then follows one that it starts, if there is any
+        if longest[: len(ids)] != ids:
+            longest = ids
+        whole[longest] += cut[ids]
+    return dict(whole)
 
 
 def same_rules(built: Any, saved: Any) -> bool:

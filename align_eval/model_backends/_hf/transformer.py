@@ -13,6 +13,7 @@ from align_eval.model_backends._hf.architecture import (
     is_text_tower,
     is_verified,
     max_tokens,
+    shares,
     text_config,
 )
 from align_eval.model_backends._hf.tokens import Ids, Tokenizer
@@ -26,7 +27,8 @@ class Transformer(ABC):
     def __init__(self, config: Any, load_tokenizer: Callable[[], Any], settings: Settings) -> None:
         """`load_tokenizer` is called only for an architecture that can be read, since others may have none."""
         self.settings = settings
-        self._is_verified = is_verified(config, settings.options.get("trust_remote_code", False))
+        trusted = settings.options.get("trust_remote_code", False)
+        self._is_verified, self._may_share = is_verified(config, trusted), shares(config, trusted)
         tokenizer = load_tokenizer()
         self.tokenizer = Tokenizer(
             tokenizer,
@@ -62,7 +64,9 @@ class Transformer(ABC):
 
         sample, name = self._sample, type(network).__name__
         try:
-            forward = Forward(network, self._depth, sample, trust_hidden_states=self._is_verified)
+            forward = Forward(
+                network, self._depth, sample, trust_hidden_states=self._is_verified, may_share=self._may_share
+            )
             if not self._is_verified:
                 self_check(forward, name, sample, self.tokenizer.limit)
         except AlignEvalError:

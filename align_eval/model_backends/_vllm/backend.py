@@ -134,7 +134,7 @@ class Engine:
         """Return an array of rows x width for each layer. Every row must have tokens to pool."""
         from vllm import PoolingParams
 
-        inputs = distinct_inputs(rows, causal=False)
+        inputs = distinct_inputs(rows, cut_up_to=0)
         # Under tensor parallelism such an id would get an embedding of zeros.
         if (highest := max(map(max, inputs))) >= self._checkpoint.config.vocab_size:
             raise AlignEvalError(f"The tokenizer gave the id {highest}, which the model does not have.")
