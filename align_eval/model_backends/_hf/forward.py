@@ -147,8 +147,7 @@ def agree(tree: PrefixTree, found: Any, expected: Any) -> bool:
     """Whether each token has the same states in a tree as it has with the texts side by side."""
     places = [tree.place(text, at) for text, ids in enumerate(tree.texts) for at in range(len(ids))]
     tolerance = 1e-3 if found.dtype is torch.float32 else 0.05
-    found, expected = found[*torch.tensor(places).T].float(), expected.flatten(0, 1).float()
-    return bool(((found - expected).norm(dim=-1) <= tolerance * expected.norm(dim=-1)).all())
+    return _close(found[*torch.tensor(places).T], expected.flatten(0, 1), tolerance)
 
 
 def self_check(forward: Forward, name: str, sample: Ids, limit: int | None) -> None:
@@ -187,7 +186,16 @@ def _by_token(state: Any, batch: Batch) -> Any:
 
 
 def _same(one: Any, other: Any) -> bool:
-    return one.shape == other.shape and torch.equal(one, other.to(one.device))
+    """In a mixture of experts, a token's rounding depends on which others go to its expert. In 16 bits,
+    that is as large as what later tokens do to an encoder's states, so nothing is allowed for it.
+    """
+    tolerance = 1e-5 if one.dtype is torch.float32 else 0
+    return one.shape == other.shape and _close(one, other, tolerance)
+
+
+def _close(found: Any, expected: Any, tolerance: float) -> bool:
+    found, expected = found.float(), expected.float().to(found.device)
+    return bool(((found - expected).norm(dim=-1) <= tolerance * expected.norm(dim=-1)).all())
 
 
 @contextmanager
