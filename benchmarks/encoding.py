@@ -87,10 +87,10 @@ def operations(texts: list[str]) -> int:
     return sum(2 * BLOCKS * (12 * WIDTH**2 * n + 2 * WIDTH * n**2) for n in lengths)
 
 
-def best_matmul_rate() -> float:
-    """The highest rate that any library here keeps up for a second, on products of the model's own shapes."""
+def best_matmul_rate(width: int = WIDTH) -> float:
+    """The highest rate that any library here keeps up for a processor second, on a block's own shapes."""
     rates = []
-    for tokens, inner, outer in ((1024, WIDTH, 4 * WIDTH), (1024, 4 * WIDTH, WIDTH), (4096, WIDTH, WIDTH)):
+    for tokens, inner, outer in ((1024, width, 4 * width), (1024, 4 * width, width), (4096, width, width)):
         inputs, weight = torch.randn(tokens, inner), torch.randn(outer, inner)
         products = [partial(torch.mm, inputs, weight.T), partial(np.matmul, inputs.numpy(), weight.numpy().T)]
         if torch.backends.mkldnn.is_available():
@@ -98,8 +98,8 @@ def best_matmul_rate() -> float:
             products.append(partial(torch.ops.mkldnn._linear_pointwise, inputs, packed, None, "none", [], ""))
         for product in products:
             product()
-            start, calls = time.perf_counter(), 0
-            while (elapsed := time.perf_counter() - start) < 1:
+            start, calls = time.process_time(), 0
+            while (elapsed := time.process_time() - start) < 1:
                 product()
                 calls += 1
             rates.append(2 * tokens * inner * outer * calls / elapsed)
@@ -130,7 +130,11 @@ def main() -> None:
 
     few = texts[: 2 * GROUP]
     time_commands(few)  # downloads the model and compiles the kernels
-    start_up, seconds, limit = time_commands(few), time_commands(texts), best_matmul_rate()
+    start_up, seconds, limit = (
+        time_commands(few),
+        time_commands(texts),
+        best_matmul_rate() * torch.get_num_threads(),
+    )
 
     print(f"{len(texts):,} sentences on {torch.get_num_threads()} threads\n")
     print(f"| Command | Seconds | Times align-eval's | Seconds for {len(few)} sentences |\n|---|---|---|---|")

@@ -1,19 +1,18 @@
 """What it costs to read a model block by block, in whole commands on the processor.
 
-    python benchmarks/streaming.py smollm     SmolLM2-1.7B on rosch75: within 3 GB, whole, and its static layer
-    python benchmarks/streaming.py offload    the same model on a few sentences, against accelerate's offloading
-    python benchmarks/streaming.py 7b         Qwen2-7B's shape within 6 GB: at one go, and killed halfway
+    python benchmarks/streaming.py smollm    SmolLM2-1.7B on rosch75: within 3 GB, whole, offloaded, and `static`
+    python benchmarks/streaming.py 7b        Qwen2-7B's shape within 6 GB, killed halfway and run again
 
-`smollm` needs 11 GB of memory. `7b` writes 15 GB of random weights to a temporary folder, and borrows GPT-2's
-tokenizer. Processor seconds are the sum of user and system time.
+`smollm` needs 11 GB of memory. `7b` writes 15 GB of random weights, and borrows GPT-2's tokenizer. Processor
+seconds are the sum of user and system time.
 """
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -22,39 +21,35 @@ import timing
 
 SMOLLM = "HuggingFaceTB/SmolLM2-1.7B"
 OFFLOADING = """
-import collections, glob, sys, numpy as np, torch, transformers
+import sys, numpy as np, torch, transformers
+sys.path.insert(0, sys.argv[2])
+import decoder
 model = transformers.AutoModel.from_pretrained(
-    sys.argv[1], dtype=torch.float32, device_map="auto", max_memory={"cpu": "2GB"}, offload_folder="offload"
+    sys.argv[1], dtype=torch.float32, device_map="auto", max_memory={"cpu": "1GB"}, offload_folder="offload"
 )
-exported = np.load(glob.glob("streamed/*.npz")[0])
-tokenized = transformers.AutoTokenizer.from_pretrained(sys.argv[1])(exported["texts"].tolist())["input_ids"]
-by_length, vectors = collections.defaultdict(list), np.empty_like(exported["vectors"])
-for row, ids in enumerate(tokenized):
-    by_length[len(ids)].append(row)
-for rows in by_length.values():
-    with torch.no_grad():
-        states = model(torch.tensor([tokenized[row] for row in rows]), use_cache=False).last_hidden_state
-    vectors[0, rows] = states.mean(1)
-np.savez("offload/vectors.npz", vectors=vectors)
+job = decoder.job_of(sys.argv[1], "rosch75")
+decoder.plain_pass(model, job.model.opened.tokenizer, decoder.stimuli_of(job), batch_size=256)
 """
 
 
-def measure(label: str, folder: Path, cache: str, *arguments: str, kill_after: float = 0) -> float:
-    """Run Python and print what it cost. `kill_after` and the result are in processor seconds."""
+def measure(label: str, folder: Path, cache: str, *arguments: str, kill_at: float = 101) -> None:
+    """Run Python and print what it cost. It is killed once it reports `kill_at` percent of its encoding."""
     environment = os.environ | {"ALIGN_EVAL_CACHE_DIR": str(folder / cache)}
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment, stdout=sys.stderr)
-    if kill_after:
-        while sum(psutil.Process(process.pid).cpu_times()[:2]) < kill_after:
-            time.sleep(0.2)
-        os.kill(process.pid, 9)
+    process = subprocess.Popen(
+        [sys.executable, *arguments], cwd=folder, env=environment, stdout=sys.stderr, stderr=subprocess.PIPE
+    )
+    killed = False
+    for line in map(bytes.decode, process.stderr):
+        print(f"[{sum(psutil.Process(process.pid).cpu_times()[:2]):.0f} s] {line}", end="", file=sys.stderr)
+        if (share := re.search(r"Encoding .*: (\d+)%", line)) and int(share[1]) >= kill_at:
+            os.kill(process.pid, 9)
+            label, killed = f"{label} at {share[1]}%", True
+            break
     _, status, usage = os.wait4(process.pid, 0)
-    if status and not kill_after:
+    if status and not killed:
         sys.exit(f"{label} failed.")
-    seconds, elapsed = usage.ru_utime + usage.ru_stime, time.perf_counter() - start
     gigabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    print(f"| {label} | {seconds:.0f} processor s | {elapsed:.0f} s | {gigabytes:.1f} GB |", flush=True)
-    return seconds
+    print(f"| {label} | {usage.ru_utime + usage.ru_stime:.0f} processor s | {gigabytes:.1f} GB |", flush=True)
 
 
 def export(label: str, folder: Path, flags: str) -> None:
@@ -73,12 +68,9 @@ def smollm(folder: Path) -> None:
     export("streamed", folder, "--tasks rosch75 --max-memory 3")
     export("whole", folder, "--tasks rosch75")
     compare(folder / "streamed", folder / "whole")
-
-
-def offload(folder: Path) -> None:
-    export("streamed", folder, "--tasks nwrsa_web --limit 30 --layers last --max-memory 3")
-    measure("accelerate", folder, "unused", "-c", OFFLOADING, SMOLLM)
-    compare(folder / "streamed", folder / "offload")
+    measure(
+        "accelerate", folder, "whole cache", "-c", OFFLOADING, SMOLLM, str(Path(__file__).parent.resolve())
+    )
 
 
 def write_7b(folder: Path) -> None:
@@ -110,26 +102,39 @@ def write_7b(folder: Path) -> None:
     (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": files}))
 
 
-def seven_billion(folder: Path, flags: str) -> None:
-    # In a process of its own, since a child's peak memory starts from its parent's.
-    writing = f"import pathlib, streaming; streaming.write_7b(pathlib.Path({str(folder / 'model')!r}))"
-    subprocess.run([sys.executable, "-c", writing], cwd=Path(__file__).parent, check=True)
-    command = f"-m align_eval --model hf:./model --device cpu --max-memory 6 {flags}".split()
-    seconds = measure("at one go", folder, "first cache", *command)
-    measure("killed halfway", folder, "second cache", *command, kill_after=seconds / 2)
-    measure("the rerun", folder, "second cache", *command)
+def write_shard(path: Path) -> None:
+    """A file in DCLM's format, of the web documents behind nwrsa_web."""
+    import zstandard
+
+    from align_eval.tasks._sentences.corpora import _documents
+
+    with zstandard.open(path, "w", encoding="utf-8") as file:
+        file.writelines(json.dumps({"text": text}) + "\n" for text in _documents())
+
+
+def seven_billion(folder: Path) -> None:
+    if not (model := folder / "Qwen2-7B").exists():
+        # In a process of its own, since a child's peak memory starts from its parent's.
+        writing = f"import pathlib, streaming; streaming.write_7b(pathlib.Path({str(model)!r}))"
+        subprocess.run([sys.executable, "-c", writing], cwd=Path(__file__).parent, check=True)
+    write_shard(folder / "shard.jsonl.zst")
+    command = "-m align_eval --model hf:Qwen2-7B --tasks rosch75,nwrsa_dclm --limit 100"
+    command += " --task-arg shard=shard.jsonl.zst --device cpu --max-memory 6"
+    with tempfile.TemporaryDirectory(dir=folder) as cache:
+        measure("killed", folder, cache, *command.split(), kill_at=50)
+        measure("the rerun", folder, cache, *command.split())
 
 
 def main() -> None:
+    cases = {"smollm": smollm, "7b": seven_billion}
     parser = timing.parser(__doc__)
-    parser.add_argument("case", choices=["smollm", "offload", "7b"])
-    parser.add_argument("--flags", default="--tasks rosch75 --limit 100", help="of the run, for 7b")
+    parser.add_argument("case", choices=cases)
+    parser.add_argument(
+        "--folder", type=Path, help="where to write, and to keep the weights for another time"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        if arguments.case == "7b":
-            seven_billion(Path(name), arguments.flags)
-        else:
-            {"smollm": smollm, "offload": offload}[arguments.case](Path(name))
+        cases[arguments.case]((arguments.folder or Path(name)).resolve())
 
 
 if __name__ == "__main__":
