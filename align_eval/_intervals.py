@@ -27,7 +27,7 @@ def margin_of_error(halves: Sequence[float] | Array, level: float = 0.95) -> flo
     return t_value(splits, level) * error
 
 
-def t_value(splits: int, level: float) -> float:
+def t_value(splits: float, level: float) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(splits, (1 + level) / 2))

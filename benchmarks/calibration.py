@@ -16,7 +16,7 @@ import numpy as np
 
 from align_eval.core import Array, Condition, Metric, Norms, Sentences, Traits
 from align_eval.harness._score.comparisons import LayerComparison, ModelLayer
-from align_eval.harness._score.estimates import Estimate
+from align_eval.harness._score.estimates import Estimate, combine
 from align_eval.harness._score.job import ScoreJob
 from align_eval.harness._score.peaks import cross_fitted, over_layers
 from align_eval.metrics import align_eval_metrics
@@ -119,6 +119,11 @@ def coverage(estimates: Sequence[Estimate]) -> float:
     return float(np.mean((low <= truth) & (truth <= high)))
 
 
+def relative_width(estimates: Sequence[Estimate]) -> float:
+    widths = [np.ptp(estimate.interval) for estimate in estimates]
+    return float(np.mean(widths) / (2 * 1.96 * np.std([estimate.value for estimate in estimates], ddof=1)))
+
+
 def against_chance(estimates: Sequence[Estimate]) -> tuple[float, float, float]:
     """The mean score, the mean chance level, and the standard error of their difference."""
     values, chances = np.array([(estimate.value, estimate.chance) for estimate in estimates], float).T
@@ -163,17 +168,39 @@ def print_layers(times: int) -> None:
         print(f"| {world.__name__} | {' | '.join(cells)} |", flush=True)
 
 
+DESIGNS = {
+    **{
+        f"`{name}`": partial(judged.published, name)
+        for name in ("simlex999", "men", "simverb3500", "things_triplets", "raw_c", "sts3k")
+    },
+    "30 pairs of 40 words": partial(judged.pairs, items=40, count=30),
+    "A matrix of 10 items": partial(judged.matrix, items=10),
+    "A matrix of 48 items": partial(judged.matrix, items=48),
+    "1,000 triplets of 30 words": partial(judged.triplets, items=30, count=1000),
+}
+
+
+def with_new_words(world: Callable[..., judged.World], seed: int) -> Scores:
+    """One layer's score, the peak of five, the difference of two layers, and the first with independent judgements."""
+    drawn, layers = world(seed), judged.BEST + np.arange(-4, 5, 2)
+    curve = judged.curves(drawn._replace(layers=drawn.layers[layers]))
+    yield "layer", curve[2]
+    yield "peak", cross_fitted(curve, 1)
+    yield "difference", combine([curve[2], curve[0]], np.subtract.reduce)
+    drawn = world(seed, unit="judgements")
+    yield "independent", judged.curves(drawn._replace(layers=drawn.layers[[judged.BEST]]))[0]
+
+
 def print_designs(times: int) -> None:
-    """Between a sparse design and a full one: the coverage at one good layer, under either unit."""
-    print("| Design | Judgements of an item | Resampling judgements | Resampling items |\n|---|---|---|---|")
-    for world, size in ((judged.pairs, 2), (judged.triplets, 3)):
-        for each in (3, 6, 10, 20, 40):
-            cells = []
-            for unit in ("judgements", "items"):
-                worlds = (world(seed, 80, 80 * each // size, unit=unit) for seed in range(times))
-                estimates = [judged.curves(w._replace(layers=w.layers[[judged.BEST]]))[0] for w in worlds]
-                cells.append(f"{coverage(estimates):.1%}")
-            print(f"| {world.__name__} | {each} | {' | '.join(cells)} |", flush=True)
+    """Each cell has the coverage, and the interval's mean half-width over 1.96 times the scores' own spread."""
+    print("| Design | One layer | Peak of five | Paired difference | One layer, judgements as independent |")
+    print("|---|---|---|---|---|")
+    for name, world in DESIGNS.items():
+        cells = [
+            f"{coverage(estimates):.1%} ({relative_width(estimates):.2f})"
+            for estimates in replicate(partial(with_new_words, world), times).values()
+        ]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """Simulated ratings, trials and responses with a deep model, for calibration.py.
 
-The harness would take hours over thousands of replicates of 25 layers. So the metrics are computed here for
-all layers and draws at once, on the harness's draws and with its cross-fitting. `by_harness` gives the same
+The harness would take hours over thousands of replicates of 25 layers. So the draws of all layers are worked
+out here at once, with the harness's own rules and cross-fitting. `by_harness` gives the same
 estimate the slow way, and calibration.py stops unless the two agree.
 """
 
@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from align_eval.core import Array, Representation, Stimulus, Traits
+from align_eval.core import Array, Draw, Representation, Request, Stimulus, Traits, Vectors
 from align_eval.harness._score.comparisons import LayerComparison, ModelLayer
 from align_eval.harness._score.draws import PlannedDraw, plan_draws
 from align_eval.harness._score.estimates import Estimate
+from align_eval.harness._score.influence import SharedWords
 from align_eval.harness._score.job import ScoreJob
 from align_eval.harness._score.peaks import SPLITS, cross_fitted, over_layers
 from align_eval.metrics._judgements import METRICS, encoding
+from align_eval.tasks import align_eval_tasks
 from align_eval.tasks._kinds.comparisons import Resample
 from align_eval.tasks._kinds.ratings import Ratings
 from align_eval.tasks._kinds.responses import Measurements
@@ -44,7 +46,7 @@ class World(NamedTuple):
     """Layers x items x width."""
 
 
-def _items(n: int, signal: float, rng: np.random.Generator) -> tuple[list[Stimulus], Array, Array]:
+def _items(n: int, signal: float | Array, rng: np.random.Generator) -> tuple[list[Stimulus], Array, Array]:
     """Their names, how similar people find them, and every layer's vectors."""
     latent = rng.normal(size=(n, LATENT))
     layers = rng.normal(size=(2 * LAYERS, n, WIDTH))
@@ -57,36 +59,52 @@ def _world(loaded: Any, layers: Array) -> World:
     return World(data, layers[:, [int(item.text) for item in data.items]])
 
 
-def pairs(
-    seed: int, items: int = 200, count: int = 200, signal: float = 1.3, unit: Resample = "auto"
-) -> World:
+def judged(design: Array, rng: np.random.Generator, signal: float = 1.3, unit: Resample = "auto") -> World:
+    """New words in a design of pairs or triplets.
+
+    A word's own traits bear on all its judgements: how strong its features are, how well the model knows them, and
+    how similar people find it to anything.
+    """
+    n = int(design.max()) + 1
+    names, latent, layers = _items(n, signal * rng.choice([0, 1.3], (n, 1), p=[0.2, 0.8]), rng)
+    offsets = rng.normal(size=n) / 2
+
+    def similar(a: Array, b: Array) -> Array:
+        return np.vecdot(latent[a], latent[b]) + offsets[a] + offsets[b]
+
+    if design.shape[1] == 2:
+        ratings = similar(*design.T) + rng.normal(size=len(design))
+        return _world(Ratings(design, ratings, items=names, resample=unit), layers)
+    odd = (similar(design[:, [1, 0, 0]], design[:, [2, 2, 1]]) + rng.gumbel(size=design.shape)).argmax(axis=1)
+    odd_last = np.take_along_axis(design, (odd[:, None] + [1, 2, 3]) % 3, axis=1)
+    return _world(Trials(odd_last, items=names, resample=unit), layers)
+
+
+def pairs(seed: int, items: int = 200, count: int = 200, unit: Resample = "auto") -> World:
     rng = np.random.default_rng([4, seed])
-    names, latent, layers = _items(items, signal, rng)
-    every = np.column_stack(np.triu_indices(items, 1))
-    a, b = every[rng.choice(len(every), count, replace=False)].T
-    ratings = np.vecdot(latent[a], latent[b]) + rng.normal(size=count)
-    shown = [(names[i], names[j]) for i, j in zip(a, b, strict=True)]
-    return _world(Ratings(shown, ratings.tolist(), resample=unit), layers)
-
-
-def matrix(seed: int) -> World:
-    return pairs(seed, 24, 276)
-
-
-def triplets(
-    seed: int, items: int = 200, count: int = 600, signal: float = 1.3, unit: Resample = "auto"
-) -> World:
-    rng = np.random.default_rng([5, seed])
-    names, latent, layers = _items(items, signal, rng)
-    rows = np.argsort(rng.random((count, items)))[:, :3]
-    closeness = np.vecdot(latent[rows[:, [1, 0, 0]]], latent[rows[:, [2, 2, 1]]]) + rng.gumbel(
-        size=(count, 3)
+    return judged(
+        rng.choice(np.column_stack(np.triu_indices(items, 1)), count, replace=False), rng, unit=unit
     )
-    shown = [
-        [names[i] for i in np.roll(row, 2 - odd)]
-        for row, odd in zip(rows, closeness.argmax(axis=1), strict=True)
-    ]
-    return _world(Trials(shown, resample=unit), layers)
+
+
+def matrix(seed: int, items: int = 24, unit: Resample = "auto") -> World:
+    return pairs(seed, items, items * (items - 1) // 2, unit)
+
+
+def triplets(seed: int, items: int = 200, count: int = 600, unit: Resample = "auto") -> World:
+    rng = np.random.default_rng([5, seed])
+    return judged(np.argsort(rng.random((count, items)))[:, :3], rng, unit=unit)
+
+
+def published(name: str, seed: int, unit: Resample = "auto") -> World:
+    """The design of a built-in task, which is downloaded."""
+    return judged(_design(name), np.random.default_rng([7, seed]), unit=unit)
+
+
+@cache
+def _design(name: str) -> Array:
+    task = next(task for task in align_eval_tasks() if task.name == name)
+    return task.load(Request(options=task.options)).under("fair", None).design.shown
 
 
 def responses(seed: int, items: int = 200, signal: float = 1.0) -> World:
@@ -102,23 +120,18 @@ def _schedule(units: int, fits: bool) -> tuple[list[PlannedDraw], Array]:
     return schedule, np.array([draw.mask(units, 0) for draw in schedule])
 
 
-def _cosines(layers: Array, first: Array, second: Array) -> Array:
-    x = (layers - layers.mean(axis=1, keepdims=True)) / layers.std(axis=1, keepdims=True)
-    x /= np.linalg.norm(x, axis=2, keepdims=True)
-    return np.vecdot(x[:, first], x[:, second])
+def _metric(world: World) -> Any:
+    return next(each for each in METRICS if each.takes is world.data.takes)
 
 
-def _spearman(similarities: Array, ratings: Array, kept: Array) -> Array:
-    """Without ties, a pair's rank in a draw is how many of the draw's pairs are at or below it."""
-    kept, n = np.ascontiguousarray(kept.T, np.int16), kept.sum(axis=1)
-    people, order = np.empty(kept.shape, np.float32), np.argsort(ratings)
-    people[order] = kept[order].cumsum(axis=0, dtype=np.int16) * kept[order]
-    products = [
-        np.einsum("ij,ij->j", kept[order].cumsum(axis=0, dtype=np.int16).astype(np.float32), people[order])
-        for order in np.argsort(similarities)
-    ]
-    with np.errstate(all="ignore"):
-        return np.where(n >= 3, (np.array(products) / n - (n + 1) ** 2 / 4) / ((n**2 - 1) / 12), np.nan)
+def _from_influence(world: World, schedule: Sequence[PlannedDraw]) -> Array:
+    (part,) = world.data.parts()
+    whole = Draw("whole", np.arange(part.units()))
+    words, rows = SharedWords(part.rests_on(), whole.rows, schedule, 0), []
+    for layer in world.layers:
+        score, *_ = _metric(world).score(part.sample(Vectors(Representation(layer)), whole))
+        rows.append([score.value, *words.values(score.value, score.influence()).values()])
+    return np.array(rows)
 
 
 def _encoding(world: World, schedule: Sequence[PlannedDraw], kept: Array) -> Array:
@@ -155,21 +168,13 @@ def _unit(values: Array, kept: Array) -> Array:
 
 def curves(world: World) -> list[Estimate]:
     """Each layer's estimate."""
-    data, (part,) = world.data, world.data.parts()
-    schedule, kept = _schedule(part.units(), part.fits)
-    shown = data.design.shown
+    (part,) = world.data.parts()
     if part.fits:
+        schedule, kept = _schedule(part.units(), part.fits)
         values = _encoding(world, schedule, kept)
     else:
-        kept = kept[:, shown].all(axis=2) if data.by_item else kept
-        if shown.shape[1] == 2:
-            values = _spearman(_cosines(world.layers, *shown.T), data.answers, kept)
-        else:
-            picks = _cosines(world.layers, shown[:, [1, 0, 0]], shown[:, [2, 2, 1]]).argmax(axis=2)
-            with np.errstate(all="ignore"):
-                values = (
-                    data.answers[np.arange(len(shown)), picks] @ kept.T / (kept @ data.answers.sum(axis=1))
-                )
+        schedule = plan_draws(RESAMPLES, 0, SPLITS)
+        values = _from_influence(world, schedule)
     places = defaultdict(list)
     for at, draw in enumerate(schedule):
         places[draw.kind, "outer" if draw.inner is None else "choosing" if draw.choosing else "inner"].append(
@@ -186,6 +191,7 @@ def curves(world: World) -> list[Estimate]:
             halves=row[places["half", "outer"]],
             inner=inner(row, "inner"),
             choosing=inner(row, "choosing"),
+            from_influence=not part.fits,
         )
         for row in values
     ]
@@ -197,7 +203,7 @@ def main_scores(world: World) -> dict[str, Estimate]:
 
 
 def by_harness(world: World, layers: Sequence[int]) -> Estimate:
-    (metric,) = (each for each in METRICS if each.takes is world.data.takes)
+    metric = _metric(world)
     tested = [ModelLayer("", at) for at in layers]
     (found,) = ScoreJob(
         data=world.data,

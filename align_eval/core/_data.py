@@ -87,6 +87,14 @@ class Part(ABC):
     def units(self) -> int:
         """How many things are resampled: words, pairs, trials or groups."""
 
+    def rests_on(self) -> Array | None:
+        """If units are not independent, as pairs that share a word are not: the numbers of each one's words.
+
+        It has a row for each unit. The interval is then for a new draw of the words, and a half holds the units
+        whose words all lie in one half of them.
+        """
+        return None
+
     def covered(self, vectors: Vectors) -> Array:
         """For each unit, whether it has its vectors, or what share of them. By default, unit i is stimulus i."""
         sides = [vectors, *filter(None, [vectors.reference])]

@@ -71,6 +71,11 @@ class Score:
     """A title under which tables show this score beside the main one."""
     has_ceiling: bool = True
     """Whether the data's noise ceiling applies to it. It does not to a score beyond covariates."""
+    influence: Callable[[], Array] | None = field(default=None, compare=False)
+    """Gives what each unit of the sample adds to the value: its derivative by the unit's weight. They sum to 0.
+
+    Where the data says which units share a word (`Part.rests_on`), the interval is worked out from them.
+    """
     samples: Sequence[Options] = ()
     """Per-item results. The keys `item` and `other` hold a row of the vectors, `category` one of `names`."""
 

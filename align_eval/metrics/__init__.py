@@ -10,7 +10,8 @@ from align_eval.core import Metric
 from align_eval.metrics import _concepts, _judgements, _pairs
 from align_eval.metrics._concepts.l_objective import l_objective
 from align_eval.metrics._judgements.encoding import encoding_r
-from align_eval.metrics._judgements.similarity import odd_one_out, similarity_rho
+from align_eval.metrics._judgements.odd_one_out import odd_one_out
+from align_eval.metrics._judgements.similarity import similarity_rho
 from align_eval.metrics._pairs.cka import cka
 from align_eval.metrics._pairs.mapping import linear_predictivity, procrustes
 from align_eval.metrics._pairs.mutual_knn import mutual_knn

@@ -2,7 +2,7 @@
 
 from align_eval import hookimpl
 from align_eval.core import Backend
-from align_eval.model_backends._controls import BagOfWordsControl, RandomControl
+from align_eval.model_backends._controls import BagOfWordsControl, RandomControl, SurfaceControl
 from align_eval.model_backends._hf.backends import Clip, HuggingFace, UntrainedControl
 from align_eval.model_backends._npz import Npz
 from align_eval.model_backends._openai.backend import OpenAIEmbeddings
@@ -23,6 +23,7 @@ def align_eval_backends() -> list[Backend]:
         Npz(),
         RandomControl(),
         BagOfWordsControl(),
+        SurfaceControl(),
         UntrainedControl(),
         StaticBackend(),
         VLLM(),

@@ -80,7 +80,11 @@ class Plan:
     def resamples(self, planned: PlannedTask) -> int:
         if self.options.resamples is not None:
             return self.options.resamples
-        return (16 if planned.units <= 2000 else 4) if planned.data else 0
+        if not planned.data:
+            return 0
+        # Halves of the words hold few of the units, and most metrics need not be run on them at all.
+        by_word = all(part.rests_on() is not None for part in planned.data.parts())
+        return 16 if by_word or planned.units <= 2000 else 4
 
     @contextmanager
     def _attempt(self, owner: PlannedModel | PlannedTask) -> Iterator[None]:

@@ -43,6 +43,11 @@ class PlannedDraw(NamedTuple):
         """The draw that this is an inner half of, or else itself."""
         return PlannedDraw(self.kind, self.number)
 
+    @property
+    def follows_from_influence(self) -> bool:
+        """Whether a score's value on this draw can be worked out from `Score.influence` on the whole sample."""
+        return self.kind == "half" or (self.kind == "whole" and self.is_inner)
+
     def mask(self, n: int, seed: int) -> Array:
         """Which of n units take part. Halves 2r and 2r + 1 are complementary, and so are inner ones."""
         kept = _half(n, self.number, seed, _HALVES) if self.kind == "half" else np.ones(n, bool)

@@ -64,6 +64,8 @@ class Estimate(Score):
     """For cross-fitting: by kind of draw, each draw's values on the halves of its own units."""
     choosing: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict)
     """The same for the values by which those halves choose a layer, if they are others."""
+    from_influence: bool = False
+    """Whether its values on halves were worked out from the units' influence, and not by running the metric."""
     failed_draw: str = ""
     """What the metric raised on a half or a permutation, if anything."""
     covered: str | None = None

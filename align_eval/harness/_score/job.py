@@ -6,8 +6,11 @@ and serves every layer that it is compared with. `_DrawScorer.score` does one dr
 1. It lists the metric calls that the draw needs.
 2. It has the task's data make the samples for those calls.
 3. It runs the calls on threads, and turns what the metrics return into estimates.
+
+A call whose scores give their units' influence is made on the whole sample alone: see `influence.py`.
 """
 
+import hashlib
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
@@ -40,11 +43,15 @@ from align_eval.harness._score.comparisons import (
 )
 from align_eval.harness._score.draws import WHOLE, PlannedDraw, plan_draws, score_every_draw
 from align_eval.harness._score.estimates import Estimate, NoSample, measure, sample_or_why_not
+from align_eval.harness._score.influence import SharedWords
 from align_eval.harness._score.timing import ParallelMap, ReportingPool, relative_cost
 from align_eval.harness._threads import threads
 
 Estimates: TypeAlias = dict[LayerComparison, list[Estimate]]
 _RunAll: TypeAlias = Callable[[list[Callable[[], Any]]], list[Any]]
+_Words: TypeAlias = dict[tuple[int, bool], tuple[str | None, SharedWords]]
+"""By part, and whether the layer is `static`: which units were last covered, and their words. All layers share it."""
+_MOST_LISTED = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,14 +86,14 @@ class ScoreJob:
         return plan_draws(self.resamples, permutations, self.splits, any(part.fits for part in parts))
 
     def run(self) -> Iterator[Estimates]:
-        components = connected_components(self.comparisons)
+        components, score = connected_components(self.comparisons), partial(self._score, {})
         with threads(min(self.workers, count_undirected(self.comparisons))) as on_threads:
             if len(components) >= self.workers and not self.parallel_map:
                 # Components share no layer, so each gets a thread and none waits for another's draw.
-                results = on_threads([partial(self._score, c, _in_order, self._pool(1)) for c in components])
+                results = on_threads([partial(score, c, _in_order, self._pool(1)) for c in components])
             else:
                 pool = self._pool(len(components))
-                results = [self._score(component, on_threads, pool) for component in components]
+                results = [score(component, on_threads, pool) for component in components]
         yield {comparison: estimates for result in results for comparison, estimates in result.items()}
 
     def _pool(self, components: int) -> ReportingPool:
@@ -94,9 +101,13 @@ class ScoreJob:
         return ReportingPool(self.parallel_map or _serial_map, self.report, total_cost)
 
     def _score(
-        self, comparisons: Sequence[LayerComparison], run_all: _RunAll, pool: ReportingPool
+        self,
+        shared_words: _Words,
+        comparisons: Sequence[LayerComparison],
+        run_all: _RunAll,
+        pool: ReportingPool,
     ) -> Estimates:
-        return score_every_draw(_DrawScorer(self, comparisons, run_all, pool).score, self.draws)
+        return score_every_draw(_DrawScorer(self, comparisons, run_all, pool, shared_words).score, self.draws)
 
 
 def _serial_map(function: Callable[[Any, Any], Any], shared: Any, pieces: Sequence[Any]) -> Iterator[Any]:
@@ -158,9 +169,15 @@ class _DrawScorer:
     """Scores some comparisons, one draw after another in the order of `plan_draws`."""
 
     def __init__(
-        self, job: ScoreJob, comparisons: Sequence[LayerComparison], run_all: _RunAll, pool: ReportingPool
+        self,
+        job: ScoreJob,
+        comparisons: Sequence[LayerComparison],
+        run_all: _RunAll,
+        pool: ReportingPool,
+        shared_words: _Words,
     ) -> None:
         self._job, self._comparisons, self._run_all, self._pool = job, comparisons, run_all, pool
+        self._shared_words = shared_words
         layers = layers_of(comparisons)
         self._vectors = _SharedVectors({layer: job.vectors[layer] for layer in layers})
         self._parts = {layer: job.data.parts(static=layer.layer == "static") for layer in layers}
@@ -169,14 +186,19 @@ class _DrawScorer:
         """By comparison and part, as in `_Samples`. It is the same in every draw."""
         self._group_scores: dict[tuple[_MetricCall, bool], dict[int, list[Estimate]]] = defaultdict(dict)
         """Each group's scores, intact and under the latest permutation. A half only averages them anew."""
+        self._worked_out: dict[_MetricCall, list[tuple[Estimate, Mapping[PlannedDraw, float]]]] = {}
+        """The scores of each call that need not be made again, with their values on the draws."""
 
     def score(self, draw: PlannedDraw) -> Estimates:
         self._pool.start(draw)
         needed = {comparison: list(self._calls(comparison, draw)) for comparison in self._comparisons}
-        results: dict[_MetricCall, list[Estimate]] = {}
-        for result in self._run_all(
-            self._prepare({call for calls in needed.values() for call in calls}, draw)
-        ):
+        every = {call for calls in needed.values() for call in calls}
+        results = {
+            call: [replace(score, value=values[draw]) for score, values in self._worked_out[call]]
+            for call in every
+            if draw.follows_from_influence and call in self._worked_out
+        }
+        for result in self._run_all(self._prepare(every - results.keys(), draw)):
             results |= result
         return {
             comparison: [estimate for call in calls for estimate in results[call]]
@@ -260,9 +282,15 @@ class _DrawScorer:
 
     def _draw(self, planned: PlannedDraw, part: Part, coverage: Array) -> Draw:
         """The planned draw without the units that have no vectors."""
+        if planned.follows_from_influence and (words := part.rests_on()) is not None:
+            drawn = planned.mask(int(words.max(initial=0)) + 1, self._job.seed)[words[: len(coverage)]].all(
+                axis=1
+            )
+        else:
+            drawn = planned.mask(len(coverage), self._job.seed)
         return Draw(
             planned.kind,
-            np.flatnonzero((coverage > 0) & planned.mask(len(coverage), self._job.seed)),
+            np.flatnonzero((coverage > 0) & drawn),
             index=planned.number,
             seed=self._job.seed,
             options=self._job.options,
@@ -307,10 +335,36 @@ class _DrawScorer:
                 results[call] = _mean_over_groups(groups, coverage, self._explains(draw))
             elif draw == WHOLE:
                 covered = _covered(coverage)
-                results[call] = [replace(score.renumbered(rows), covered=covered) for score in scores[0]]
+                worked_out = self._work_out(call, part, scores[0], rows, covered)
+                results[call] = [
+                    replace(
+                        score.renumbered(rows), covered=covered, influence=None, from_influence=worked_out
+                    )
+                    for score in scores[0]
+                ]
             else:
                 results[call] = scores[0]
         return results
+
+    def _work_out(
+        self, call: _MetricCall, part: Part, scores: Sequence[Estimate], rows: Array, covered: str | None
+    ) -> bool:
+        """Work out the call's values on the halves from its units' influence, if it gives that. Returns whether."""
+        draws, valued = self._job.draws, [score for score in scores if score.value is not None]
+        if not (valued and all(score.influence for score in valued)):
+            return False
+        if not any(draw.follows_from_influence for draw in draws) or (rests_on := part.rests_on()) is None:
+            return False
+        key = call.part, call.comparison.tested.layer == "static"
+        last, words = self._shared_words.get(key, (None, None))
+        if not words or last != covered:  # The layers of one model lack the same vectors, if any.
+            self._shared_words[key] = covered, (words := SharedWords(rests_on, rows, draws, self._job.seed))
+        self._worked_out[call] = [
+            (replace(score, influence=None, samples=()), words.values(score.value or 0.0, score.influence()))
+            for score in valued
+            if score.influence
+        ]
+        return True
 
 
 def _in_thread_order(comparisons: Sequence[LayerComparison], workers: int) -> list[LayerComparison]:
@@ -329,7 +383,11 @@ def _sample(part: Part, vectors: Vectors, draw: Draw) -> object:
 
 def _covered(coverage: Array) -> str | None:
     """A digest of which units were scored, if not all were. It shows whether two models share them."""
-    return None if coverage.min() == 1 else digest(coverage.tolist())[:16]
+    if coverage.min() == 1:
+        return None
+    if len(coverage) > _MOST_LISTED:
+        return hashlib.sha256(coverage.tobytes()).hexdigest()[:16]
+    return digest(coverage.tolist())[:16]
 
 
 def _mean_over_groups(groups: Mapping[int, list[Estimate]], coverage: Array, explain: bool) -> list[Estimate]:
@@ -352,6 +410,7 @@ def _mean_over_groups(groups: Mapping[int, list[Estimate]], coverage: Array, exp
             value=float(np.mean(list(values.values()))),
             n=len(values),
             details={},
+            influence=None,
             coverage=float(shares.mean()),
             covered=_covered(shares),
             flag=next((estimate.flag for estimate in scored.values() if estimate.flag), ""),

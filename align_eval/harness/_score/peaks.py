@@ -121,7 +121,12 @@ def cross_fitted(curve: Sequence[Estimate], sign: int) -> Estimate:
     mean, (value,) = combine(curve, np.mean), by_kind["whole"]
     if np.isnan(value):
         return replace(mean, value=None, reason="there are too few items to choose a layer on half of them")
-    best = sign * max(sign * (estimate.value or 0.0) for estimate in curve)
+    top = max(curve, key=lambda estimate: sign * (estimate.value or 0.0))
+    best = top.value or 0.0
+    if top.from_influence:
+        # Its inner halves leave out the units that straddle them. What that does to the best layer is 0 on
+        # average, so it is taken out as noise. A layer that is chosen every time then gives just its own score.
+        value += best - float(np.mean(top.inner["whole"]))
     widened = _widened(by_kind.get("half", ()), (best - value) / 2)
     return replace(mean, value=value, halves=widened, permuted=by_kind.get("permuted", ()))
 

@@ -1,5 +1,5 @@
 """Metrics against people's judgements and measured responses."""
 
-from align_eval.metrics._judgements import encoding, similarity
+from align_eval.metrics._judgements import encoding, odd_one_out, similarity
 
-METRICS = [similarity.SIMILARITY_RHO, similarity.ODD_ONE_OUT, encoding.METRIC]
+METRICS = [similarity.METRIC, odd_one_out.METRIC, encoding.METRIC]

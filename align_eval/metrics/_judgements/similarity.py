@@ -1,196 +1,135 @@
-"""Whether a model's cosines order pairs as people's ratings do, and pick the odd one of three as people do.
+"""Whether a model's cosines order pairs as people's ratings do, beyond what any covariates explain."""
 
-The cosine is taken after each dimension is standardised, and the plain one is reported beside it.
-"""
-
-from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from align_eval.core import (
     Array,
+    Covariates,
     Design,
-    Options,
     Representation,
     Score,
     Similarities,
     Traits,
-    Triplets,
     Undefined,
     UsageError,
 )
-from align_eval.metrics._common import (
-    NOISE,
-    Declared,
-    as_matrix,
-    average_ranks,
-    pearson,
-    rank_agreement,
-    standardiser,
-    unit_length,
-)
+from align_eval.metrics._common import Declared, as_matrix
+from align_eval.metrics._judgements.cosines import TIED, as_design, cosines, per_item, pieces, plain_cosine
+from align_eval.metrics._judgements.covariates import with_covariates
+from align_eval.metrics._judgements.rank_correlation import RankedRatings, Ranks
 
-_TIED = NOISE / 10
-"""Cosines that are closer than this differ by rounding alone."""
-_GRAM_UP_TO = 40
-"""One matrix product is faster than a pair at a time, even if it gives so many times more cosines than needed."""
-
-
-def _cosines(model: Representation, pairs: Array, standardise: bool) -> Array:
-    """The cosine of each pair of rows, or NaN where the model lacks a vector."""
-    present = ~np.isnan(model.vectors[:, 0])
-    vectors = model.vectors[present]
-    if standardise:
-        mean, scale = standardiser(vectors)
-        vectors = (vectors - mean) * scale
-    units = unit_length(vectors)
-    known = present[pairs].all(axis=-1)
-    first, second = (np.cumsum(present) - 1)[pairs[known]].T
-    values = np.full(known.shape, np.nan)
-    if len(units) ** 2 <= _GRAM_UP_TO * len(first):
-        values[known] = (units @ units.T)[first, second]
-    else:
-        parts = (slice(start, start + 512) for start in range(0, max(len(first), 1), 512))
-        values[known] = np.concatenate([np.vecdot(units[first[at]], units[second[at]]) for at in parts])
-    return values
-
-
-def _both_cosines(score: Callable[[bool], Score]) -> list[Score]:
-    """`score(standardise)` for the standardised cosine, and beside it for the plain one."""
-
-    def form(standardise: bool) -> Score:
-        try:
-            return score(standardise)
-        except Undefined as reason:
-            return Score(None, reason=str(reason))
-
-    return [form(True), replace(form(False), params={"vectors": "raw"}, beside="plain cosine")]
-
-
-def _as_design(rows: ArrayLike, width: int, vectors: Array) -> Design:
-    shown = np.asarray(rows)
-    if shown.ndim != 2 or shown.shape[1] != width or shown.dtype.kind not in "iu":
-        raise UsageError(
-            f"Expected {width} row numbers for each judgement, not an array of shape {shown.shape}."
-        )
-    if ((shown < 0) | (shown >= len(vectors))).any():
-        raise UsageError(f"Row numbers must lie between 0 and {len(vectors) - 1}.")
-    return Design(shown)
+_STEPS = 10**10
+"""Cosines are rounded to whole steps of one part in so many, so that pairs of equal vectors stay tied."""
 
 
 def similarity_rho(
-    vectors: ArrayLike, pairs: ArrayLike, ratings: ArrayLike, *, standardise: bool = True
+    vectors: ArrayLike,
+    pairs: ArrayLike,
+    ratings: ArrayLike,
+    *,
+    covariates: ArrayLike | None = None,
+    standardise: bool = True,
 ) -> float:
     """Spearman's correlation between the ratings of pairs of rows and their cosines.
 
     Higher ratings mean more similar, and NaN no rating. A pair is unordered, and one that is listed again gets
     its mean rating. A row's pair with itself is left out. Each dimension is first standardised over the rows, unless
-    `standardise` is false.
+    `standardise` is false. With `covariates` (pairs x covariates) it is the partial correlation: their ranks are
+    regressed out of those of both the ratings and the cosines.
     """
     matrix, values = as_matrix(vectors), np.asarray(ratings, np.float64)
-    shown = _as_design(pairs, 2, matrix).shown
-    if values.shape != (len(shown),) or np.isinf(values).any():
-        raise UsageError(f"Expected a finite rating, or NaN, for each of the {len(shown)} pairs.")
-    rated = ~np.isnan(values) & (shown[:, 0] != shown[:, 1])
-    distinct, which = np.unique(np.sort(shown[rated]), axis=0, return_inverse=True)
-    means = np.bincount(which.ravel(), values[rated]) / np.bincount(which.ravel())
-    return _rho(means, _similarities(Representation(matrix), Design(distinct), standardise))
+    first, second = as_design(pairs, 2, matrix).shown.T.astype(np.int64, copy=False)
+    if values.shape != first.shape or np.isinf(values).any():
+        raise UsageError(f"Expected a finite rating, or NaN, for each of the {len(first)} pairs.")
+    known = None if covariates is None else Covariates(np.asarray(covariates)).values
+    if known is not None and len(known) != len(first):
+        raise UsageError(
+            f"Expected a row of covariates for each of the {len(first)} pairs, not {len(known)}."
+        )
+    rated = ~np.isnan(values) & (first != second)
+    keys = np.minimum(first, second) * len(matrix) + np.maximum(first, second)
+    distinct, which, counts = np.unique(keys[rated], return_inverse=True, return_counts=True)
+
+    def means(column: Array) -> Array:
+        return np.bincount(which, column[rated]) / counts
+
+    ranked = RankedRatings(means(values), None if known is None else np.column_stack([*map(means, known.T)]))
+    design = Design(np.column_stack(np.divmod(distinct, len(matrix))))
+    ranks = _ranks(_similarities(Representation(matrix), design, standardise))
+    return (ranked.plain(ranks) if known is None else ranked.partial(ranks)).value
 
 
 def _similarities(model: Representation, design: Design, standardise: bool) -> Array:
-    # Rounded, so that pairs of equal vectors stay tied.
-    return _cosines(model, design.shown, standardise).round(10)
+    """Each pair's cosine, in `_STEPS`."""
+    cosine = cosines(model, standardise, len(design.shown))
+    steps = np.empty(len(design.shown), np.int64)
+    for at in pieces(len(steps)):
+        steps[at] = np.rint(_STEPS * cosine(*design.shown[at].T))
+    return steps
 
 
-def _rho(ratings: Array, similarities: Array) -> float:
-    if len(ratings) < 3:
-        raise Undefined(f"{len(ratings)} pairs are too few; this score needs 3")
-    if np.ptp(similarities) <= _TIED:
+def _ranks(similarities: Array) -> Ranks:
+    if np.ptp(similarities) <= TIED * _STEPS:
         raise Undefined("all the similarities are the same, up to rounding")
-    return pearson(average_ranks(ratings), average_ranks(similarities))
+    return Ranks(similarities)
 
 
-def _per_pair(sample: Similarities, similarities: Array) -> list[Options]:
-    columns = (
-        sample.rows.tolist(),
-        sample.ratings.tolist(),
-        similarities.tolist(),
-        rank_agreement(sample.ratings, similarities),
-    )
-    keys = ("judgement", "rating", "similarity", "value")
-    return [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+_LAST_RANKED: WeakKeyDictionary[Design, tuple[Array, Array, RankedRatings]] = WeakKeyDictionary()
 
 
-def _score_ratings(sample: Similarities) -> list[Score]:
+def _ranked_ratings(sample: Similarities) -> RankedRatings:
+    """Every layer of every model meets the same ratings, unless it lacks a vector, so they are ranked once."""
+    last = _LAST_RANKED.get(sample.design)
+    if last and np.array_equal(last[0], sample.rows) and np.array_equal(last[1], sample.ratings):
+        return last[2]
+    covariates = sample.design.covariates
+    ranked = RankedRatings(sample.ratings, covariates.values[sample.rows] if covariates else None)
+    _LAST_RANKED[sample.design] = sample.rows, sample.ratings, ranked
+    return ranked
+
+
+def _score(sample: Similarities) -> list[Score]:
     """Spearman's rho between people's ratings of pairs and the model's standardised cosines."""
+    covariates, n = sample.design.covariates, len(sample.rows)
 
-    def form(standardise: bool) -> Score:
-        similarities = sample.items.derive(_similarities, sample.design, standardise)[sample.rows]
-        value = _rho(sample.ratings, similarities)
-        samples = _per_pair(sample, similarities) if sample.explain and standardise else ()
-        return Score(value, n=len(sample.rows), samples=samples)
+    def similarities(standardise: bool) -> Array:
+        return sample.items.derive(_similarities, sample.design, standardise).take(sample.rows)
 
-    return _both_cosines(form)
+    ranks = cache(lambda standardise: _ranks(similarities(standardise)))
 
+    def form(is_main: bool, *, beyond: bool, standardise: bool = True) -> Score:
+        ratings = _ranked_ratings(sample)
+        rho = (ratings.partial if beyond else ratings.plain)(ranks(standardise))
+        score = Score(rho.value, n=n, influence=rho.influence, has_ceiling=not beyond)
+        if not (is_main and sample.explain):
+            return score
+        columns = {"rating": sample.ratings, "similarity": similarities(True) / _STEPS, "value": rho.by_row()}
+        return replace(score, samples=per_item(sample.design, sample.rows, **columns))
 
-_TRAITS = Traits(
-    chance=0.0,
-    peak="cross_fitted",
-    if_below_chance="is the scale reversed? Set --task-arg values=distances or values=similarities",
-)
-SIMILARITY_RHO = Declared("similarity_rho", Similarities, _score_ratings, {"scale", "order"}, _TRAITS)
+    def alone() -> Score:
+        adjusted, fit = _ranked_ratings(sample).explained()
+        return Score(adjusted, n=n, influence=fit.influence)
 
-
-_OTHER_TWO = [[1, 2], [0, 2], [0, 1]]
-
-
-def odd_one_out(vectors: ArrayLike, triplets: ArrayLike, *, standardise: bool = True) -> float:
-    """The share of trials in which the person's choice lies outside the model's most similar pair.
-
-    A trial is three row numbers, with the person's choice last. Pairs that tie share the credit, and chance
-    is 1/3. Similarity is the cosine, after each dimension is standardised unless `standardise` is false.
-    """
-    matrix = as_matrix(vectors)
-    picks = _picks(Representation(matrix), _as_design(triplets, 3, matrix), standardise)
-    return _agreement(picks, np.tile([0, 0, 1], (len(picks), 1)))
+    scores = with_covariates(
+        covariates, plain=partial(form, beyond=False), beyond=partial(form, beyond=True), alone=alone
+    )
+    raw = partial(form, False, beyond=bool(covariates and covariates.main), standardise=False)
+    return [*scores, plain_cosine(raw)]
 
 
-def _picks(model: Representation, design: Design, standardise: bool) -> Array:
-    """For each triplet, the share of the model's choice that goes to each of its items."""
-    similarities = _cosines(model, design.shown[:, _OTHER_TWO], standardise)
-    best = similarities >= similarities.max(axis=1, keepdims=True) - _TIED
-    return best / np.maximum(best.sum(axis=1, keepdims=True), 1)
-
-
-def _agreement(picks: Array, choices: Array) -> float:
-    if not len(picks):
-        raise Undefined("there are no trials")
-    return float(np.vdot(picks, choices) / choices.sum())
-
-
-def _per_triplet(sample: Triplets, picks: Array) -> list[Options]:
-    trials = sample.choices.sum(axis=1)
-    columns = (sample.rows, trials, np.vecdot(picks, sample.choices) / trials)
-    keys = ("judgement", "trials", "value")
-    return [
-        dict(zip(keys, row, strict=True))
-        for row in zip(*(column.tolist() for column in columns), strict=True)
-    ]
-
-
-def _score_triplets(sample: Triplets) -> list[Score]:
-    """The share of trials in which the model picks the same odd one of three as the person did."""
-
-    def form(standardise: bool) -> Score:
-        picks = sample.items.derive(_picks, sample.design, standardise).take(sample.rows, axis=0)
-        samples = _per_triplet(sample, picks) if sample.explain and standardise else ()
-        return Score(_agreement(picks, sample.choices), n=int(sample.choices.sum()), samples=samples)
-
-    return _both_cosines(form)
-
-
-ODD_ONE_OUT = Declared(
-    "odd_one_out", Triplets, _score_triplets, {"scale", "order"}, Traits(chance=1 / 3, peak="cross_fitted")
+METRIC = Declared(
+    "similarity_rho",
+    Similarities,
+    _score,
+    {"scale", "order"},
+    Traits(
+        chance=0.0,
+        peak="cross_fitted",
+        if_below_chance="is the scale reversed? Set --task-arg values=distances or values=similarities",
+    ),
 )

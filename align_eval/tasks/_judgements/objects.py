@@ -28,11 +28,10 @@ def _categories(request: Request) -> Norms:
 
 
 def _triplets(request: Request) -> Trials:
-    words = _things()
     return Trials(
-        [[words[i] for i in row] for row in np.loadtxt(fetch("things/test_10.txt"), int).tolist()],
+        np.loadtxt(fetch("things/test_10.txt"), int),
+        items=_things(),
         **as_words(request),
-        resample="judgements",
         ceilings={"odd_one_out": Ceiling(0.6722, "published: the share who give the commonest answer")},
     )
 
@@ -43,7 +42,7 @@ def _matrix(request: Request) -> Ratings:
     words = loadmat(fetch("things/words48.mat"), simplify_cells=True)["words48"]
     distances = loadmat(fetch("things/RDM48_triplet.mat"))["RDM48_triplet"]
     rows = [(words[i], words[j], -distances[i, j]) for i, j in itertools.combinations(range(len(words)), 2)]
-    return rated_words(rows, request, resample="items")
+    return rated_words(rows, request)
 
 
 def _binder(request: Request) -> Measurements:

@@ -1,9 +1,11 @@
 """People's judgements of sentences, and their brains' responses to them."""
 
+from typing import Any
+
 import numpy as np
 
-from align_eval._surface import SURFACE_FORM, text_counts
-from align_eval.core import Ceiling, Covariates, Main, Request, Stimulus, UsageError
+from align_eval._surface import SURFACE_FORM, pair_covariates, text_counts
+from align_eval.core import Ceiling, Covariates, Request, Stimulus, UsageError
 from align_eval.core._base import normalised
 from align_eval.tasks._families import UNSTATED, responses_task, similarity_task
 from align_eval.tasks._kinds.ratings import Ratings
@@ -25,10 +27,17 @@ def _raw_c(request: Request) -> Ratings:
     return Ratings(
         [[in_context(word, sentence) for sentence in sentences] for word, *sentences in rows],
         table["mean_relatedness"].tolist(),
-        resample="judgements",
         ceilings={"similarity_rho": Ceiling(0.79, "published: one rater against the rest")},
         columns={"word": table["word"].tolist(), "ambiguity": table["ambiguity_type"].str.lower().tolist()},
     )
+
+
+def _rated_texts(table: Any, **more: Any) -> Ratings:
+    """The ratings in a table of two texts and a number, to be scored beyond surface form."""
+    texts, pairs = np.unique(table[[0, 1]].map(normalised).to_numpy(str), return_inverse=True)
+    items, pairs = texts.tolist(), pairs.reshape(-1, 2)
+    covariates = Covariates(pair_covariates(items, pairs), SURFACE_FORM)
+    return Ratings(pairs, table[2].to_numpy(float), items=items, covariates=covariates, **more)
 
 
 def _sts3k(request: Request) -> Ratings:
@@ -38,12 +47,11 @@ def _sts3k(request: Request) -> Ratings:
         "non-adversarial": "sts3k/STS3k_non_adv_indices.txt",
     }
     conditions = {name: np.loadtxt(fetch(path), int).tolist() for name, path in lists.items()}
-    return Ratings(
-        table[[0, 1]].to_numpy(),
-        table[2].tolist(),
-        conditions=conditions | {"all": range(len(table))},
-        resample="judgements",
-    )
+    return _rated_texts(table, conditions={None: range(len(table)), **conditions})
+
+
+def _stsb(request: Request) -> Ratings:
+    return _rated_texts(read_frame("stsb/stsb-en-test.csv", header=None))
 
 
 def _dtfit(request: Request) -> Measurements:
@@ -81,12 +89,19 @@ TASKS = (
     ),
     similarity_task(
         name="sts3k",
-        description="2,800 pairs of sentences, rated for similarity; word overlap misleads on 1,664",
+        description="2,785 pairs of sentences, rated for similarity; word overlap misleads on over half",
         load=_sts3k,
-        main=(Main("similarity_rho", condition="adversarial", layer="peak"),),
+        version=2,
         citation="Fodor, De Deyne & Suzuki (2025), Compositionality and sentence meaning, Computational "
         "Linguistics 51(1).",
         licence=UNSTATED,
+    ),
+    similarity_task(
+        name="stsb",
+        description="1,377 pairs of sentences from news, captions and forums, rated for similarity",
+        load=_stsb,
+        citation="Cer et al. (2017), SemEval-2017 task 1: the test part of the STS benchmark.",
+        licence="CC BY-SA 4.0 for the ratings; each source of the texts has its own terms",
     ),
     responses_task(
         name="dtfit",

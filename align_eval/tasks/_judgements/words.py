@@ -11,7 +11,6 @@ import numpy as np
 from align_eval.core import Ceiling, Request
 from align_eval.tasks._families import UNSTATED, similarity_task
 from align_eval.tasks._kinds.ceilings import SPLIT_HALF, noise_ceiling
-from align_eval.tasks._kinds.comparisons import Resample
 from align_eval.tasks._kinds.ratings import Ratings
 from align_eval.tasks._sources import pinned_in, read_frame
 from align_eval.tasks._wording import WORD_OPTIONS, as_words
@@ -33,22 +32,10 @@ _MULTISIMLEX = {
 }
 
 
-def rated_words(
-    rows: Iterable[Any],
-    request: Request,
-    language: str = "en",
-    resample: Resample = "judgements",
-    **more: Any,
-) -> Ratings:
+def rated_words(rows: Iterable[Any], request: Request, language: str = "en", **more: Any) -> Ratings:
     """The ratings in rows that each hold two words and a number."""
     first, second, ratings = zip(*rows, strict=True)
-    return Ratings(
-        list(zip(first, second, strict=True)),
-        ratings,
-        **as_words(request, language),
-        resample=resample,
-        **more,
-    )
+    return Ratings(list(zip(first, second, strict=True)), ratings, **as_words(request, language), **more)
 
 
 def _simlex(request: Request) -> Ratings:
@@ -102,7 +89,7 @@ def _leuven(request: Request) -> Ratings:
         matrix = read_frame(path, index_col=0).to_dict()
         rows += [(a, b, matrix[a][b]) for a, b in itertools.permutations(matrix, 2)]
         categories += [category] * (len(rows) - len(categories))
-    return rated_words(rows, request, "nl", resample="items", columns={"category": categories})
+    return rated_words(rows, request, "nl", columns={"category": categories})
 
 
 _task = partial(similarity_task, options=WORD_OPTIONS, licence=UNSTATED)

@@ -5,6 +5,7 @@ import logging
 import math
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from align_eval.core import Array, Ceiling
 from align_eval.tasks._sampling import shuffled
 
 SPLIT_HALF = "split-half"
-_RATER_SPLITS = 100
+_RATER_SPLITS = (10, 100)
+"""The least and the most. The more ratings there are, the less the splits differ."""
+_RATINGS_IN_ALL_SPLITS = 50_000_000
 _RESPONSE_SPLITS = 20
 _LEAST_REPEATED = 30
 """With fewer repeated trials there is no ceiling, unless they are most of the data. A few repeat by accident."""
@@ -27,18 +30,35 @@ def noise_ceiling(panels: Sequence[Array]) -> float:
     2r / (1 + r) (Spearman-Brown). That is what a second set of raters would score. A model has no
     rater noise of its own, so it can reach the square root.
     """
+    parts, items, raters = [], 0, 0
+    for panel in panels:
+        item, rater = np.nonzero(~np.isnan(panel))
+        parts.append((items + item, raters + rater, panel[item, rater]))
+        items, raters = items + len(panel), raters + panel.shape[1]
+    item, rater, ratings = map(np.concatenate, zip(*parts, strict=True))
+    return _from_single_ratings(item, rater, ratings, [panel.shape[1] for panel in panels])
+
+
+def _from_single_ratings(item: Array, rater: Array, ratings: Array, panels: Sequence[int]) -> float:
+    """`noise_ceiling`, in proportion to the ratings. `panels` counts each one's raters, who are numbered in a row."""
     from scipy.stats import spearmanr
 
-    def agreement(split: int) -> float:
-        mixed = [panel[:, shuffled(range(panel.shape[1]), (split, i))] for i, panel in enumerate(panels)]
-        halves = np.array(
-            [np.concatenate([np.nanmean(p[:, half::2], axis=1) for p in mixed]) for half in (0, 1)]
-        )
-        return spearmanr(*halves[:, ~np.isnan(halves).any(axis=0)]).statistic
+    cells, size = 2 * item, 2 * (item.max() + 1)
 
+    @cache  # A few raters have few splits.
+    def agreement(sides: bytes) -> float:
+        halves = cells + np.frombuffer(sides, bool)[rater]
+        means = (np.bincount(halves, ratings, size) / np.bincount(halves, minlength=size)).reshape(-1, 2)
+        return spearmanr(*means[~np.isnan(means).any(axis=1)].T).statistic
+
+    def sides(split: int) -> bytes:
+        places = [np.argsort(shuffled(range(raters), (split, i))) for i, raters in enumerate(panels)]
+        return (np.concatenate(places) % 2 == 1).tobytes()
+
+    splits = np.clip(_RATINGS_IN_ALL_SPLITS // len(ratings), *_RATER_SPLITS)
     # A half may lack an item, which is then left out, or be constant, which gives NaN.
     with warnings.catch_warnings(action="ignore"):
-        return float(_reachable(np.nanmean([agreement(split) for split in range(_RATER_SPLITS)])))
+        return float(_reachable(np.nanmean([agreement(sides(split)) for split in range(splits)])))
 
 
 def _reachable(r: Array | np.floating[Any]) -> Array:
@@ -46,12 +66,11 @@ def _reachable(r: Array | np.floating[Any]) -> Array:
     return np.sign(r) * np.sqrt(2 * np.abs(r) / (1 + np.abs(r)))
 
 
-def of_ratings(cells: Array, ratings: Array) -> Ceiling | None:
-    """The ceiling of the mean ratings. `cells` holds the pair and the participant of each rating, by number."""
-    panel = np.full(cells.max(axis=0) + 1, np.nan, np.float32)
-    panel[tuple(cells.T)] = ratings
-    repeated = np.mean(np.bincount(cells[:, 0]) > 1) >= 0.5
-    return _split_half(noise_ceiling([panel]) if repeated else math.nan)
+def of_ratings(pairs: Array, people: Array, ratings: Array) -> Ceiling | None:
+    """The ceiling of the mean ratings. Each rating has its pair and its participant, by number."""
+    if np.mean(np.bincount(pairs) > 1) < 0.5:
+        return _split_half(math.nan)
+    return _split_half(_from_single_ratings(pairs, people, ratings, [people.max() + 1]))
 
 
 def of_responses(responses: Array) -> Ceiling | None:
@@ -106,17 +125,21 @@ def _split_half(value: float) -> Ceiling | None:
 def of_choices(triplets: Array, chosen: Array, people: Array) -> Ceiling | None:
     """How often an answer is the commonest among other people's answers to its triplet. A tie shares the credit.
 
-    Among all the answers, its own vote would count, and two random ones would score 2/3.
+    Among all the answers, its own vote would count, and two random ones would score 2/3. All three
+    arrays hold numbers, one for each trial.
     """
-    person = np.unique(people, return_inverse=True)[1]
-    own = np.unique(np.column_stack([triplets, person]), axis=0, return_inverse=True)[1].ravel()
+    least = min(_LEAST_REPEATED, len(chosen) / 2)
+    if (again := np.bincount(triplets)[triplets] > 1).sum() < least:
+        return None
+    triplets, chosen, people = triplets[again], chosen[again], people[again]
+    own = np.unique(triplets * (people.max() + 1) + people, return_inverse=True)[1]
 
     def votes(groups: Array) -> Array:
         return np.bincount(3 * groups + chosen, minlength=3 * groups.max() + 3).reshape(-1, 3)[groups]
 
     others = votes(triplets) - votes(own)
     repeated = others.any(axis=1)
-    if repeated.sum() < min(_LEAST_REPEATED, len(chosen) / 2):
+    if repeated.sum() < least:
         return None
     commonest = others == others.max(axis=1, keepdims=True)
     credit = commonest[np.arange(len(chosen)), chosen] / commonest.sum(axis=1)

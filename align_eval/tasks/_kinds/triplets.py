@@ -18,19 +18,20 @@ class Trials(Comparisons):
     Where enough triplets are repeated, the noise ceiling is computed from them, unless `ceilings` gives it.
     """
 
-    triplets: Sequence[Sequence[Item]]
+    triplets: Sequence[Sequence[Item]] | Array
 
     def under(self, protocol: str, limit: int | None) -> "TripletSet":
         rows, shown, triplets, fields = self._merge(self.triplets, 3, Protocol(protocol), limit)
-        # Homonyms can put one word into a triplet twice. Either place then stands for the same choice.
-        chosen = (np.sort(shown) == shown[:, 2:]).argmax(axis=1)
-        choices = np.zeros((triplets.max() + 1, 3))
-        np.add.at(choices, (triplets, chosen), 1)
-        people = np.array(self.participants)[rows] if len(self.participants) else np.arange(len(rows))
-        ceiling = None if "odd_one_out" in self.ceilings else ceilings.of_choices(triplets, chosen, people)
+        # Homonyms can put one word into a triplet twice. The first place then stands for the choice.
+        chosen = (shown[:, :2] < shown[:, 2:]).sum(axis=1)
+        choices = np.bincount(3 * triplets + chosen, minlength=3 * len(fields["source_rows"]))
+        ceiling = None
+        if "odd_one_out" not in self.ceilings:
+            people = self._people(rows) if len(self.participants) else rows
+            ceiling = ceilings.of_choices(triplets, chosen, people)
         return TripletSet(
-            answers=choices,
-            conditions={None: np.arange(len(choices))},
+            answers=choices.reshape(-1, 3).astype(np.int32),
+            conditions={None: np.arange(len(choices) // 3)},
             ceilings=self._ceilings_with("odd_one_out", ceiling),
             **fields,
         )
@@ -39,7 +40,7 @@ class Trials(Comparisons):
 class TripletSet(ComparisonSet):
     """Distinct triplets, whose answers count how often each of the three items was chosen."""
 
-    takes = Triplets
+    takes, _working = Triplets, 100
 
     def _sample(self, items: Representation, rows: Array, answers: Array, explain: bool) -> Triplets:
         return Triplets(items=items, design=self.design, rows=rows, choices=answers, explain=explain)
