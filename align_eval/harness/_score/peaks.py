@@ -49,8 +49,14 @@ def over_layers(
                 peak = _cross_fitted_peak(curve, signs[key.metric], mean)
             else:
                 peak = _best_peak(curve, signs[key.metric])
-        elif not failed and len(every[key]) < len(layers) and first_curve(key.metric, key.condition):
-            continue  # A layer at which a whole metric is undefined leaves a key that its other layers lack.
+        elif (
+            not failed
+            and first_curve(key.metric, key.condition)
+            and (key.params != "{}" or len(every[key]) < len(layers))
+        ):
+            # A further form without a value needs no summary. Nor does the key that a layer leaves at which
+            # the whole metric is undefined, and that its other layers lack.
+            continue
         else:
             peak = mean = combine(list(every[key].values()), np.mean)
         yield "peak", peak
