@@ -1,195 +1,167 @@
 """What the regression gate stops and what it lets through, on real models.
 
-    python benchmarks/gate.py --trials 100
+    python benchmarks/gate.py releases   quantised, pruned and fine-tuned models, beside an independent measure
+    python benchmarks/gate.py tasks      how clearly each task shows damage, and its cost: the choice of `quick`
+    python benchmarks/gate.py noise      how often a model that is no worse is stopped
+    python benchmarks/gate.py faults     broken weights, vectors and files
 
-The baseline is all-MiniLM-L6-v2 on the suite `starter`, with e5-small-v2 as the reference for its sentences.
-Each candidate is that model with its weights, or the vectors that it gives, changed in one way.
+Each exits with 1 if the gate misjudges. The candidates are kept in the folder `--work`, and made only once.
 """
 
 import argparse
-import contextlib
-import copy
+import itertools
 import logging
 import os
 import tempfile
+import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
-import torch
-from transformers import AutoModel, AutoTokenizer
+from gate_candidates import CHANGES, KINDS, Decoder, Embedder, candidate
 
 from align_eval import compare, evaluate
 from align_eval.core import Request, Settings
 from align_eval.registry import Registry
 
-MODEL, REFERENCE = "sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"
-DISTILBERT = "hf:distilbert/distilbert-base-uncased"
-WEIGHT_NOISE = (0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5)
-WORDS, SENTENCES = (Registry().find_tasks(name)[0][1] for name in ("starter_concepts", "starter_sentences"))
-WORDS, SENTENCES = (
-    task.load(Request(options=task.options)).under("fair", None) for task in (WORDS, SENTENCES)
+TASKS = (
+    *("stsb", "sts3k", "raw_c", "simlex999", "men", "simverb3500", "things_triplets"),
+    *("rosch75", "things_categories", "binder_features", "dtfit", "tuckute_fmri"),
 )
-TEXTS = np.array([stimulus.target for stimulus in WORDS.stimuli() + SENTENCES.stimuli()])
-FIRST = len(WORDS.stimuli())  # the first sentence's row
+LEAST_DAMAGED = {Embedder: ("pruned-50", "fine-tune"), Decoder: ("4-bit", "lora")}
+"""Of each model, the two damaged candidates that its independent measure puts nearest to the baseline."""
 
 
-def scored(model, tasks="starter", **options):
-    usual = {"reference": "npz:reference.npz", "metrics": "ami,typicality_rho,nw_rsa"}
-    results = evaluate([model], tasks, **usual | options)
+def scored(model, tasks, **options):
+    results = evaluate([model], tasks, **options)
     assert not results.failures, results.failures[0]["reason"]
     return results
 
 
-def states(name):
-    """The static vectors and then each hidden state, for every word and sentence."""
-    backend, target = Registry().find_backend(f"hf:{name}")
-    model = backend.open(target, Settings(options=backend.options))
-    static = model.encode(WORDS.static_stimuli() + SENTENCES.stimuli(), ["static"])
-    hidden = model.encode(WORDS.stimuli() + SENTENCES.stimuli(), model.layers[1:])
-    return np.array([*static.values(), *hidden.values()], np.float32)
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
-def stored(vectors, rows=slice(None)):
-    np.savez("model.npz", texts=TEXTS[rows], static=vectors[0, rows], vectors=vectors[1:, rows])
-    return "npz:model.npz"
+def releases(work):
+    right = True
+    for kind in KINDS:
+        baseline, *others = (candidate(kind, name, work) for name in CHANGES)
+        old = scored(baseline.spec, "quick")
+        print(f"\n{kind.name}: {kind.measure} {baseline.quality:.4g}")
+        row("Candidate", kind.measure, "So it is", "Overall", "Last layer", "Caught above", "The gate")
+        for each in others:
+            comparison = compare(old, scored(each.spec, "quick"))
+            overall = [change for change in comparison.overall if not change.domain]
+            damaged = kind.is_damaged(baseline.quality, each.quality)
+            right &= damaged is None or damaged != comparison.passed
+            failed = [
+                change.score.task for change in (*comparison.changes, *comparison.checks) if change.failed
+            ]
+            failed = ["overall" for change in overall if change.failed] + failed
+            row(
+                each.name,
+                f"{each.quality:.5g}",
+                {True: "damaged", False: "harmless", None: "in between"}[damaged],
+                *(f"{change.difference:+z.3f}" for change in (overall[0], overall[-1])),
+                f"{overall[-1].detectable:.3f}",
+                "passes" if comparison else f"stops it: {', '.join(dict.fromkeys(failed))}",
+            )
+    return right
 
 
-def changed_weights(model, tokenizer):
-    """Each candidate's name, whether it must be stopped (None: either), and its run."""
-
-    def altered(change, tokenizer=tokenizer):
-        torch.manual_seed(0)
-        with torch.no_grad():
-            change(other := copy.deepcopy(model))
-        return scored((other, tokenizer))
-
-    def add_noise(model, share):
-        for weight in model.parameters():
-            weight += share * weight.std() * torch.randn_like(weight)
-
-    def zero_block(model, kinds):
-        for part in model.encoder.layer[3].modules():
-            for weight in part.parameters() if isinstance(part, kinds) else ():
-                weight.zero_()
-
-    def drop_last(model):
-        del model.encoder.layer[-1]
-        model.config.num_hidden_layers -= 1
-
-    def shuffle(model):
-        table = model.get_input_embeddings().weight
-        table.copy_(table[torch.randperm(len(table))])
-
-    for part in (model, tokenizer):
-        part.save_pretrained("copy")
-    yield "Another batch size", False, scored((model, tokenizer), batch_size=3)
-    yield "A saved and reloaded copy", False, scored("hf:./copy")
-    yield "bfloat16", None, scored("hf:./copy", dtype="bfloat16")
-    for share in WEIGHT_NOISE:
-        yield (
-            f"Noise on each weight, {share:.1%} of its tensor's SD",
-            None,
-            altered(lambda m, s=share: add_noise(m, s)),
-        )
-    yield "Block 4 of 6 zeroed", True, altered(lambda m: zero_block(m, torch.nn.Module))
-    yield "The same, but for its layer norms", None, altered(lambda m: zero_block(m, torch.nn.Linear))
-    yield "The final layer dropped", None, altered(drop_last)
-    yield "The embedding table shuffled", True, altered(shuffle)
-    cased = AutoTokenizer.from_pretrained("google-bert/bert-base-cased")
-    yield "The tokenizer of bert-base-cased", True, altered(lambda m: None, cased)
+def tasks(work):
+    """A task's signal is its clearest fall, at the best or the last layer, over that fall's margin of error."""
+    comparisons = {}
+    for kind, names in LEAST_DAMAGED.items():
+        old = scored(candidate(kind, "baseline", work).spec, TASKS)
+        for name in names:
+            comparisons[f"{kind.name} {name}"] = old, scored(candidate(kind, name, work).spec, TASKS)
+    model = Embedder().model
+    row("Task", *comparisons, "Seconds", "Of which not encoding")
+    for task in TASKS:
+        signals = (signal(compare(old, new, tasks=task)) for old, new in comparisons.values())
+        row(task, *(f"{each:+.1f}" for each in signals), *(f"{each:.1f}" for each in cost(model, task)))
+    return True
 
 
-def changed_vectors(x):
-    """Each candidate's name, and the baseline and candidate that are compared. All must be stopped."""
-    random, words = np.random.default_rng(0), np.arange(len(WORDS.words))
-    noise = x.std() * random.normal(size=x.shape)
-    old = scored(stored(x))
-
-    def having(where, value):
-        other = x.copy()
-        other[where] = value
-        return stored(other)
-
-    def without(rows):
-        return scored(stored(x, np.delete(np.arange(len(TEXTS)), rows)))
-
-    yield "90% of the sentences get one vector", old, scored(having(np.s_[:, FIRST + 30 :], x[:, -1:]))
-    yield "One vector 1,000 times too long", old, scored(having(np.s_[:, -1], 1000 * x[:, -1]))
-    yield "40% of the words lost", old, without(random.permutation(words)[: len(words) * 2 // 5])
-    yield "4 of 12 categories lost", old, without(words[WORDS.labels < 4])
-    yield "Every layer but the first constant", old, scored(having(np.s_[2:], 1))
-    yield "The last layer is noise", old, scored(having(np.s_[-1], noise[-1]))
-
-    def both(candidate, tasks="starter", **options):
-        return scored(stored(x), tasks, **options), scored(having(*candidate), tasks, **options)
-
-    rows = [f'{i // 15},"{text.replace(chr(34), 2 * chr(34))}"' for i, text in enumerate(TEXTS[FIRST:])]
-    Path("groups.csv").write_text("\n".join(["group,text", *rows]), encoding="utf-8")
-    constant = np.s_[:, FIRST + 60 :], np.repeat(x[:, FIRST + 60 :: 15], 15, axis=1)
-    yield "Constant within 16 of 20 groups", *both(constant, "groups:groups.csv", metrics="rsa")
-    sentences = np.s_[:, FIRST:], noise[:, FIRST:]
-    yield "Random sentence vectors, --metrics ami,rsa", *both(sentences, metrics="ami,rsa")
-    yield "Random vectors, --resamples 1", *both((np.s_[:], noise), resamples=1)
-
-    scored(stored(x), "starter_concepts", output_path="old")
-    scored(stored(x), "starter_sentences", output_path="elsewhere")
-    Path("old/linked").symlink_to(Path("elsewhere").resolve())
-    scored(having(*sentences), output_path="new")
-    yield "Random sentence vectors, baseline behind a link", "old", "new"
+def signal(comparison):
+    changes = [change for change in (*comparison.changes, *comparison.checks) if change.interval]
+    return max(-change.difference / (np.ptp(change.interval) / 2) for change in changes if change.difference)
 
 
-def report(name, must_stop, old, new):
-    """Prints a row, and says whether the gate did what it must."""
-    comparison = compare(old, new)
-    every = [*comparison.changes, *comparison.checks]
-    why = [
-        f"{change.record['metric']} at {change.record['layer']} {change.verdict}"
-        if change.kind == "score"
-        else change.kind
-        for change in every
-        if change.failed
-    ]
-    judged = [change.adjusted or change for change in every if change.kind == "score"]
-    worst = min((each.new - each.old for each in judged if None not in (each.old, each.new)), default=0)
-    verdict = "passes" if comparison else "stopped"
-    print(f"| {name} | {worst:+z.3f} | {verdict} | {', '.join(dict.fromkeys(why))} |", flush=True)
-    return must_stop is None or must_stop != comparison.passed
+def cost(model, task):
+    """The processor time of a run without intervals: from an empty cache, and again from the full one."""
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, ALIGN_EVAL_CACHE_DIR=cache):
+        for _ in range(2):
+            start = time.process_time()
+            scored(model, task, resamples=0)
+            yield time.process_time() - start
 
 
-def noisy_copies(x, trials):
-    old, passed, moved = scored(stored(x)), 0, 0
-    for seed in range(trials):
-        noise = 0.001 * x.std(axis=2, keepdims=True) * np.random.default_rng(seed).normal(size=x.shape)
-        comparison = compare(old, scored(stored(x + noise)))
-        passed += comparison.passed
-        moved = max(moved, *(abs(each.difference or 0) for each in [*comparison.changes, *comparison.checks]))
-    print(
-        f"\n0.1% noise on the vectors passed {passed} of {trials} times, and moved a score by up to {moved:.4f}."
+def noise(work, trials=20):
+    """Slight noise against the model itself, and heavy noise against another draw of the same."""
+    right = True
+    row(
+        "Model",
+        "Noise on the vectors",
+        "Against",
+        "Stopped",
+        "With no margin",
+        "Overall score's greatest change",
     )
-    return passed >= 0.95 * trials
+    for kind in KINDS:
+        texts, vectors = states(candidate(kind, "baseline", work).spec)
+        with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, ALIGN_EVAL_CACHE_DIR=cache):
+            clean = noisy(texts, vectors, 0, 0, cache)
+            slight, heavy = (
+                [noisy(texts, vectors, share, seed, cache) for seed in range(trials)] for share in (0.01, 0.5)
+            )
+        for share, against, pairs in (
+            ("1%", "The model", [(clean, each) for each in slight]),
+            ("50%", "Another draw", list(itertools.permutations(heavy, 2))),
+        ):
+            usual, strict = ([compare(*pair, margin=margin) for pair in pairs] for margin in (None, 0))
+            stopped = [sum(not each for each in comparisons) for comparisons in (usual, strict)]
+            moved = max(abs(each.overall[0].difference) for each in usual)
+            row(kind.name, share, against, *(f"{count} of {len(pairs)}" for count in stopped), f"{moved:.4f}")
+            right &= stopped[0] <= 0.05 * len(pairs)
+    return right
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--trials", type=int, default=100, help="of 0.1%% noise on the vectors")
-    trials = parser.parse_args().trials
-    logging.getLogger("align_eval").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        os.environ["ALIGN_EVAL_CACHE_DIR"] = folder
-        np.savez("reference.npz", texts=TEXTS[FIRST:], vectors=states(REFERENCE)[-2, FIRST:])
-        model, tokenizer = AutoModel.from_pretrained(MODEL), AutoTokenizer.from_pretrained(MODEL)
-        old, vectors = scored((model, tokenizer)), states(MODEL)
-        print("| Candidate | Worst change | The gate | What failed |\n|---|--:|---|---|")
-        right = [
-            report(name, must_stop, old, new) for name, must_stop, new in changed_weights(model, tokenizer)
-        ]
-        tuned = (scored(DISTILBERT + end, "starter_concepts") for end in ("", "-finetuned-sst-2-english"))
-        right.append(report("distilbert fine-tuned on SST-2", True, *tuned))
-        right += [report(name, True, *runs) for name, *runs in changed_vectors(vectors)]
-        right.append(noisy_copies(vectors, trials))
-    if not all(right):
-        raise SystemExit("The gate stopped a harmless change, or passed one that it must stop.")
+def states(spec):
+    """The texts of `quick`, and their vectors at a middle layer and the last, or at the only one."""
+    registry = Registry()
+    loaded = (task.load(Request(options=task.options)) for _, task, _ in registry.find_tasks("quick"))
+    stimuli = {each.target: each for data in loaded for each in data.under("fair", None).stimuli()}
+    backend, target = registry.find_backend(spec)
+    model = backend.open(target, Settings(options=backend.options))
+    layers = list(dict.fromkeys([model.layers[len(model.layers) // 2], model.layers[-1]]))
+    return list(stimuli), np.array(list(model.encode(list(stimuli.values()), layers).values()), np.float32)
+
+
+def noisy(texts, vectors, share, seed, folder):
+    """The noise on a dimension is a share of its standard deviation over the texts."""
+    draw = np.random.default_rng(seed).standard_normal(vectors.shape, np.float32)
+    np.savez(
+        path := Path(folder, "model.npz"),
+        texts=texts,
+        vectors=vectors + share * vectors.std(1, keepdims=True) * draw,
+    )
+    return scored(f"npz:{path}", "quick")
+
+
+def faults(work):
+    import gate_faults
+
+    return gate_faults.main()
 
 
 if __name__ == "__main__":
-    main()
+    parts = {part.__name__: part for part in (releases, tasks, noise, faults)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=parts, nargs="?", default="releases")
+    parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "align-eval-candidates"))
+    arguments = parser.parse_args()
+    logging.getLogger("align_eval").setLevel(logging.ERROR)
+    if not parts[arguments.part](arguments.work.resolve()):
+        raise SystemExit("The gate stopped a harmless change, or passed one that it must stop.")
