@@ -44,6 +44,11 @@ _SUITES = (
         },
     ),
     Suite(
+        name="quick",
+        description="The tasks that show damage most clearly for their time, for training loops and release gates",
+        domains={"Sentences": {"stsb": 1}, "Words": {"men": 1, "simverb3500": 1}},
+    ),
+    Suite(
         name="shani",
         description="Clustering and typicality on the three sets of norms of Shani et al.",
         domains={"Categories": {"rosch73": 1, "rosch75": 1, "mccloskey78": 1}},
