@@ -17,6 +17,7 @@ nav:
       - docs/models.md
       - docs/your-data.md
       - docs/ratings-to-figure.md
+      - docs/reading-times.md
       - docs/leaderboard.md
       - docs/training.md
       - docs/regression-tests.md

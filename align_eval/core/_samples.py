@@ -1,6 +1,7 @@
 """The samples that metrics take: one layer's vectors, with what they are scored against."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import ClassVar
 
@@ -109,6 +110,8 @@ class Recording(Design):
     """Each row's block, numbered from 0 in order of appearance. A block is never split."""
     fold: Array = field(default_factory=lambda: np.empty(0, int), kw_only=True)
     """The fold in which each row is held out. By default fold f has the blocks f, f + folds, ..."""
+    channels: Sequence[str] = field(default=(), kw_only=True)
+    """The channels' names, if each is to get a score of its own."""
     folds: ClassVar[int] = 5
 
     def __post_init__(self) -> None:

@@ -249,8 +249,10 @@ class Recorder:
             details["partial_panel"] = len(record.references) < len(self._plan.references)
         # A ceiling is that of a metric's plain or main form, and of those that are shown beside it.
         if data and estimate.has_ceiling and (not estimate.params or estimate.beside or is_named):
+            channel = estimate.params.get("channel")
+            name = estimate.metric if channel is None else f"{estimate.metric}/{channel}"
             for part in data.parts():
-                if part.condition == estimate.condition and (ceiling := part.ceilings.get(estimate.metric)):
+                if part.condition == estimate.condition and (ceiling := part.ceilings.get(name)):
                     details |= _against_ceiling(value, chance or 0.0, ceiling, traits)
         return details
 

@@ -96,7 +96,8 @@ class _TaskScoring:
         how = [plan.options.seed, plan.resamples(planned), plan.options.log_samples]
         protocol = None if planned.between_models else planned.protocol
         code = [code_digest(), versions()]
-        return digest([code, planned.data_hash, shown, parts, repr(planned.all_options), protocol, how])
+        data = [planned.data_hash, repr(self.data.notes)]  # the notes name channels, and scores may too
+        return digest([code, data, shown, parts, repr(planned.all_options), protocol, how])
 
     def _cache_key(self, comparison: LayerComparison) -> list[Any]:
         metrics = [metric.name for metric in self.rule.metrics(comparison)]

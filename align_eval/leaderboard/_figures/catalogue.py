@@ -11,7 +11,13 @@ from align_eval._results import Record
 from align_eval.core import Chart, Figure, Frame
 from align_eval.leaderboard._figures.colours import colours
 from align_eval.leaderboard._figures.frame import checkpoints, frame_of
-from align_eval.leaderboard._figures.scores import layer_grid, model_matrix, score_charts, suite_chart
+from align_eval.leaderboard._figures.scores import (
+    channel_chart,
+    layer_grid,
+    model_matrix,
+    score_charts,
+    suite_chart,
+)
 from align_eval.leaderboard._tables.board import Board
 
 log = logging.getLogger("align_eval")
@@ -58,7 +64,7 @@ def _by_scope(scores: Frame, figures: Sequence[Figure]) -> Iterator[Chart]:
         return _draw((figure for figure in figures if figure.scope == scope), rows)
 
     for protocol, rows in scores[scores.against == "data"].groupby("protocol"):
-        for chart in (*score_charts(rows), *draw("data", rows)):
+        for chart in (*score_charts(rows), channel_chart(rows), *draw("data", rows)):
             yield replace(
                 chart, name=f"{chart.name}_{protocol}", title=f"{chart.title} ({protocol} protocol)"
             )

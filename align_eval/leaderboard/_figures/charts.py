@@ -219,6 +219,9 @@ def _lines(axes: Axes, panel: Frame, chart: Chart, styles: _Styles, joined: bool
 
 def _bars(axes: Axes, panel: Frame, chart: Chart, styles: _Styles, filled: bool = True) -> None:
     data = chart.data
+    styles = {
+        series: style for series, style in styles.items() if series in set(data.series[data.role == ""])
+    }
     slots = 1 if _has_a_series_for_each_category(data) else len(styles)
     thickness = 0.8 / slots
     for i, (series, style) in enumerate(styles.items()):
@@ -230,6 +233,9 @@ def _bars(axes: Axes, panel: Frame, chart: Chart, styles: _Styles, filled: bool 
         else:
             axes.plot(rows.y, at, linestyle="", **style)
             axes.hlines(at, rows.low, rows.high, color=style["color"], linewidth=1.3, gid=style.get("gid"))
+    ceilings = panel[panel.role == "noise ceiling"]
+    middles = pd.Index(data.x.unique()).get_indexer(ceilings.x)
+    axes.vlines(ceilings.y, middles - 0.45, middles + 0.45, color="black", linestyle=(0, (2, 1)))
     if filled:
         axes.axvline(0, color="black", linewidth=0.6)
         for between in range(1, data.x.nunique()):  # or a bar of length 0 would seem to part two categories

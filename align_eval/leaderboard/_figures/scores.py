@@ -64,6 +64,23 @@ def _by_step(name: str, title: str, data: Frame) -> Chart:
     return Chart(name, title, "Bands are 95% intervals.", "lines", data, linear_x=bool(is_even))
 
 
+def channel_chart(rows: Frame) -> Chart:
+    """Draw the scores that single channels have, such as regions of the brain, beside their noise ceilings."""
+    rows = rows.assign(x=rows.params.map(lambda params: params.get("channel")), panel=rows.label, role="")
+    rows = rows[rows.x.notna()].assign(xlabel=rows.metric)
+    has_peak = (rows.layer == "peak").groupby([rows.task, rows.model]).transform("any").astype(bool)
+    rows = rows[rows.layer == np.where(has_peak, "peak", "static")]
+    ceilings = rows.dropna(subset="ceiling").drop_duplicates(["panel", "x"])[
+        ["panel", "x", "xlabel", "ceiling"]
+    ]
+    ceilings = ceilings.assign(
+        y=ceilings.ceiling, role="noise ceiling", series="", model="", control=False, flagged=False
+    )
+    caption = "Each channel at its own best layer, which is chosen on other rows. With 95% intervals."
+    data = pd.concat([rows, ceilings], ignore_index=True)
+    return Chart("scores_by_channel", "Scores by channel", caption, "bars", data)
+
+
 def model_matrix(rows: Frame) -> Chart:
     """Draw each task's main score between models, with each model against each of its references."""
     rows = rows[~rows.in_grid]

@@ -63,8 +63,13 @@ def _of_a_model(records: Sequence[Record]) -> list[Record]:
         for record in records
         if record.is_headline
         or record.score in swept
-        or (record.beside and record.between_models and (record.reference, record.layer) in places)
+        or (_has_a_row(record) and (record.reference, record.layer) in places)
     ]
+
+
+def _has_a_row(record: Record) -> bool:
+    """The other scores beside a main one are shown in its notes."""
+    return bool(record.beside) and (record.between_models or "channel" in record.params)
 
 
 def _task_table(records: Sequence[Record], rows: Mapping[Record, Row]) -> str:

@@ -180,7 +180,7 @@ def _add_columns(rows: Sequence[Row], places: Sequence[Sequence[Record]], adjust
         others = [r for r in place if r is not main and r.value is not None and not r.disputed_in]
         row.beside = dict(_of_the_score(main, adjust)) | dict(_of_other_scores(main, others, flagged))
         alike = [r for r in others if r.beside and (r.metric, r.condition) == (main.metric, main.condition)]
-        row.variants = {record.beside: number_cell(record.value) for record in alike}
+        row.variants = {r.beside: number_cell(r.value) for r in alike if "channel" not in r.params}
         dropped = [record for record in others if record.details.drop is not None and not record.doubt]
         # A main score that is not itself perturbed says nothing of the perturbation, so the drop leads.
         if dropped and main.details.drop is None:

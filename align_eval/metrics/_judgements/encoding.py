@@ -7,6 +7,7 @@ penalties. They are most of the work, so the scores beside the main one go witho
 
 import itertools
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -31,8 +32,6 @@ from align_eval.metrics._judgements.ridge import PENALTIES, Ridge, sum_of_square
 
 _LEAST_HELD_OUT = 3
 _CHOOSING_CHANNELS = 256
-_FEW_CHANNELS = 48
-"""Up to so many channels each get a score of their own."""
 
 _Form: TypeAlias = Literal["plain", "beyond", "alone"]
 """What predicts the responses: the vectors, the vectors beyond the covariates, or the covariates alone."""
@@ -133,7 +132,7 @@ class _HeldOut(NamedTuple):
     by_row: Array
     """Each row's part in the score, which is their mean. NaN for a row that took no part."""
     by_cell: Array
-    """The same for each channel's score, as rows x channels. It has no columns if the channels are many."""
+    """The same for each channel's score, as rows x channels. It has columns only if the channels are named."""
     by_channel: Array
     """The r of each channel. Kept for the whole sample only."""
 
@@ -142,9 +141,9 @@ def _held_out(
     model: Representation, design: Recording, form: _Form, packed_rows: bytes, choosing: bool
 ) -> _HeldOut:
     rows, channels = np.frombuffer(packed_rows, np.int64), len(model.derive(_channels, design))
-    used = slice(None, None, -(-channels // _CHOOSING_CHANNELS) if choosing else 1)
+    used = slice(None, None, -(-channels // _CHOOSING_CHANNELS) if choosing and not design.channels else 1)
     by_row, by_fold = np.full(len(design.shown), np.nan), []
-    by_cell = np.zeros((len(by_row), channels if channels <= _FEW_CHANNELS else 0), np.float32)
+    by_cell = np.zeros((len(by_row), channels if design.channels else 0), np.float32)
     by_row[rows] = 0
     folds = model.derive(_folds, design, form)
     for (ridge, penalties), (fitting, held_out) in zip(folds, design.splits(rows), strict=True):
@@ -190,14 +189,32 @@ def _mean_score(sample: Responses, form: _Form, is_main: bool = False) -> Score:
     )
 
 
+def _channel_scores(sample: Responses, main: Score) -> list[Score]:
+    """The main score of each named channel."""
+    design = sample.design
+    if main.value is None or not design.channels:
+        return []
+    form: _Form = "beyond" if design.covariates and design.covariates.main else "plain"
+    values = _predicted(sample, form, is_main=True).by_cell[sample.rows].mean(axis=0, dtype=np.float64)
+    names = [design.channels[channel] for channel in sample.items.derive(_channels, design).tolist()]
+    details = {"beyond": main.details["beyond"]} if form == "beyond" else {}
+    return [
+        replace(
+            main, value=value, params={"channel": name}, beside=f"channel {name}", details=details, samples=()
+        )
+        for name, value in zip(names, values.tolist(), strict=True)
+    ]
+
+
 def _score(sample: Responses) -> list[Score]:
     """Pearson's r between held-out responses and a ridge regression's predictions from the vectors."""
-    return with_covariates(
+    scores = with_covariates(
         sample.design.covariates,
         plain=partial(_mean_score, sample, "plain"),
         beyond=partial(_mean_score, sample, "beyond"),
         alone=partial(_mean_score, sample, "alone"),
     )
+    return [*scores, *_channel_scores(sample, scores[0])]
 
 
 METRIC = Declared(

@@ -28,6 +28,9 @@ from align_eval.core._base import digest
 from align_eval.tasks._kinds.items import Item, ItemData, ItemSet, as_stimulus, require_a_row_each
 from align_eval.tasks._kinds.passages import in_context, is_word, passage_covariates, rows_by_passage
 
+FEW_CHANNELS = 48
+"""Up to so many channels each get a score of their own."""
+
 
 @dataclass(frozen=True)
 class Measurements(ItemData):
@@ -44,7 +47,10 @@ class Measurements(ItemData):
     readout: Readout | None = None
     """The template in which words are shown, such as `Readout()`. Without one, items are shown as they are."""
     channels: Sequence[str] = ()
-    """The names of the channels, which are otherwise numbered."""
+    """The names of the channels, which are otherwise numbered.
+
+    Up to 48 each get a score of their own too, whose ceiling in `ceilings` is named as in `encoding_r/IFG`.
+    """
     blocks: Sequence[Hashable] = ()
     """Each row's run or set of items, if their responses are related."""
     passages: Sequence[Hashable] = ()
@@ -73,23 +79,27 @@ class Measurements(ItemData):
             shown = [replace(new, pooling=old.pooling) for new, old in zip(read, shown, strict=True)]
             responses = responses[rows]
         else:
-            rows, repeats, responses = np.arange(len(shown))[:limit], _numbered(shown), responses[:limit]
+            rows, repeats, responses = np.arange(len(shown))[:limit], numbered(shown), responses[:limit]
         first_rows = {shown[row]: row for row in rows[::-1].tolist()}
         items = sorted(first_rows, key=first_rows.__getitem__)
-        blocks = _linked(repeats[rows], _numbered(self.blocks)[rows] if len(self.blocks) else repeats[rows])
+        blocks = _linked(repeats[rows], numbered(self.blocks)[rows] if len(self.blocks) else repeats[rows])
+        names = list(self.channels) or [*map(str, range(responses.shape[1]))]
         design = Recording(
-            _numbered(shown[row] for row in rows),
+            numbered(shown[row] for row in rows),
             responses,
             blocks,
             fold=self._checked_folds(rows, blocks),
+            channels=names if 1 < len(names) == len(set(names)) <= FEW_CHANNELS else (),
             covariates=covariates and replace(covariates, values=covariates.values[rows]),
         )
+        if design.channels:
+            fields["notes"] = {"channel_names": names, **self.notes}
         return (_BrainResponseSet if self.brain else ResponseSet)(
             items=items,
             first_rows=[first_rows[item] for item in items],
             source_rows=rows,
             design=design,
-            channels=list(self.channels) or [*map(str, range(responses.shape[1]))],
+            channels=names,
             ceilings=self.ceilings,
             in_passages=bool(len(self.passages)),
             **fields,
@@ -147,13 +157,13 @@ class Measurements(ItemData):
             return blocks % folds
         if len(self.folds) != len(self.items) or len(set(self.folds)) != folds:
             raise UsageError(f"folds must put each row into one of {folds} folds.")
-        fold = _numbered(self.folds)[rows]
+        fold = numbered(self.folds)[rows]
         if len(np.unique(blocks * folds + fold)) > count:
             raise UsageError("folds must keep together the rows that share a block, a passage or a text.")
         return fold
 
 
-def _numbered(labels: Iterable[Hashable]) -> Array:
+def numbered(labels: Iterable[Hashable]) -> Array:
     """A number for each label, from 0 in order of appearance."""
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(label, len(numbers)) for label in labels], int)
@@ -161,8 +171,8 @@ def _numbered(labels: Iterable[Hashable]) -> Array:
 
 def _by_whole_text(texts: Sequence[str], passages: Sequence[Hashable]) -> Array:
     """A number for each row's passage. Two passages share one only if they are the same from start to end."""
-    wholes = _numbered(tuple(texts[row] for row in rows) for rows in rows_by_passage(passages))
-    return wholes[_numbered(passages)]
+    wholes = numbered(tuple(texts[row] for row in rows) for rows in rows_by_passage(passages))
+    return wholes[numbered(passages)]
 
 
 def _linked(one: Array, other: Array) -> Array:
@@ -172,7 +182,7 @@ def _linked(one: Array, other: Array) -> Array:
 
     nodes = other + one.max(initial=0) + 1
     links = coo_array((np.ones(len(one)), (one, nodes)), shape=(nodes.max(initial=0) + 1,) * 2)
-    return _numbered(connected_components(links, directed=False)[1][one].tolist())
+    return numbered(connected_components(links, directed=False)[1][one].tolist())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -244,7 +254,7 @@ class ResponseSet(ItemSet):
         # Each fold keeps its own vectors, and their dot products where the rows are few.
         folds = design.folds * 4 * n * (width + covariates + (n if n <= 2.5 * width else 0))
         one_fit = 24 * n * (width + 2 * covariates) + 16 * min(n, width) ** 2 + 8 * design.responses.nbytes
-        return Footprint(4 * n * width, (2 if covariates else 1) * folds + one_fit + 10_000 * n)
+        return Footprint(4 * n * width, (2 if covariates else 1) * folds + one_fit + 12_000 * n)
 
     def describe(self, condition: str | None, sample: Options) -> dict[str, Any]:
         values = dict(sample)

@@ -20,13 +20,13 @@ _ENOUGH = 20
 """In fewer rows, a measurement can rise steadily or be evenly spread by chance."""
 
 
-def named(option: str, names: Sequence[str]) -> list[str]:
-    """The columns that the option `channels` names, by name or pattern."""
+def named(option: str, names: Sequence[str], kind: str = "channel") -> list[str]:
+    """The columns that an option such as `channels` names, by name or pattern."""
     chosen = set()
     for pattern in filter(None, map(fold, option.split(","))):
         matches = [name for name in names if fold(name) == pattern or fnmatchcase(fold(name), pattern)]
         if not matches:
-            raise UsageError.unknown("channel", pattern, names[:200])
+            raise UsageError.unknown(kind, pattern, names[:200])
         chosen.update(matches)
     return [name for name in names if name in chosen]
 

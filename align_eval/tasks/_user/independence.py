@@ -14,9 +14,9 @@ _REACHES = (1, 4)
 
 
 def require_independent(
-    texts: Sequence[str], responses: Array, channels: Array, passages: Mapping[str, Sequence[str]], path: str
+    texts: Sequence[str], responses: Array, channels: Array, blocks: Mapping[str, Sequence[str]], path: str
 ) -> None:
-    """Refuse rows that resemble their neighbours: in the file, or once sorted by a column of `passages`."""
+    """Refuse rows that resemble their neighbours: in the file, or once sorted by a column of possible `blocks`."""
     from scipy.stats import rankdata
 
     # Rows with one text share a fold anyway. Ranks keep two neighbouring outliers from deciding.
@@ -26,7 +26,7 @@ def require_independent(
     ranks -= ranks.mean(axis=0)
     ranks /= ranks.std(axis=0)
     declare = "If the rows are independent, and only sorted, set --task-arg independent=true."
-    for name, labels in passages.items():
+    for name, labels in blocks.items():
         if _are_dependent(ranks[np.argsort(np.asarray(labels)[rows], kind="stable")]):
             raise UsageError(
                 f"{path}: rows with one {excerpt(name)} have related responses, which would leak across the folds. "
@@ -35,7 +35,7 @@ def require_independent(
     if _are_dependent(ranks):
         raise UsageError(
             f"{path}: neighbouring rows have related responses, which would leak across the folds. Name each row's "
-            f"passage or run in a column block (in an .npz, the array blocks). {declare}"
+            f"run or set in a column block (in an .npz, the array blocks). {declare}"
         )
 
 
