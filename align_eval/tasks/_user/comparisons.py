@@ -157,10 +157,9 @@ def _ratings(request: Request, read: Pairs, items: list[Stimulus], wording: Word
         )
     counts = {"unrated_pairs": unrated, "self_pairs": selves, "directed_pairs": directed}
     common["notes"] |= {name: count for name, count in counts.items() if count}
-    if read.covariates is not None:
-        common["covariates"] = Covariates(read.covariates[rows.is_kept])
+    covariates = None if read.covariates is None else Covariates(read.covariates[rows.is_kept])
     return Ratings(
-        [[items[i] for i in row] for row in read.items.codes[rows.is_kept]], kept, **common, **wording
+        read.items.codes[rows.is_kept], kept, items=items, covariates=covariates, **common, **wording
     )
 
 
@@ -273,7 +272,7 @@ def _load_triplets(request: Request) -> Trials:
     common = _common(request, rows, participants)
     if not rows.is_kept.any():
         raise UsageError(f"{request.path} has no trial with an answer in the column odd.")
-    return Trials([[items[i] for i in row] for row in trials.codes[rows.is_kept]], **common, **wording)
+    return Trials(trials.codes[rows.is_kept], items=items, **common, **wording)
 
 
 _OPTIONS = WORDING_OPTIONS | {"resample": "auto", "participant_columns": "", "where": ""}
