@@ -128,6 +128,20 @@ def test_without_resamples_the_scores_are_the_same(both, tmp_path):
     assert run(tmp_path, {"a": 0.6}, resamples=0).scores() == pytest.approx(both[1].scores("a"))
 
 
+def test_without_resamples_a_chance_level_is_estimated_only_where_a_suite_needs_it():
+    def chances(tasks):
+        results = align_eval.evaluate("bow:", tasks, reference="random:", resamples=0)
+        return results, {record["metric"] for record in results if record["chance"] not in (None, 0)}
+
+    results, estimated = chances("starter")
+    assert (estimated, chances("starter_sentences")[1]) == ({"nw_rsa"}, set())
+    scores, chance = results.scores(), one(results, metric="nw_rsa", main=True)["chance"]
+    concepts = (scores["starter_concepts/ami"] + scores["starter_concepts/typicality_rho"]) / 2
+    sentences = (scores["starter_sentences/nw_rsa"] - chance) / (1 - chance)
+    assert chance == pytest.approx(-0.6, abs=0.05)
+    assert scores["starter"] == pytest.approx((concepts + sentences) / 2)
+
+
 def test_a_suite_may_count_each_tasks_own_main_score(tmp_path):
     scores = run(tmp_path, {"a": 0.6}, resamples=0, one_layer=False).scores()
     # The file has no static layer, so the model has no main score for typicality, which counts as chance.

@@ -15,6 +15,7 @@ from typing import Any
 from align_eval._results import Record, ResultSet, differ, grouped
 from align_eval._results.files import as_lines, write_text
 from align_eval._results.result_set import identity
+from align_eval._results.slimming import slimmed
 from align_eval._storage import digest
 from align_eval._text import markdown_table
 from align_eval.leaderboard import _published
@@ -23,9 +24,12 @@ from align_eval.leaderboard._figures.charts import render
 from align_eval.leaderboard._render.text_formats import markdown
 from align_eval.leaderboard._tables.board import Board
 from align_eval.leaderboard._tables.suites import BELOW_CEILING
+from align_eval.registry import Registry
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "leaderboard" / "results"
+_SUITES = {name: Registry().suites[name].version for name in ("human", "shani", "agreement")}
+"""Those that are ranked. The others share tasks with these, and would get tables of models that lack the rest."""
 _HEADLINE = re.compile(r"(?s)(?<=<!-- headline -->\n\n).*?(?=\n\n<!-- /headline -->)")
 _ROOTED = re.compile(r"[/\\~]|\.\.?([/\\]|$)|[A-Za-z]:[/\\]")
 _FILE = re.compile(r"(?i)\.(npz|npy|txt|vec|bin|gz|zip|pt|safetensors|gguf)$")
@@ -67,6 +71,8 @@ def _public(record: Record) -> Record:
     """Without the model's folders, or the typed command, which names others. The board builds each row's own."""
     line = record.to_dict()
     line["provenance"]["command"] = None
+    if suites := line["provenance"].get("suites"):
+        line["provenance"]["suites"] = [s for s in suites if _SUITES.get(s["name"]) == s["version"]]
     model = line["provenance"]["model"]
     if spec := model.get("spec"):
         backend, colon, target = spec.partition(":")
@@ -95,7 +101,7 @@ def texts(board: Board) -> dict[Path, str]:
 if __name__ == "__main__":
     add(sys.argv[1:])
     published = Board(ResultSet.merged([RESULTS]))
-    write_text(_published.FILE, as_lines(_published.slimmed(published.results)))
+    write_text(_published.FILE, as_lines(slimmed(published.results)))
     for page, text in texts(published).items():
         page.write_text(text, encoding="utf-8")
     (ROOT / "docs" / "headline.svg").write_bytes(*render(charts(published, figures=())[0], "svg"))

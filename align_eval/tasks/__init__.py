@@ -39,8 +39,8 @@ _SUITES = (
             "Categories": {"rosch75": 1, "mccloskey78": 1, "things_categories": 1},
             "Word similarity": {"simlex999": 1, "men": 1, "simverb3500": 1},
             "Objects and features": {"things_triplets": 1, "binder_features": 1},
-            "Meaning in context": {"raw_c": 1, "sts3k": 2},
-            "Brain": {"tuckute_fmri": 1},
+            "Meaning in context": {"raw_c": 1, "sts3k": 2, "dtfit": 1},
+            "Brain": {"tuckute_fmri": 2, "ucl_n400": 1},
         },
     ),
     Suite(

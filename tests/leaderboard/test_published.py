@@ -13,6 +13,7 @@ from running import read_folder
 
 from align_eval._results import ResultSet, read_file
 from align_eval._results.files import as_lines, write_text
+from align_eval._results.slimming import slimmed
 from align_eval.leaderboard import _published
 from align_eval.leaderboard._tables.board import Board
 
@@ -52,7 +53,7 @@ def test_the_board_and_the_readmes_table_and_figure_are_current(published):
 @pytest.mark.slow
 def test_the_package_carries_the_boards_scores_and_gives_its_ranks(published):
     carried = gzip.decompress(_published.FILE.read_bytes()).decode()
-    is_current = carried == as_lines(_published.slimmed(published.results))
+    is_current = carried == as_lines(slimmed(published.results))
     assert is_current, "Run: python tools/publish_board.py"
 
     def ranked(board):
@@ -100,7 +101,7 @@ def carry(folder_of, tmp_path, monkeypatch):
 
     def publish(*records):
         monkeypatch.setattr(_published, "FILE", tmp_path / "published.jsonl.gz")
-        write_text(_published.FILE, as_lines(_published.slimmed(ResultSet.merged([folder_of(*records)]))))
+        write_text(_published.FILE, as_lines(slimmed(ResultSet.merged([folder_of(*records)]))))
 
     return publish
 

@@ -86,6 +86,14 @@ class Plan:
         by_word = all(part.rests_on() is not None for part in planned.data.parts())
         return 16 if by_word or planned.units <= 2000 else 4
 
+    def needs_chance(self, planned: PlannedTask) -> list[str]:
+        """The task's metrics that count in the overall score of a suite which is run whole."""
+        names = {each.name for each in self.tasks}
+        is_counted = any(
+            planned.name in s.tasks and s.tasks.keys() <= names for s in self.registry.suites.values()
+        )
+        return [main.metric for main in planned.task.main] if is_counted else []
+
     @contextmanager
     def _attempt(self, owner: PlannedModel | PlannedTask) -> Iterator[None]:
         """A user's mistakes are gathered, to be reported together. Any other error fails its owner alone."""

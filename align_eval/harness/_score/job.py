@@ -12,7 +12,7 @@ A call whose scores give their units' influence is made on the whole sample alon
 
 import hashlib
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -52,6 +52,8 @@ _RunAll: TypeAlias = Callable[[list[Callable[[], Any]]], list[Any]]
 _Words: TypeAlias = dict[tuple[int, bool], tuple[str | None, SharedWords]]
 """By part, and whether the layer is `static`: which units were last covered, and their words. All layers share it."""
 _MOST_LISTED = 100_000
+_FOR_CHANCE = 4
+"""Without resamples, a chance level that is needed gets the permutations of this many."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +66,8 @@ class ScoreJob:
     options: Options
     seed: int
     resamples: int
+    needs_chance: Collection[str] = ()
+    """The metrics whose chance level is estimated even without resamples."""
     splits: int = 0
     """Into how many pairs of halves each draw is cut, for the metrics whose layer is cross-fitted."""
     explain: bool = False
@@ -80,10 +84,15 @@ class ScoreJob:
 
     @property
     def draws(self) -> list[PlannedDraw]:
-        parts, permutations = self.data.parts(), 0
-        if any(Traits.of(metric).chance is None for metric in self.metrics):
-            permutations = max(part.permutations(self.resamples) for part in parts)
+        parts = self.data.parts()
+        permutations = max(self.permutations(part, metric) for part in parts for metric in self.metrics)
         return plan_draws(self.resamples, permutations, self.splits, any(part.fits for part in parts))
+
+    def permutations(self, part: Part, metric: Metric) -> int:
+        """How many estimate the metric's chance level on a part of the data."""
+        if Traits.of(metric).chance is not None:
+            return 0
+        return part.permutations(self.resamples or (_FOR_CHANCE if metric.name in self.needs_chance else 0))
 
     def run(self) -> Iterator[Estimates]:
         components, score = connected_components(self.comparisons), partial(self._score, {})
@@ -217,8 +226,8 @@ class _DrawScorer:
                     continue
                 directions = self._directions(comparison, part, metric, draw)
                 # Each direction counts as one of the part's permutations.
-                has_enough = draw.number * len(directions) >= part.permutations(self._job.resamples)
-                if draw.kind == "permuted" and (has_enough or traits.chance is not None):
+                has_enough = draw.number * len(directions) >= self._job.permutations(part, metric)
+                if draw.kind == "permuted" and has_enough:
                     continue
                 yield from (_MetricCall(direction, p, m) for direction in directions)
 

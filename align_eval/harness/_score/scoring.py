@@ -93,7 +93,12 @@ class _TaskScoring:
             return None
         shown = [[key.hex() for key in keys_of(planned.stimuli(layer))] for layer in ("static", 0)]
         parts = [(part.condition, sorted(part.skip)) for part in self.data.parts()]
-        how = [plan.options.seed, plan.resamples(planned), plan.options.log_samples]
+        how = [
+            plan.options.seed,
+            plan.resamples(planned),
+            plan.needs_chance(planned),
+            plan.options.log_samples,
+        ]
         protocol = None if planned.between_models else planned.protocol
         code = [code_digest(), versions()]
         data = [planned.data_hash, repr(self.data.notes)]  # the notes name channels, and scores may too
@@ -154,6 +159,7 @@ class _ScoringWork:
             options=task.planned.all_options,
             seed=plan.options.seed,
             resamples=plan.resamples(task.planned),
+            needs_chance=plan.needs_chance(task.planned),
             splits=task.rule.splits(self.comparisons[0]),
             explain=plan.options.log_samples,
             workers=min(workers, count_undirected(self.comparisons)),

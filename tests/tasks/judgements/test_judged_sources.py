@@ -35,7 +35,7 @@ def spose():
 
 def test_the_suite_names_tasks_that_exist_at_their_versions():
     human = next(suite for suite in align_eval_suites() if suite.name == "human")
-    assert [len(tasks) for tasks in human.domains.values()] == [3, 3, 2, 2, 1]
+    assert [len(tasks) for tasks in human.domains.values()] == [3, 3, 2, 3, 2]
     assert human.tasks == {name: TASKS[name].version for name in human.tasks}
 
 
