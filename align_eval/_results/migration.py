@@ -74,6 +74,8 @@ def _why_superseded(record: Mapping[str, Any], first_form: bool) -> str:
         first_form or provenance.get("task_options", {}).get("penalty_by") == "gcv"
     ):
         return "penalty by generalised cross-validation"
+    if metric in ("similarity_rho", "odd_one_out"):
+        return "its interval and its choice of a layer came from other halves"
     if metric == "encoding_r":
         return "one penalty for all channels, by leaving out each row"
     concepts = metric in _CONCEPT_METRICS and record["protocol"] == "fair"

@@ -128,12 +128,14 @@ def cross_fitted(curve: Sequence[Estimate], sign: int) -> Estimate:
     if np.isnan(value):
         return replace(mean, value=None, reason="there are too few items to choose a layer on half of them")
     top = max(curve, key=lambda estimate: sign * (estimate.value or 0.0))
-    best = top.value or 0.0
+    best, least = top.value or 0.0, 0.0
     if top.from_influence:
-        # Its inner halves leave out the units that straddle them. What that does to the best layer is 0 on
-        # average, so it is taken out as noise. A layer that is chosen every time then gives just its own score.
+        # Halves of the words leave out the units that straddle them. What that does to the best layer is 0 on
+        # average, so it is taken out as noise, and a layer that is chosen every time gives just its own score.
         value += best - float(np.mean(top.inner["whole"]))
-    widened = _widened(by_kind.get("half", ()), (best - value) / 2)
+        # On so few units the choice is less sure than the halves show, so no peak is surer than its layer.
+        least, _ = standard_error(top.halves) or (0.0, 0)
+    widened = _widened(by_kind.get("half", ()), least, (best - value) / 2)
     return replace(mean, value=value, halves=widened, permuted=by_kind.get("permuted", ()))
 
 
@@ -146,8 +148,8 @@ def _held_out(halves: Array, choosing: Array, sign: int) -> Array:
     return np.ma.masked_invalid(scores.reshape(len(scores), -1)).mean(axis=1).filled(np.nan)
 
 
-def _widened(halves: Sequence[float], by: float) -> list[float]:
-    """The halves, spread about their mean so that their standard error gains `by` in quadrature.
+def _widened(halves: Sequence[float], least: float, by: float) -> list[float]:
+    """The halves, spread about their mean so that their standard error, raised to `least`, gains `by` in quadrature.
 
     A score far below the best layer's means that the choice of a layer often failed. On another sample it may
     not, and the halves of this one cannot show that. Spreading them carries the doubt into paired tests and means.
@@ -156,4 +158,4 @@ def _widened(halves: Sequence[float], by: float) -> list[float]:
     if not error:
         return list(halves)
     mean = np.nanmean(halves)
-    return (mean + (np.array(halves) - mean) * np.hypot(error, by) / error).tolist()
+    return (mean + (np.array(halves) - mean) * np.hypot(max(error, least), by) / error).tolist()
