@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import NamedTuple
@@ -149,9 +149,9 @@ class _Index(NamedTuple):
 
     @staticmethod
     def of(folder: Path) -> "_Index":
-        with suppress(Exception), (folder / _INDEX).open("rb") as file:  # it may be absent or damaged
-            arrays = np.load(file, allow_pickle=False)
-            return _Index(*(arrays[name] for name in _Index._fields))
+        with suppress(Exception):  # it may be absent or damaged
+            status = (folder / _INDEX).stat()
+            return _stored_index(folder / _INDEX, status.st_mtime_ns, status.st_size)
         return _Index(np.empty(0, "S"), np.empty(0, "<u8"), np.empty(0, np.int32))
 
     def shards_with(self, keys: Collection[bytes]) -> list[str]:
@@ -172,6 +172,13 @@ class _Index(NamedTuple):
     def save(self, folder: Path) -> None:
         with suppress(PermissionError), replacing(folder / _INDEX) as partial, partial.open("wb") as file:
             np.savez(file, **self._asdict())
+
+
+@lru_cache(maxsize=32)
+def _stored_index(path: Path, *_version: int) -> _Index:
+    """A run asks for each layer several times in each task."""
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+        return _Index(*(arrays[name] for name in _Index._fields))
 
 
 # Finished scores, and the nodes of a cluster, are trusted only under the same code.

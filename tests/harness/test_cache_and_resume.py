@@ -102,13 +102,14 @@ def test_among_many_shards_only_those_that_are_needed_are_opened(tmp_path, monke
         np, "load", lambda file, **options: opened.append(Path(file.name)) or load(file, **options)
     )
     assert (cache.load(0, keys[-1:]) == vectors[-1:]).all()
-    index, shard = opened
+    (shard,), index = [path for path in opened if path.suffix], tmp_path / "0" / "index"
     shard.unlink()
     assert cache.lacking(0, keys) == set(keys[80:])
     cache.store(0, keys[81:], vectors[81:])
     assert (cache.load(0, keys[81:]) == vectors[81:]).all()
     for content in (flip_a_byte(index.read_bytes()), b""):
         index.write_bytes(content)
+        os.utime(index, (0, 0))
         assert cache.lacking(0, keys) == {keys[80]}
         assert index.read_bytes() != content
 

@@ -107,18 +107,18 @@ def _padding(pairs: Array, values: Array, participants: Array | None) -> Array:
 
 def _count_pairs(pairs: Array, values: Array, is_kept: Array) -> tuple[int, int, int]:
     """How many distinct pairs have a rating, have none, and have another mean in one order than in the other."""
-    import pandas as pd
-
     first, second = pairs.T
     keys = np.minimum(first, second) * np.int64(pairs.max() + 1) + np.maximum(first, second)
-    pair, distinct = pd.factorize(keys[first != second])
-    cells = (2 * pair + (first > second)[first != second])[is_kept[first != second]]
-    counts, sums = (
-        np.bincount(cells, weights, 2 * len(distinct)).reshape(-1, 2) for weights in (None, values[is_kept])
+    rated, listed = (
+        int(np.count_nonzero(np.diff(np.sort(keys[rows]), prepend=-1))) for rows in (is_kept, first != second)
     )
+    if rated == is_kept.sum():
+        return rated, listed - rated, 0
+    cells = 2 * np.unique(keys[is_kept], return_inverse=True)[1] + (first > second)[is_kept]
+    counts, sums = (np.bincount(cells, each, 2 * rated).reshape(-1, 2) for each in (None, values[is_kept]))
     both = np.minimum(*counts.T) > 0
-    rated, (there, back) = np.count_nonzero(np.maximum(*counts.T)), (sums[both] / counts[both]).T
-    return int(rated), int(len(distinct) - rated), int((~np.isclose(there, back, 1e-9, 0)).sum())
+    there, back = (sums[both] / counts[both]).T
+    return rated, listed - rated, int((~np.isclose(there, back, 1e-9, 0)).sum())
 
 
 def _ratings(request: Request, read: Pairs, items: list[Stimulus], wording: Wording, kind: str) -> Ratings:
@@ -195,7 +195,7 @@ def _from_table(request: Request, table: Table, kind: str) -> Ratings:
     texts, participants = Coded.side_by_side([*map(table.coded, sides)]), _participants(table)
     read = Pairs(table, texts, table.values("rating"), participants)
     if option := request.options["covariates"]:
-        names = channels.named(option, [*table.extras])
+        names = channels.named(option, [*table.extras], "covariate")
         log.info(f"{request.path}: the covariates are {', '.join(map(excerpt, names))}.")
         read = read._replace(
             covariates=np.column_stack([table.values(name, blank_ok=True) for name in names])

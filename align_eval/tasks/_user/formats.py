@@ -14,6 +14,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from align_eval._storage import recall, remember
 from align_eval.core import AlignEvalError, Options, UsageError
 from align_eval.tasks._hub import stream
@@ -77,9 +79,9 @@ def _blocks(file: Path, encoding: str, path: str) -> Iterator[str]:
     try:
         with opener(file, "rt", encoding=encoding, errors="surrogateescape") as text:
             while block := text.read(_BLOCK) + (rest := text.readline(_LONGEST_LINE)):
-                size += len(block.encode())  # which fails at a byte that could not be decoded
-                lines += block.count("\n")
-                cells += max(map(block.count, ",;\t"))
+                data = np.frombuffer(block.encode(), np.uint8)  # fails at a byte that could not be decoded
+                ends, *separators = (int(np.count_nonzero(data == mark)) for mark in b"\n,;\t")
+                size, lines, cells = size + len(data), lines + ends, cells + max(separators)
                 check_limits(path, size=size, rows=lines - HEADER_WITHIN, cells=cells)
                 if len(rest) == _LONGEST_LINE:
                     raise UsageError(
@@ -152,7 +154,7 @@ def _parquet_rows(file: Path, path: str) -> Iterator[str]:
             yield CELL.join(name.replace(CELL, " ") for name in names)
             for batch in table.iter_batches(1024, use_threads=False):
                 yield from pc.binary_join_element_wise(*map(text, batch.columns), CELL).to_pylist()
-    except (OSError, ValueError, pa.ArrowNotImplementedError) as error:
+    except (OSError, ValueError, pa.ArrowException) as error:
         raise UsageError(f"{path} is not a readable .parquet file ({error}). Save it again.") from error
 
 

@@ -61,8 +61,13 @@ class Grid:
 
     @cached_property
     def head(self) -> list[Row]:
-        """The rows that may be the header, and a few more."""
-        head = [Row(*row) for row in islice(self._filled, HEADER_WITHIN + 10)]
+        """The rows that may be the header, and a few more. No title is as long as a large matrix's rows."""
+        head, long_rows = [], 0
+        for number, text in islice(self._filled, HEADER_WITHIN + 10):
+            head.append(Row(number, text))
+            long_rows += len(text) - text.count(CELL) > 5_000
+            if long_rows == 6:
+                break
         check_limits(self.path, columns=max((row.text.count(CELL) + 1 for row in head), default=0))
         return head
 

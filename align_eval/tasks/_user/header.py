@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from align_eval.core import Options, UsageError
-from align_eval.tasks._user.grid import FAULT, HEADER_WITHIN, NUMBER, Grid, Row, excerpt, fold, listed
+from align_eval.tasks._user.grid import FAULT, HEADER_WITHIN, Grid, Row, excerpt, fold, listed
 
 EACH_A_PARTICIPANT = (
     "If each participant has a column, name them all, as in --task-arg participant_columns='ann,bo,p*'"
@@ -17,8 +17,6 @@ class NoHeader(UsageError):
 
 def title(cell: str) -> str:
     """`Word 1`, `word_1` and R's `Word.1` are all `word1`."""
-    if len(cell) > 1_000 or NUMBER.fullmatch(cell):  # quickly past the rows of a large matrix
-        return cell
     return re.sub(r"(?<=[^\W\d_])[ _.](?=\d$)", "", fold(cell))
 
 
@@ -77,7 +75,7 @@ class Columns:
         headers, misses = [], []
         for grid in candidates:
             for depth, row in enumerate(grid.head[: 1 if grid.keyed else HEADER_WITHIN]):
-                present = self.within([*map(title, row.cells)])
+                present = self.within([title(cell[:1_000]) for cell in row.cells])
                 if not (missing := [role for role in self._needed if role not in present]):
                     headers.append((depth, grid, row))
                     break

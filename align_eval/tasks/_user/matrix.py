@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,25 +51,27 @@ def as_pairs(
     cell: Callable[[int, int], str] = lambda *_: "",
 ) -> Pairs:
     """A row for each cell of participants x items x items, but for a cell that adds nothing to its mirror."""
-    count, given, mirrors = len(texts), ~np.isnan(matrices), matrices.swapaxes(1, 2)
+    count, given = len(texts), ~np.isnan(matrices)
+    mirror_given = np.ascontiguousarray(given.swapaxes(1, 2))
     above = ~np.tri(count, dtype=bool)
-    wanted = given | (above & ~given.swapaxes(1, 2))
-    if ((matrices == mirrors) | ~(given & given.swapaxes(1, 2))).all():
-        wanted &= ~(above.T & given.swapaxes(1, 2))
+    wanted = given | (above & ~mirror_given)
+    if ((matrices == matrices.swapaxes(1, 2)) | ~(given & mirror_given)).all():
+        wanted &= ~(np.tri(count, k=-1, dtype=bool) & mirror_given)
     places, shape = np.flatnonzero(wanted).astype(np.int32), matrices.shape
-
-    def origin(place: int) -> str:
-        who, i, j = np.unravel_index(place, shape)
-        return f"{f'participant {who}, ' if shape[0] > 1 else ''}{origins[i]}, column {excerpt(texts[j])}"
-
+    origin = partial(_origin, origins, texts, shape)
     rows, values = CheckedRows(request, Lazy(origin, places)), matrices[wanted].astype(float, copy=False)
-    pairs = np.column_stack([places // count % count, places % count])
+    pairs = np.column_stack(np.divmod(places % count**2, count))
     rows.check_numbers(
         "value", values, np.broadcast_to(unclear, shape)[wanted], lambda row: cell(*pairs[row])
     )
     values[np.isinf(values)] = np.nan
     rows.refuse_codes("value", values, rows.missing.unnamed(matrices))
     return Pairs(rows, Coded(texts, pairs), values, places // count**2 if shape[0] > 1 else None)
+
+
+def _origin(origins: Lazy, texts: list[str], shape: tuple[int, ...], place: int) -> str:
+    who, i, j = np.unravel_index(place, shape)
+    return f"{f'participant {who}, ' if shape[0] > 1 else ''}{origins[i]}, column {excerpt(texts[j])}"
 
 
 def read_matrix(request: Request) -> Pairs:
@@ -109,7 +112,7 @@ def read_matrix(request: Request) -> Pairs:
         columns.pop()
     rows = _joined(labels, [names[positions[k]] for k in columns], grid.origin(header), origins, path)
     order = np.array(columns)[np.argsort(rows)]
-    values, unclear = values[:, order], doubtful(spellings[:, order].ravel(), grid.separator)
+    values, unclear = values.take(order, 1), doubtful(spellings.take(order, 1).ravel(), grid.separator)
 
     def cell(row: int, column: int) -> str:
         return cells.text(row, positions[order[column]])
@@ -134,7 +137,7 @@ def _as_in_r(label: str) -> str:
 
 def _is_label(cell: str) -> bool:
     """A number may be one too, but cannot show where the labels are."""
-    return not NUMBER.fullmatch(cell) and fold(cell) not in MISSING and not NUMBER.fullmatch(tidy(cell))
+    return fold(cell) not in MISSING and not NUMBER.fullmatch(tidy(cell))
 
 
 def _located(grid: Grid) -> tuple[int, Grid, Row] | None:
@@ -152,8 +155,8 @@ def _located(grid: Grid) -> tuple[int, Grid, Row] | None:
 def _label_column(names: Sequence[str], cells: Cells) -> int:
     """The column whose cells the header names most: one of the first, or the last."""
     titles = {*map(_as_in_r, filter(_is_label, names))}
-    positions = (*range(_LABELS_WITHIN), cells.widest - 1)
-    return max(positions, key=lambda at: cells.column(at).where(lambda cell: _as_in_r(cell) in titles).sum())
+    starts = {at: cells.column(at).texts[:200] for at in (*range(_LABELS_WITHIN), cells.widest - 1)}
+    return max(starts, key=lambda at: sum(_as_in_r(cell) in titles for cell in starts[at]))
 
 
 def _joined(

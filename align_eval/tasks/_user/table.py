@@ -114,7 +114,7 @@ class Table(CheckedRows):
         columns, roles = self._columns, self._columns.within([*map(title, names)])
         items = {names[position] for role, (_, position) in roles.items() if role != columns.answer}
         free = [name for name in names if name not in items and not channels.has_bookkeeping_name(name)]
-        people = channels.named(option, [*filter(None, free)])
+        people = channels.named(option, [*filter(None, free)], "participant's column")
         log.info(f"{self._path}: the participants are {listed([*map(excerpt, people)], 10)}.")
         is_answer = np.isin(names, people)
         answers = np.flatnonzero(is_answer).tolist()

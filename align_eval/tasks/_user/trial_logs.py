@@ -17,7 +17,8 @@ def keep_trials(
     request: Request, table: Table, items: Sequence[str], answer: str, chosen: bool = False
 ) -> None:
     """Leave out the other rows. A slider's every move and a button's number look like ratings, so kinds never mix."""
-    columns = {_key(name): name for name in table.extras}
+    columns = {_key(name): role for role, name in table.titles.items()}
+    columns |= {_key(name): name for name in table.extras}
     selecting, _, values = request.options["where"].partition("=")
     if selecting:
         if _key(selecting) not in columns:
