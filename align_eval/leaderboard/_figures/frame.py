@@ -45,6 +45,7 @@ def _row(record: Record, in_a_run: bool) -> dict[str, object]:
         "low": record.ci_low,
         "high": record.ci_high,
         "ceiling": details.noise_ceiling,
+        "beyond": details.beyond,
         "seed_values": details.seed_values,
         "own_details": details.own,
         "flagged": bool(record.flag),

@@ -50,12 +50,17 @@ def score_charts(rows: Frame) -> Iterator[Chart]:
     rows = _of_main_scores(rows)
     for metric, scores in rows[(rows.run == "") & (rows.authorship != "model-translated")].groupby("metric"):
         panel = scores.label.where(scores.variant == "", scores.label + " " + scores.variant)
-        scores = scores.assign(panel=panel, ylabel=metric)
+        scores = scores.assign(panel=panel + _beyond(scores), ylabel=metric)
         yield from (_by_layer(metric, scores), _by_size(metric, scores[scores.headline]))
     steps = rows[rows.headline & (rows.run != "")].sort_values(["task", "run", "step"], kind="stable")
     data = steps.assign(panel=steps.label, ylabel=steps.score, series=steps.run, x=steps.step, xlabel="Step")
     data = data.assign(panel=data.panel + ": " + data.score).drop(columns="model")
     yield _by_step("scores_by_step", "Main scores over training", data)
+
+
+def _beyond(rows: Frame) -> Frame:
+    """What a panel's title adds where covariates were partialled out."""
+    return (", beyond " + rows.beyond).where(rows.beyond != "", "")
 
 
 def _by_step(name: str, title: str, data: Frame) -> Chart:
@@ -66,13 +71,11 @@ def _by_step(name: str, title: str, data: Frame) -> Chart:
 
 def channel_chart(rows: Frame) -> Chart:
     """Draw the scores that single channels have, such as regions of the brain, beside their noise ceilings."""
-    rows = rows.assign(x=rows.params.map(lambda params: params.get("channel")), panel=rows.label, role="")
-    rows = rows[rows.x.notna()].assign(xlabel=rows.metric)
-    has_peak = (rows.layer == "peak").groupby([rows.task, rows.model]).transform("any").astype(bool)
-    rows = rows[rows.layer == np.where(has_peak, "peak", "static")]
-    ceilings = rows.dropna(subset="ceiling").drop_duplicates(["panel", "x"])[
-        ["panel", "x", "xlabel", "ceiling"]
-    ]
+    place = ["task", "model", "layer"]
+    rows = rows.merge(rows[rows.headline][place].drop_duplicates(), on=place)
+    rows = rows.assign(x=rows.params.map(lambda params: params.get("channel"))).dropna(subset="x")
+    rows = rows.assign(panel=rows.label + _beyond(rows), xlabel=rows.metric, role="")
+    ceilings = rows[["panel", "x", "xlabel", "ceiling"]].dropna().drop_duplicates(["panel", "x"])
     ceilings = ceilings.assign(
         y=ceilings.ceiling, role="noise ceiling", series="", model="", control=False, flagged=False
     )

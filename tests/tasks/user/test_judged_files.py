@@ -250,7 +250,7 @@ def test_an_npz_of_participants_reads_as_their_table():
     table = load("responses", as_csv([["text", "participant", "a", "b"], *rows]))
     arrays = load("responses", {"texts": FIVE, "responses": values})
     assert arrays.design.responses == pytest.approx(values.mean(axis=0))
-    assert (arrays.digest(), arrays.ceilings) == (table.digest(), table.ceilings)
+    assert (arrays.digest(), [*arrays.ceilings.values()]) == (table.digest(), [*table.ceilings.values()])
 
 
 def test_rows_of_one_block_or_text_share_a_fold():

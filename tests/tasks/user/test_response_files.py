@@ -168,7 +168,7 @@ def test_the_manuals_commands_take_natural_stories_to_a_figure():
         shlex.split(line)[1:] for line in re.findall(r"(?m)^align-eval .*", page.replace("\\\n", ""))
     )
     scoring[scoring.index("--model") + 1] = model
-    assert cli(*scoring, "--limit", 500, "--resamples", 2).exit_code == cli(*drawing).exit_code == 0
+    assert cli(*scoring, "--limit", 500, "--resamples", 0).exit_code == cli(*drawing).exit_code == 0
     main = one(read_folder("results"), main=True, model=model)
     assert (main["n"], main["details"]["beyond"]) == (500, "surface form")
-    assert Path(re.search(r"`(figures/\S+svg)`", page)[1]).is_file()
+    assert "beyond surface form" in Path(re.search(r"`(figures/\S+svg)`", page)[1]).read_text()
