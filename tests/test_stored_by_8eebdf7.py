@@ -40,13 +40,21 @@ def test_records_and_per_item_results_open_whole(name):
     assert bool(written) == (name != "concepts_paper")
 
 
-@pytest.mark.parametrize("name", ["concepts_paper", "sentences", "ratings"])
+@pytest.mark.parametrize("name", ["concepts_paper", "sentences"])
 def test_where_no_main_score_is_redefined_a_rerun_encodes_nothing_and_passes_the_gate(name, monkeypatch):
     monkeypatch.delattr("align_eval.harness._encode.EncodeJob.run")
     comparison = compare(f"results/{name}", make_8eebdf7.run(name))
     assert comparison.passed
     assert comparison.changes
     assert all(abs(change.difference) < 1e-6 for change in comparison.changes)
+
+
+def test_ratings_keep_their_values_and_vectors_but_their_halves_are_not_paired_with_new_ones(monkeypatch):
+    monkeypatch.delattr("align_eval.harness._encode.EncodeJob.run")
+    old, new = read_folder("results/ratings"), make_8eebdf7.run("ratings")
+    assert [record["value"] for record in new] == pytest.approx([record["value"] for record in old], abs=1e-6)
+    with pytest.raises(UsageError, match="came from other halves"):
+        compare("results/ratings", new)
 
 
 def test_an_export_gives_the_scores_of_its_model():

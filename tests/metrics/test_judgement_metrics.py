@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.linalg import lstsq
 from scipy.spatial.distance import cosine
-from scipy.stats import spearmanr, zscore
+from scipy.stats import pearsonr, rankdata, spearmanr, zscore
 
 from align_eval.core import Undefined, UsageError
 from align_eval.metrics import odd_one_out, similarity_rho
@@ -23,6 +24,22 @@ def test_similarity_rho_is_spearman_of_cosines(count, standardise):
     ratings = (3 * similarities + np.random.default_rng(1).normal(size=count)).round()
     found = similarity_rho(VECTORS, pairs, ratings, standardise=standardise)
     assert found == pytest.approx(spearmanr(ratings, similarities).statistic, abs=1e-12)
+
+
+def test_with_covariates_similarity_rho_is_a_partial_correlation_of_ranks():
+    rng, pairs, x = np.random.default_rng(1), EVERY_PAIR[:300], zscore(VECTORS)
+    similarities = np.array([1 - cosine(x[a], x[b]) for a, b in pairs])
+    known = (similarities[:, None] * [4, 2, 0] + rng.normal(size=(300, 3))).round()
+    ratings = (3 * similarities + known[:, 0] + rng.normal(size=300)).round()
+    predictors = np.column_stack([np.ones(300), rankdata(known, axis=0)])
+    ranks = rankdata([ratings, similarities], axis=1).T
+    expected = pearsonr(*(ranks - predictors @ lstsq(predictors, ranks)[0]).T).statistic
+    assert similarity_rho(VECTORS, pairs, ratings, covariates=known) == pytest.approx(expected, abs=1e-12)
+    needless = np.column_stack([known, np.exp(known[:, 0]), np.ones(300)])
+    assert similarity_rho(VECTORS, pairs, ratings, covariates=needless) == pytest.approx(expected, abs=1e-9)
+    for whole, name in ((ratings, "ratings"), (similarities, "similarities")):
+        with pytest.raises(Undefined, match=f"leave nothing of the {name}"):
+            similarity_rho(VECTORS, pairs, ratings, covariates=np.column_stack([known, whole]))
 
 
 def test_a_pair_is_unordered_and_counts_once_with_its_mean_rating():

@@ -10,6 +10,7 @@ from align_eval._storage import digest, file_digest
 from align_eval._words import words
 from align_eval.core import Stimulus, UsageError
 from align_eval.core._base import lower
+from align_eval.kit import text_counts
 
 RIVER, MONEY = "The bank of the river.", "The bank lent money."
 
@@ -107,3 +108,12 @@ def test_bow_keeps_its_fingerprint_and_has_a_cache_version(tmp_path, cache):
     fingerprint = digest(["bow", "bow:0", {}])[:32]
     assert results.records[0]["provenance"]["model"]["fingerprint"] == fingerprint
     assert (cache / "vectors/v1" / digest(["bow", "bow:0", {}, {"version": 2}])[:32]).exists()
+
+
+def test_surface_has_the_counts_the_letters_and_the_first_words():
+    texts = ["Cats chase dogs.", "dogs chase cats", "cats", "chase", "dogs"]
+    layers = opened("surface:").encode([*map(Stimulus, texts)], [0, 1, 2])
+    np.testing.assert_allclose(layers[0], text_counts(texts))
+    np.testing.assert_allclose(layers[1][0], np.average(layers[1][2:], axis=0, weights=[12, 15, 12]))
+    np.testing.assert_allclose(layers[1][0], layers[1][1])
+    np.testing.assert_allclose(layers[2][0], [1, 0.7, 0.49] @ np.array(layers[2][2:]))

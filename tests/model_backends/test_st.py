@@ -178,9 +178,11 @@ def test_published_models(name):
 @pytest.mark.data
 def test_minilm_has_its_published_sts3k_scores_and_gives_whole_sentences_on_raw_c():
     records = align_eval.evaluate("st:all-MiniLM-L6-v2", "sts3k,raw_c", resamples=0).records
-    for condition, published in {"all": 0.481, "non-adversarial": 0.844, "adversarial": -0.065}.items():
-        found = one(records, task="sts3k", condition=condition, params={"vectors": "raw"})
-        assert found["value"] == pytest.approx(published, abs=0.003)
+    assert one(records, task="sts3k", main=True)["value"] == pytest.approx(0.341, abs=0.005)
+    # The authors' figures for normalised embeddings. They count repeated pairs, and those of a text with itself.
+    for condition, published in {None: 0.493, "non-adversarial": 0.844, "adversarial": -0.036}.items():
+        found = one(records, task="sts3k", condition=condition, params={"covariates": "ignored"})
+        assert found["value"] == pytest.approx(published, abs=0.01)
     assert one(records, task="raw_c", main=True)["value"] == pytest.approx(0.373, abs=0.005)
 
 

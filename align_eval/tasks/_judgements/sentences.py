@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from align_eval._surface import SURFACE_FORM, pair_covariates, text_counts
+from align_eval._surface import SURFACE_FORM, text_counts
 from align_eval.core import Ceiling, Covariates, Request, Stimulus, UsageError
 from align_eval.core._base import normalised
 from align_eval.tasks._families import UNSTATED, responses_task, similarity_task
-from align_eval.tasks._kinds.ratings import Ratings
+from align_eval.tasks._kinds.ratings import Ratings, surface_covariates
 from align_eval.tasks._kinds.responses import Measurements
 from align_eval.tasks._sources import fetch, read_frame
 from align_eval.tasks._wording import spans_of
@@ -34,10 +34,11 @@ def _raw_c(request: Request) -> Ratings:
 
 def _rated_texts(table: Any, **more: Any) -> Ratings:
     """The ratings in a table of two texts and a number, to be scored beyond surface form."""
-    texts, pairs = np.unique(table[[0, 1]].map(normalised).to_numpy(str), return_inverse=True)
-    items, pairs = texts.tolist(), pairs.reshape(-1, 2)
-    covariates = Covariates(pair_covariates(items, pairs), SURFACE_FORM)
-    return Ratings(pairs, table[2].to_numpy(float), items=items, covariates=covariates, **more)
+    texts = table[[0, 1]].map(normalised).to_numpy().ravel().tolist()
+    pairs = np.arange(len(texts)).reshape(-1, 2)
+    return Ratings(
+        pairs, table[2].to_numpy(float), items=texts, covariates=surface_covariates(texts, pairs), **more
+    )
 
 
 def _sts3k(request: Request) -> Ratings:

@@ -93,7 +93,15 @@ class Ratings(Comparisons):
         texts = [item.text for item in items]
         if 2 * sum(len(words(text)) > 1 for text in texts) <= len(texts):  # single words, or names of files
             return None
-        return Covariates(pair_covariates(texts, shown), SURFACE_FORM, main=False)
+        return replace(surface_covariates(texts, shown), main=False)
+
+
+def surface_covariates(texts: Sequence[str], pairs: Array) -> Covariates:
+    """Those of each pair of positions in `texts`, which may repeat a text or hold one that no pair has."""
+    used, places = np.unique(pairs, return_inverse=True)
+    number = {text: at for at, text in enumerate(sorted({texts[at] for at in used}))}
+    renumbered = np.array([number[texts[at]] for at in used])[places].reshape(-1, 2)
+    return Covariates(pair_covariates(list(number), renumbered), SURFACE_FORM)
 
 
 def _means(groups: Array, values: Array) -> Array:

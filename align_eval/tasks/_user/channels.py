@@ -1,5 +1,6 @@
 """Which columns of a file of responses are channels, and which are only bookkeeping."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,7 +8,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from align_eval.core import Array, UsageError
+from align_eval.core import Array, Request, UsageError
 from align_eval.tasks._user.grid import excerpt, fold, listed
 
 _COUNTED = "row|item|trial|order|run|session|list|subj|subject|participant|stim|stimulus|sentence|word"
@@ -18,6 +19,20 @@ _BOOKKEEPING = re.compile(
 _TIMING = re.compile(r"(.*[ _.])?(onset|offset|timestamp|index|order|position)([ _.].*)?")
 _ENOUGH = 20
 """In fewer rows, a measurement can rise steadily or be evenly spread by chance."""
+SURFACE = "surface"
+"""In the option `covariates`, it stands for those of surface form."""
+
+log = logging.getLogger("align_eval")
+
+
+def covariates(request: Request, names: Sequence[str]) -> tuple[list[str], bool]:
+    """The columns that the option names, and whether it names surface form. A column of that name comes first."""
+    patterns = request.options["covariates"].split(",")
+    keywords = set() if SURFACE in map(fold, names) else {p for p in patterns if fold(p) == SURFACE}
+    chosen = named(",".join(p for p in patterns if p not in keywords), names, "covariate")
+    if chosen:
+        log.info(f"{request.path}: the covariates are {listed([*map(excerpt, chosen)], 30)}.")
+    return chosen, bool(keywords)
 
 
 def named(option: str, names: Sequence[str], kind: str = "channel") -> list[str]:

@@ -12,7 +12,7 @@ from align_eval.core import DEFAULT_PROTOCOL, Array, Covariates, Request, Stimul
 from align_eval.tasks._families import similarity_task, triplets_task
 from align_eval.tasks._kinds.comparisons import Resample
 from align_eval.tasks._kinds.items import spelled
-from align_eval.tasks._kinds.ratings import Ratings
+from align_eval.tasks._kinds.ratings import Ratings, surface_covariates
 from align_eval.tasks._kinds.triplets import Trials
 from align_eval.tasks._user import channels
 from align_eval.tasks._user.arrays import npz_matrices, npz_trials
@@ -121,8 +121,10 @@ def _count_pairs(pairs: Array, values: Array, is_kept: Array) -> tuple[int, int,
     return rated, listed - rated, int((~np.isclose(there, back, 1e-9, 0)).sum())
 
 
-def _ratings(request: Request, read: Pairs, items: list[Stimulus], wording: Wording, kind: str) -> Ratings:
-    """`kind` is what the values are, unless the option `values` says otherwise."""
+def _ratings(
+    request: Request, read: Pairs, items: list[Stimulus], wording: Wording, kind: str, surface: bool
+) -> Ratings:
+    """`kind` is what the values are, unless the option `values` says otherwise. `surface` is as in `_covariates`."""
     path, rows, kind = request.path, read.rows, chosen(request, "values", [*_SIGNS], kind)
     # `Dog` and `dog` are one word, but a word in two contexts is two items.
     pairs, values = _merged(items, wording)[read.items.codes], _SIGNS[kind] * read.values
@@ -157,10 +159,19 @@ def _ratings(request: Request, read: Pairs, items: list[Stimulus], wording: Word
         )
     counts = {"unrated_pairs": unrated, "self_pairs": selves, "directed_pairs": directed}
     common["notes"] |= {name: count for name, count in counts.items() if count}
-    covariates = None if read.covariates is None else Covariates(read.covariates[rows.is_kept])
+    covariates = _covariates(read, items, surface)
     return Ratings(
         read.items.codes[rows.is_kept], kept, items=items, covariates=covariates, **common, **wording
     )
+
+
+def _covariates(read: Pairs, items: list[Stimulus], surface: bool) -> Covariates | None:
+    """The file's own, and with `surface` those of the texts' surface form."""
+    own = None if read.covariates is None else read.covariates[read.rows.is_kept]
+    if not surface:
+        return None if own is None else Covariates(own)
+    form = surface_covariates([item.text for item in items], read.items.codes[read.rows.is_kept])
+    return form if own is None else Covariates(np.hstack([own, form.values]))
 
 
 def _in_context(request: Request, table: Table, texts: Coded) -> tuple[list[Stimulus], Coded]:
@@ -194,18 +205,21 @@ def _from_table(request: Request, table: Table, kind: str) -> Ratings:
     keep_trials(request, table, sides, "rating")
     texts, participants = Coded.side_by_side([*map(table.coded, sides)]), _participants(table)
     read = Pairs(table, texts, table.values("rating"), participants)
-    if option := request.options["covariates"]:
-        names = channels.named(option, [*table.extras], "covariate")
-        log.info(f"{request.path}: the covariates are {', '.join(map(excerpt, names))}.")
+    names, surface = channels.covariates(request, [*table.extras])
+    if names:
         read = read._replace(
             covariates=np.column_stack([table.values(name, blank_ok=True) for name in names])
         )
     by_name = (kind for kind, names in _VALUES_BY_TITLE.items() if re.search(names, table.titles["rating"]))
     if "target" in table:
         items, texts = _in_context(request, table, texts)
-        return _ratings(request, read._replace(items=texts), items, AS_TEXTS, next(by_name, kind))
+        return _ratings(request, read._replace(items=texts), items, AS_TEXTS, next(by_name, kind), surface)
     return _ratings(
-        request, read, *_shown(request, table, texts, _are_named_texts(table, sides)), next(by_name, kind)
+        request,
+        read,
+        *_shown(request, table, texts, _are_named_texts(table, sides)),
+        next(by_name, kind),
+        surface,
     )
 
 
@@ -213,8 +227,8 @@ def _load_similarity(request: Request) -> Ratings:
     return _from_table(request, Table(request, [*_PAIR, _RATING], ["participant", "target"]), "similarities")
 
 
-def _refuse_column_options(request: Request) -> None:
-    for option in filter(request.options.get, ("covariates", "participant_columns", "where")):
+def _refuse_column_options(request: Request, *more: str) -> None:
+    for option in filter(request.options.get, (*more, "participant_columns", "where")):
         raise UsageError(
             f"The option {option} names columns, which {request.path} does not have. Leave it out, or give each "
             "judgement a row of a table. An .npz of distances takes covariates from its array of that name."
@@ -232,8 +246,11 @@ def _load_rdm(request: Request) -> Ratings:
                 read, named_texts = read_matrix(request), False
             except NoMatrix as not_square:
                 raise UsageError(f"{not_square} Nor is it a matrix in long form: {not_long}") from None
-    _refuse_column_options(request)
-    return _ratings(request, read, *_shown(request, read.rows, read.items, named_texts), "distances")
+    if surface := fold(request.options["covariates"]) == channels.SURFACE:
+        _refuse_column_options(request)
+    else:
+        _refuse_column_options(request, "covariates")
+    return _ratings(request, read, *_shown(request, read.rows, read.items, named_texts), "distances", surface)
 
 
 def _table_trials(request: Request) -> tuple[CheckedRows, Coded, Array | None, bool]:

@@ -26,7 +26,6 @@ FILE_OPTIONS = Table.options(_TEXT, *_LABELS) | {
 }
 
 _UNNAMED = ("", "all", "*")
-_SURFACE = "surface"
 _BLOCK = re.compile(r"(passage|story|paragraph|document|article|run|session)([ _.]?(id|no|num|number|name))?")
 _FEW_CHANNELS = 30
 """So few channels may each have a scale of their own. More are judged together, since one can look odd by chance."""
@@ -77,16 +76,6 @@ class Contents(NamedTuple):
 
 def read(request: Request) -> Contents:
     return _from_arrays(request) if Path(request.path).suffix.lower() == ".npz" else _from_table(request)
-
-
-def _covariates(request: Request, names: Sequence[str]) -> tuple[list[str], bool]:
-    """The columns that the option names, and whether it names surface form. A column of that name comes first."""
-    patterns = request.options["covariates"].split(",")
-    keywords = set() if _SURFACE in map(fold, names) else {p for p in patterns if fold(p) == _SURFACE}
-    chosen = channels.named(",".join(p for p in patterns if p not in keywords), names, "covariate")
-    if chosen:
-        log.info(f"{request.path}: the covariates are {listed([*map(excerpt, chosen)], 30)}.")
-    return chosen, bool(keywords)
 
 
 def _candidates(request: Request, table: Table, names: Sequence[str]) -> list[str]:
@@ -147,7 +136,7 @@ def _ends_in_a_summary(last_text: str, values: Array) -> bool:
 def _from_table(request: Request) -> Contents:
     path, options, table = request.path, request.options, Table(request, [_TEXT], _LABELS)
     in_passages = "passage" in table
-    covariates, beyond_surface = _covariates(request, [*table.extras])
+    covariates, beyond_surface = channels.covariates(request, [*table.extras])
     ordering = channels.named(options["position_column"], [*table.extras], "column")
     if len(ordering) > in_passages:
         raise UsageError(f"{path}: position_column names one column, which orders the rows of each passage.")
@@ -249,7 +238,10 @@ def _from_arrays(request: Request) -> Contents:
     missing = Missing(request.options["missing"])
     for code in missing.numbers:
         values[values == code] = np.nan
-    if fold(request.options["covariates"]) not in ("", _SURFACE) or request.options["position_column"]:
+    if (
+        fold(request.options["covariates"]) not in ("", channels.SURFACE)
+        or request.options["position_column"]
+    ):
         raise UsageError(
             f"{path} has no columns for an option to name. Save its rows in reading order, and any covariates as "
             "the array covariates."

@@ -12,7 +12,7 @@ from align_eval import evaluate
 from align_eval.core import Request
 from align_eval.tasks import align_eval_suites, align_eval_tasks
 from align_eval.tasks._kinds import ceilings
-from align_eval.tasks._sources import fetch, read_frame
+from align_eval.tasks._sources import read_frame
 
 pytestmark = pytest.mark.data
 
@@ -41,10 +41,9 @@ def test_the_suite_names_tasks_that_exist_at_their_versions():
 
 @pytest.mark.slow
 def test_spose_chooses_as_published_in_the_loaded_trials():
-    (embedding, words), trials = spose(), loaded("things_triplets").triplets
-    rows = np.loadtxt(fetch("things/test_10.txt"), int)  # they tell homonyms apart
-    assert trials == np.array(words)[rows].tolist()
-    a, b, odd = embedding[rows.T]
+    (embedding, words), trials = spose(), loaded("things_triplets")
+    assert trials.items == words
+    a, b, odd = embedding[trials.triplets.T]
     right = np.vecdot(a, b) > np.maximum(np.vecdot(a, odd), np.vecdot(b, odd))
     assert right.mean() == pytest.approx(0.6405, abs=5e-5)
 
@@ -76,7 +75,7 @@ def test_sizes_and_ceilings():
     assert {name: len(rows) for name, rows in loaded("sts3k").conditions.items()} == {
         "adversarial": 1664,
         "non-adversarial": 1065,
-        "all": 2800,
+        None: 2800,
     }
     leuven = loaded("leuven_similarity_nl")  # both halves of each matrix; one pair is in two categories
     assert (len(leuven.ratings), len(leuven.under("fair", None).answers)) == (2 * 5723, 5722)
@@ -102,9 +101,6 @@ REFERENCE = {
     ("men", None): (0.801, 0.804),
     ("things_triplets", None): (0.417, 0.413),
     ("raw_c", None): (0.399, 0.389),
-    ("sts3k", "adversarial"): (-0.051, -0.072),
-    ("sts3k", "non-adversarial"): (0.852, 0.851),
-    ("sts3k", "all"): (0.489, 0.481),
 }
 
 
@@ -117,3 +113,14 @@ def test_minilm_scores_the_reference_values():
             one(records, task=task, condition=condition, params=p)["value"] for p in ({}, {"vectors": "raw"})
         ]
         assert found == pytest.approx(expected, abs=0.005), task
+
+
+@pytest.mark.slow
+def test_minilm_scores_the_reference_values_beyond_surface_form():
+    records = evaluate(["hf:all-MiniLM-L6-v2"], ["sts3k", "stsb"], layers=[3, 6], resamples=0)
+    for task, (n, *expected) in {"sts3k": (2785, 0.199, 0.349), "stsb": (1377, 0.175, 0.596)}.items():
+        found = [one(records, task=task, condition=None, params={}, layer=layer) for layer in (3, 6)]
+        assert [(r["n"], r["value"]) for r in found] == [(n, pytest.approx(e, abs=0.002)) for e in expected]
+    for condition, expected in {None: 0.489, "adversarial": -0.051, "non-adversarial": 0.852}.items():
+        plain = one(records, task="sts3k", condition=condition, params={"covariates": "ignored"}, layer=6)
+        assert plain["value"] == pytest.approx(expected, abs=0.005)
