@@ -64,6 +64,7 @@ class NpzModel:
         )
         tables = _by_layer(arrays)
         self.layers: Sequence[Layer] = list(tables)
+        self.context_free = "spans" not in arrays
         self.width = max(table.shape[1] for table in tables.values())
         self._exact: dict[_Key, int] = {}
         texts = arrays["texts"].tolist()

@@ -43,7 +43,8 @@ def positions_by_row(
         positions[rows] = range(len(rows))
         words, where = [fold(texts[row]) for row in rows], f"{path}, passage {excerpt(passages[rows[0]])}"
         for name, numbers in numberings.items():
-            if len(np.unique(numbers[rows])) == len(rows) and (np.diff(numbers[rows]) < 0).any():
+            counts_the_rows = (np.diff(np.sort(numbers[rows])) == 1).all()
+            if counts_the_rows and (np.diff(numbers[rows]) < 0).any():
                 raise UsageError(
                     f"{where}: the rows are not in the order of {excerpt(name)}. {_NAME_POSITION}."
                 )

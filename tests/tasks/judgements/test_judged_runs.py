@@ -178,11 +178,8 @@ def test_a_model_without_words_in_context_gives_the_whole_texts():
     found = one(evaluate([npz("m.npz", first + second, vectors)], [task]), main=True)
     expected = similarity_rho(vectors, np.arange(16).reshape(2, 8).T, range(8))
     assert found["value"] == pytest.approx(expected, abs=1e-6)
-    layers = np.ones((2, 1, 1)) * vectors[:1]  # a hidden layer is asked for the word itself
-    records = evaluate([npz("bat.npz", ["Bat"], layers)], [task], layers=[1])
-    assert {record["reason"] for record in records} == {
-        "the model gives a word the same vector in every context"
-    }
+    layered = npz("layers.npz", first + second, np.stack([vectors[::-1], vectors]))
+    assert one(evaluate([layered], [task], layers=[1]), params={})["value"] == found["value"]
 
 
 @pytest.mark.parametrize(("size", "limit", "pairs"), [(6, 10, 10), (12, 9, 36)])
