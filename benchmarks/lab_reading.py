@@ -123,9 +123,10 @@ def shards(folder: Path) -> None:
             keys = RNG.integers(0, 256, (20, 16), np.uint8)
             np.savez(layer / f"{RNG.bytes(16).hex()}.npz", keys=keys, vectors=np.zeros((20, 4), np.float32))
         count = size
+        (layer / "index").unlink(missing_ok=True)
         first, again = cost(folder, run), cost(folder, run)
         print(
-            f"| {size:,} other shards | {again[0]:.2f} s, {again[1]:.2f} GB | first time {first[0]:.2f} s |"
+            f"| {size:,} other shards | {again[0]:.2f} s, {again[1]:.2f} GB | without an index {first[0]:.2f} s |"
         )
 
 

@@ -80,7 +80,7 @@ class VectorCache:
     def lacking(self, layer: Layer, keys: Sequence[bytes]) -> set[bytes]:
         wanted = set(keys)
         for row_of, _ in self._read(layer, wanted):
-            wanted -= row_of.keys()
+            wanted.difference_update(row_of)
         return wanted
 
     def load(self, layer: Layer, keys: Sequence[bytes]) -> Array:
@@ -94,7 +94,7 @@ class VectorCache:
                 matrix = np.full((len(keys), vectors.shape[1]), np.nan, np.float32)
             filled = [at for key in row_of for at in places[key]]
             matrix[filled] = vectors[[row_of[keys[at]] for at in filled]]
-            wanted -= row_of.keys()
+            wanted.difference_update(row_of)
         if wanted:
             raise AlignEvalError("Vectors left the cache during the run. Run the command again.")
         return matrix

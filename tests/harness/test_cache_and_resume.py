@@ -101,8 +101,12 @@ def test_among_many_shards_only_those_that_are_needed_are_opened(tmp_path, monke
     monkeypatch.setattr(
         np, "load", lambda file, **options: opened.append(Path(file.name)) or load(file, **options)
     )
-    assert (cache.load(0, keys[-1:]) == vectors[-1:]).all()
-    (shard,), index = [path for path in opened if path.suffix], tmp_path / "0" / "index"
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "glob", lambda *_: pytest.fail("The folder was listed."))
+        assert not cache.lacking(0, keys[-1:])
+        opened.clear()
+        assert (cache.load(0, keys[-1:]) == vectors[-1:]).all()
+    (shard,), index = opened, tmp_path / "0" / "index"
     shard.unlink()
     assert cache.lacking(0, keys) == set(keys[80:])
     cache.store(0, keys[81:], vectors[81:])

@@ -248,7 +248,7 @@ def test_an_npz_of_participants_reads_as_their_table():
     values = np.random.default_rng(0).normal(size=(3, 5, 2))
     rows = [[text, f"p{p}", *values[p, i].tolist()] for p in range(3) for i, text in enumerate(FIVE)]
     table = load("responses", as_csv([["text", "participant", "a", "b"], *rows]))
-    arrays = load("responses", {"texts": FIVE, "responses": values})
+    arrays = load("responses", {"texts": FIVE, "responses": values, "channels": ["a", "b"]})
     assert arrays.design.responses == pytest.approx(values.mean(axis=0))
     assert (arrays.digest(), [*arrays.ceilings.values()]) == (table.digest(), [*table.ceilings.values()])
 
