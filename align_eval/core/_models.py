@@ -86,7 +86,7 @@ class Model(Protocol):
     """An opened model. It loads its weights at the first `encode`, and is dropped after the last.
 
     It may also define `close()`, to free its memory; `caveats()`, a list of warnings for the user; and
-    `shortage()`, which says without fetching weights why it does not fit its device, or is empty if it does.
+    `shortage()`, which says without fetching weights why it cannot run in the memory, or is empty if it can.
     With `width`, that of its widest vectors, a run that cannot be scored in memory is refused before it encodes.
     A model whose `encode` only reads a file sets `looks_up = True`, and `inspect` then names what it lacks.
     One whose numbered layers ignore the text around a span sets `context_free = True`, and is shown what `static` is.

@@ -1,5 +1,7 @@
 """No vector depends on the caller's precision settings, on earlier texts, or on kernels from the hub."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import tiny
@@ -10,6 +12,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 from align_eval.core import Settings, Stimulus
+from align_eval.harness._threads import cores
 
 SHORT, LONG = "The cat saw the bird.", "The cat saw the bird, and it was not on that table. " * 5 + "A dog."
 SPARSE = {"block_size": 4, "num_random_blocks": 1}
@@ -119,3 +122,17 @@ def test_on_cuda_no_kernels_are_chosen(tmp_path, monkeypatch, backend, kind):
     assert not asked
     transformers.AutoModel.from_pretrained(tmp_path, use_kernels=True)
     assert asked == ["cuda"]
+
+
+@pytest.mark.parametrize("backend", ["hf", "st"])
+def test_encoding_and_scoring_keep_to_a_containers_quota(tmp_path, monkeypatch, request, backend):
+    model, threads = saved(backend, tmp_path, "bert"), set()
+    monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda host: 1)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(3)
+    with torch.nn.modules.module.register_module_forward_hook(
+        lambda *_: threads.add(torch.get_num_threads())
+    ):
+        last(model, SHORT)
+    assert threads == {1} and torch.get_num_threads() == 3
+    assert cores() == 1

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import joblib
 import torch
 import transformers
 
@@ -21,11 +22,15 @@ _OPERATIONS = (
 
 @contextmanager
 def isolated(network: Any, device: Any) -> Iterator[None]:
-    """Run one pass in full precision, and leave the network and torch's settings as they were."""
+    """Run one pass in full precision on the job's cores, and leave the network and torch's settings as they were."""
     with ExitStack() as stack:
         # A network that warns as it changes itself would now warn at every pass.
         stack.callback(transformers.logging.set_verbosity, transformers.logging.get_verbosity())
         transformers.logging.set_verbosity_error()
+        # torch starts a thread for each of the host's cores, whatever a container's quota allows.
+        if (threads := torch.get_num_threads()) > (cores := joblib.cpu_count()):
+            stack.callback(torch.set_num_threads, threads)
+            torch.set_num_threads(cores)
         with (
             torch.no_grad(),
             torch.autocast(device.type, enabled=False),
