@@ -8,11 +8,12 @@ import os
 import resource
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import timing
 
 _READ = (
@@ -42,6 +43,12 @@ def report(title: str, command: Callable[[], timing.Cost], peer: float | None = 
     return seconds
 
 
+def apart(write: Callable[..., Any], *arguments: object) -> Any:
+    """Make the data in another process, since a command's peak memory starts from that of this one."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(write, *arguments).result()
+
+
 def noise(rows: int, channels: int) -> np.ndarray:
     return np.random.default_rng(1).standard_normal((rows, channels), np.float32)
 
@@ -59,23 +66,29 @@ def scoring(folder: Path, rows: int, channels: int, blocks: int = 0) -> Callable
 
 def blocks(folder: Path) -> None:
     for rows in (4_800, 48_000):
-        free = report(f"{rows:,} rows, no blocks", scoring(folder, rows, 1))
-        report(f"{rows:,} rows in 6 blocks", scoring(folder, rows, 1, blocks=6), free)
+        free = report(f"{rows:,} rows, no blocks", apart(scoring, folder, rows, 1))
+        report(f"{rows:,} rows in 6 blocks", apart(scoring, folder, rows, 1, 6), free)
 
 
 def channels(folder: Path) -> None:
     for count in (2_000, 20_000):
-        ours = scoring(folder, 1_000, count)
+        ours = apart(scoring, folder, 1_000, count)
         peer = report(
             f"RidgeCV, 1,000 rows x {count:,} channels", partial(timing.python, folder, "-c", _RIDGE_CV)
         )
         report(f"1,000 rows x {count:,} channels", ours, peer)
 
 
+def write_table(folder: Path, rows: int) -> None:
+    line = ",".join(["word%d", *["%.3f"] * 2_000])
+    header = ",".join(["word", *(f"v{channel}" for channel in range(2_000))])
+    cells = np.column_stack([np.arange(rows), noise(rows, 2_000)])
+    np.savetxt(folder / "table.csv", cells, line, header=header, comments="")
+
+
 def tables(folder: Path) -> None:
     for rows in (1_000, 10_000):
-        frame = pd.DataFrame(noise(rows, 2_000), [f"word{row}" for row in range(rows)]).add_prefix("v")
-        frame.to_csv(folder / "table.csv", index_label="word", float_format="%.3f")
+        apart(write_table, folder, rows)
         read_csv = partial(timing.python, folder, "-c", "import pandas; pandas.read_csv('table.csv')")
         peer = report(f"pandas, {rows:,} rows x 2,000 channels", read_csv)
         report("Reading and checking that table", partial(timing.python, folder, "-c", _READ), peer)

@@ -140,7 +140,7 @@ class Measurements(ItemData):
 
     def _answered(self, responses: Array, limit: int | None) -> Array:
         """The rows of the passages that have a response. A limit leaves a passage for each fold."""
-        answered = ~np.isnan(responses).all(axis=1)
+        answered = np.count_nonzero(~np.isnan(responses), axis=1) > 0
         most = limit and -(-limit // Recording.folds)
         kept = [np.compress(answered[rows], rows)[:most] for rows in rows_by_passage(self.passages)]
         return np.sort(np.concatenate(kept)[:limit])

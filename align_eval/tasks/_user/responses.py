@@ -64,6 +64,30 @@ def _naturally(name: str) -> tuple[Sequence[Hashable], str]:
     return [int(part) if at % 2 else part for at, part in enumerate(regex.split(r"([0-9]+)", name))], name
 
 
+def _with_answers(read: Contents, path: str) -> tuple[Contents, Array]:
+    """The rows that are needed, and which of them have a response. A passage needs the others as context."""
+    known = ~np.isnan(read.values).all(axis=-1)
+    answered = np.count_nonzero(known.reshape(-1, len(read.texts)), axis=0) > 0
+    if answered.all():
+        return read, answered
+    places = listed([read.origins[row] for row in np.flatnonzero(~answered).tolist()], 5)
+    if read.passages:
+        log.info(f"{path}, {places}: only read as context, since every channel is missing.")
+        return read, answered
+    log.warning(f"{path}, {places}: left out, since every channel is missing.")
+    kept = read.taken(np.flatnonzero(answered))._replace(values=read.values[..., answered, :])
+    return kept, answered[answered]
+
+
+def _usable_channels(means: Array, channels: Sequence[str], path: str) -> Array:
+    usable = np.ptp(means, axis=0) > 0 if len(means) else np.zeros(1, bool)
+    if not usable.any():
+        raise UsageError(f"{path}: in every channel the values are all equal, or some are missing.")
+    if names := [excerpt(channels[channel]) for channel in np.flatnonzero(~usable).tolist()]:
+        log.warning(f"{path}: channels that are constant or lack a value are left out: {listed(names, 5)}.")
+    return usable
+
+
 def _wording(request: Request, read: Contents) -> Wording:
     options = request.options
     if not read.passages:
@@ -111,25 +135,10 @@ def _load(request: Request) -> Measurements:
         read = _in_reading_order(read, path)
     elif read.participants:
         read = _merged(read, numbered(zip(read.texts, read.blocks or read.texts, strict=True)))
-    answered = ~np.isnan(read.values).all(axis=-1).reshape(-1, len(read.texts)).all(axis=0)
-    values = read.values if answered.all() else read.values[..., answered, :]
-    if places := [read.origins[row] for row in np.flatnonzero(~answered).tolist()]:
-        if read.passages:
-            log.info(f"{path}, {listed(places, 5)}: only read as context, since every channel is missing.")
-        else:
-            log.warning(f"{path}, {listed(places, 5)}: left out, since every channel is missing.")
-            read, answered = read.taken(np.flatnonzero(answered))._replace(values=values), answered[answered]
-    means = ceilings.mean_of(list(read.values)) if values.ndim == 3 else read.values
-    usable = (
-        np.ptp(means if answered.all() else means[answered], axis=0) > 0
-        if answered.any()
-        else np.zeros(1, bool)
-    )
-    if not usable.any():
-        raise UsageError(f"{path}: in every channel the values are all equal, or some are missing.")
-    if not usable.all():
-        names = [excerpt(read.channels[channel]) for channel in np.flatnonzero(~usable).tolist()]
-        log.warning(f"{path}: channels that are constant or lack a value are left out: {listed(names, 5)}.")
+    read, answered = _with_answers(read, path)
+    rows = slice(None) if answered.all() else answered  # a slice copies nothing
+    means = ceilings.mean_of(list(read.values)) if read.values.ndim == 3 else read.values
+    usable = _usable_channels(means[rows], read.channels, path)
     wording = _wording(request, read)
     if not (read.blocks or read.passages or request.options["independent"]):
         require_independent(read.texts, means, np.flatnonzero(usable), read.possible_blocks, path)
@@ -143,7 +152,7 @@ def _load(request: Request) -> Measurements:
         passages=read.passages,
         context=request.options["context"],
         covariates=_covariates(read, answered, wording["spaced"], path),
-        ceilings=_ceilings(values, read.channels, usable),
+        ceilings=_ceilings(read.values[..., rows, :], read.channels, usable),
         brain=request.options["brain"],
         origins=read.origins,
         notes={**read.notes, **({"channel_names": scored} if len(scored) <= _MOST_NAMED else {})},
