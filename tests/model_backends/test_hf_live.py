@@ -82,6 +82,7 @@ def test_vectors_follow_the_weights_as_they_train():
     for _ in range(2):
         vectors = model.encode([Stimulus(text) for text in texts], [2])[2]
         assert_close(vectors, plain_means(network, tiny.tokenizer(), texts)[2])
+        model.close()
         network.transformer.h[0].mlp.c_fc.weight.data *= 2
 
 

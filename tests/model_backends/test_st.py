@@ -149,7 +149,8 @@ def test_a_live_model_scores_as_its_folder_and_is_left_in_training(folder, tmp_p
 
 
 def test_running_out_of_memory_halves_the_batch(folder, monkeypatch, caplog):
-    expected, encode = embedded(f"st:{folder}"), SentenceTransformer.encode
+    alike = [Stimulus(f"The {noun} saw it.") for noun in ("cat", "dog", "bird")]  # They share a batch.
+    expected, encode = opened(f"st:{folder}").encode(alike, ["static"]), SentenceTransformer.encode
 
     def cramped(self, texts, batch_size, **options):
         if batch_size > 1:
@@ -157,7 +158,7 @@ def test_running_out_of_memory_halves_the_batch(folder, monkeypatch, caplog):
         return encode(self, texts, batch_size=batch_size, **options)
 
     monkeypatch.setattr(SentenceTransformer, "encode", cramped)
-    assert_close(embedded(f"st:{folder}"), expected)
+    assert_close(opened(f"st:{folder}").encode(alike, ["static"])["static"], expected["static"])
     assert "Out of memory on 3 texts" in caplog.text
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from align_eval._results import grouped
 from align_eval._results.record import Health
 from align_eval.core import Array, Layer, Options, Stimulus
 from align_eval.harness._cache import keys_of
@@ -75,9 +76,7 @@ def with_health(
 ) -> list[PendingRecord]:
     """The records with their layers' health and the items that dropped out. A degenerate model is warned of."""
     scored = {record.layer for record in records if not record.estimate.failed}
-    layers: dict[int | str, _LayerState] = {
-        layer: _examine(run, planned, model, layer) for layer in model.layers if layer in scored
-    }
+    layers = _examine(run, planned, model, [layer for layer in model.layers if layer in scored])
     _warn(planned, model, {layer: state.collapse for layer, state in layers.items()})
     _warn(planned, model, {layer: _extreme_norms(state.health) for layer, state in layers.items()})
     is_control = bool(model.identity and model.identity.about.get("control"))
@@ -117,10 +116,19 @@ def _warn(planned: PlannedTask, model: PlannedModel, faults: Mapping[int | str, 
 
 
 def _examine(
-    run: RunState, planned: PlannedTask, model: PlannedModel, layer: Layer, under_test: bool = True
-) -> _LayerState:
-    stimuli = list(dict.fromkeys(planned.stimuli(layer, model, under_test)))
-    vectors = run.cache(model).load(layer, keys_of(stimuli))
+    run: RunState, planned: PlannedTask, model: PlannedModel, layers: Sequence[Layer], under_test: bool = True
+) -> dict[int | str, _LayerState]:
+    states: dict[int | str, _LayerState] = {}
+    for alike in grouped(
+        layers, lambda layer: layer == "static"
+    ).values():  # Hidden layers share their stimuli.
+        stimuli = list(dict.fromkeys(planned.stimuli(alike[0], model, under_test)))
+        keys = keys_of(stimuli)
+        states |= {layer: _state(run.cache(model).load(layer, keys), stimuli) for layer in alike}
+    return states
+
+
+def _state(vectors: Array, stimuli: Sequence[Stimulus]) -> _LayerState:
     health, lacking = _health(vectors), np.isnan(vectors[:, 0])
     collapse = _collapse(health, list(compress(stimuli, ~lacking)))
     return _LayerState(health, collapse, lacking, [shown.target for shown in compress(stimuli, lacking)])
@@ -137,7 +145,7 @@ def _lacking_in_references(
     }
     for reference in run.plan.references_of(model):
         if layers := [layer for layer in reference.layers if (reference, layer) in incomplete]:
-            state = _examine(run, planned, reference, layers[0], under_test=False)
+            (state,) = _examine(run, planned, reference, layers[:1], under_test=False).values()
             yield from ((item, reference.name) for item in state.dropped)
 
 

@@ -1,7 +1,7 @@
 """Runs tokenized stimuli through a loaded network, and pools float32 vectors."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, chain
 from typing import Any
@@ -57,7 +57,7 @@ class Encoder:
         """Pool the rows of each text in the batch. Return `None` if a smaller batch must be tried."""
         try:
             states = self._forward.states(batch, layers)
-            return {layer: pool(state, batch, rows) for layer, state in states.items()}
+            return dict(zip(states, pool(states.values(), batch, rows), strict=True))
         except (MemoryError, RuntimeError) as error:
             if not out_of_memory(error):
                 raise
@@ -87,12 +87,13 @@ def static_vectors(network: Any, rows: Sequence[TokenizedStimulus]) -> Array:
     return _means(table, [len(row.target) for row in rows])
 
 
-def pool(states: Any, batch: Batch, rows: Sequence[Sequence[TokenizedStimulus]]) -> Array:
-    """Pool the rows of each text from a batch's states."""
+def pool(states: Iterable[Any], batch: Batch, rows: Sequence[Sequence[TokenizedStimulus]]) -> list[Array]:
+    """Pool the rows of each text from a batch's states, at each of some layers."""
     places = [
         batch.place(text, at) for text, of_text in enumerate(rows) for row in of_text for at in row.pooled
     ]
-    return _means(states[*torch.tensor(places).T], [len(row.pooled) for row in chain(*rows)])
+    index, counts = tuple(torch.tensor(places).T), [len(row.pooled) for row in chain(*rows)]
+    return [_means(state[index], counts) for state in states]
 
 
 def out_of_memory(error: Exception) -> bool:

@@ -18,6 +18,7 @@ _OPERATIONS = (
     torch.backends.mkldnn.rnn,
 )
 """Each can be told to compute float32 in TF32 or bfloat16. cuDNN does so by default."""
+_TABLES = {dict, OrderedDict}
 
 
 @contextmanager
@@ -65,18 +66,26 @@ def _restoring(network: Any) -> Iterator[None]:
     BigBird, for one, swaps its sparse attention for full attention at the first short text, and keeps it. A
     pass that wrote to weights is not undone: RWKV rescales its own once, and must remember that it has.
     """
-    saved = [
-        (table, dict(table))
-        for module in network.modules()
+    modules = list(network.modules())
+    tables = [
+        table
+        for module in modules
         for table in (vars(module), *vars(module).values())
-        if type(table) in (dict, OrderedDict) and table is not module._parameters
+        if type(table) in _TABLES and table is not module._parameters
     ]
-    versions = [(weight, weight._version) for weight in network.parameters() if not weight.is_inference()]
+    # Most are empty tables of hooks. Copies of those would keep Python's garbage collector busy.
+    empty = [table for table in tables if not table]
+    saved = [(table, dict(table)) for table in tables if table]
+    weights = [weight for module in modules for weight in module._parameters.values() if weight is not None]
+    versions = [(weight, weight._version) for weight in weights if not weight.is_inference()]
     try:
         yield
     finally:
         if all(weight._version == version for weight, version in versions):
+            for table in filter(None, empty):
+                table.clear()
             for table, contents in saved:
                 table.update(contents)
-                for added in table.keys() - contents.keys():
-                    del table[added]
+                if len(table) > len(contents):
+                    for added in table.keys() - contents.keys():
+                        del table[added]

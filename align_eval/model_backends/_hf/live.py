@@ -57,12 +57,11 @@ class Live(Transformer):
     def encode(
         self, stimuli: Sequence[Stimulus], layers: Sequence[Layer]
     ) -> Mapping[Layer, Array | Sequence[Array | None]]:
-        vars(self).pop("_encoder", None)  # Its copies of weights may be a training step old.
         with evaluation_mode(self._network):
             return super().encode(stimuli, layers)
 
     def close(self) -> None:
-        """No memory is freed: a training loop would only have to allocate it again."""
+        """Drop the copies of weights, which training will outdate. It needs the memory again, so none is freed."""
         vars(self).pop("_encoder", None)
 
 

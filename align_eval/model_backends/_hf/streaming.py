@@ -155,7 +155,7 @@ class Stream:
                 states = stepper.states(layout, layer, batch.load(stepper.device))
             if not any(wanted):
                 return []
-            vectors = pool(states, layout, [[self._rows[row] for row in rows] for rows in wanted])
+            (vectors,) = pool([states], layout, [[self._rows[row] for row in rows] for rows in wanted])
             return [Pooled(layer, list(itertools.chain(*wanted)), vectors)]
         except (MemoryError, RuntimeError) as error:
             if not out_of_memory(error):

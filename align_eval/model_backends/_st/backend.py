@@ -69,7 +69,7 @@ class _Model(Embedder):
             self.tokenize = self._tokenize
 
     @abstractmethod
-    def _embed(self, texts: list[str]) -> Array: ...
+    def _embed(self, texts: list[str], lengths: Sequence[int]) -> Array: ...
 
     def _prompted(self, texts: Sequence[str]) -> list[Stimulus]:
         return [Stimulus(text and self.encode_options["prompt"] + text) for text in texts]
@@ -79,9 +79,11 @@ class _Model(Embedder):
         return self._tokenizer.tokenize(self._prompted([whole_text(stimulus) for stimulus in stimuli]))
 
     def embed(self, texts: list[str]) -> Array:
+        lengths = [1] * len(texts)
         if self._tokenizer:  # the library would cut a long text in silence
-            self._tokenizer.rows(self._prompted(texts), truncate=self.settings.truncate)
-        vectors = self._embed(texts)
+            rows = self._tokenizer.rows(self._prompted(texts), truncate=self.settings.truncate)
+            lengths = [len(row.ids) for row in rows]
+        vectors = self._embed(texts, lengths)
         if (width := self.settings.options["truncate_dim"]) > vectors.shape[1]:
             raise UsageError(f"truncate_dim is {width}, and the model's vectors are {vectors.shape[1]} wide.")
         return vectors
@@ -134,10 +136,10 @@ class _Saved(_Model):
             tokenize_as(self._saved_tokenizer.backend_tokenizer, model, self._saved)
         return model
 
-    def _embed(self, texts: list[str]) -> Array:
+    def _embed(self, texts: list[str], lengths: Sequence[int]) -> Array:
         from align_eval.model_backends._st.running import embed
 
-        return embed(self._model, texts, self.settings.batch_size, self.encode_options)
+        return embed(self._model, texts, lengths, self.settings.batch_size, self.encode_options)
 
     def close(self) -> None:
         if vars(self).pop("_model", None) is not None:
@@ -182,14 +184,14 @@ class _Live(_Model):
             },
         )
 
-    def _embed(self, texts: list[str]) -> Array:
+    def _embed(self, texts: list[str], lengths: Sequence[int]) -> Array:
         from align_eval.model_backends._hf.live import evaluation_mode
         from align_eval.model_backends._st.running import embed
 
         # Without a device, a trainer's other processes would take a share, and embed it in mixed precision.
         options = self.encode_options | {"device": self._model.device}
         with evaluation_mode(self._model):
-            return embed(self._model, texts, self.settings.batch_size, options)
+            return embed(self._model, texts, lengths, self.settings.batch_size, options)
 
 
 def _limit(processing_kwargs: Mapping[str, Any] | None, otherwise: Any) -> Any:

@@ -1,6 +1,7 @@
 """The calls to sentence-transformers itself."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from align_eval.model_backends._hf.onednn import fast_linears
 from align_eval.model_backends._st.saved_model import SavedModel
 
 _CPU_TEXTS, _GPU_TEXTS = 64, 256
+_LEAST_FILLED = 0.9
+"""A text shares a batch only if it has this share of the tokens of the longest."""
 
 
 def load(saved_model: SavedModel, settings: Settings) -> Any:
@@ -53,26 +56,36 @@ def tokenize_as(saved: Any, model: Any, saved_model: SavedModel) -> None:
     own.normalizer = normalizers.Sequence([step for step in steps if step is not None])
 
 
-def embed(model: Any, texts: list[str], batch_size: int | None, encode_options: Options) -> Array:
-    # The longest text of a batch would choose sparse or full attention for all of it.
-    if len(texts) > 1 and any(
-        getattr(part, "attention_type", "") == "block_sparse" for part in model.modules()
-    ):
-        return np.concatenate([embed(model, [text], 1, encode_options) for text in texts])
+def embed(
+    model: Any, texts: list[str], lengths: Sequence[int], batch_size: int | None, encode_options: Options
+) -> Array:
+    """`lengths` are the texts' tokens. The library batches by characters, which pads short texts by a third."""
     size = min(batch_size or (_CPU_TEXTS if model.device.type == "cpu" else _GPU_TEXTS), len(texts))
-    while True:
+    # The longest text of a batch would choose sparse or full attention for all of it.
+    is_sparse = any(getattr(part, "attention_type", "") == "block_sparse" for part in model.modules())
+    size, linears = 1 if is_sparse else size, fast_linears(model.device)
+    pending, vectors = sorted(range(len(texts)), key=lambda at: -lengths[at]), {}
+    while pending:
+        batch = [at for at in pending[:size] if lengths[at] >= _LEAST_FILLED * lengths[pending[0]]]
         try:
-            with isolated(model, model.device), fast_linears(model.device):
-                vectors = model.encode(
-                    texts, batch_size=size, convert_to_tensor=True, show_progress_bar=False, **encode_options
+            with isolated(model, model.device), linears:
+                embedded = model.encode(
+                    [texts[at] for at in batch],
+                    batch_size=len(batch),
+                    convert_to_tensor=True,
+                    show_progress_bar=False,
+                    **encode_options,
                 )
-            return vectors.float().cpu().numpy()
         except (MemoryError, RuntimeError) as error:
             if not out_of_memory(error):
                 raise
-            if size == 1:
+            if len(batch) == 1:
                 raise AlignEvalError("Out of memory on a single text. Try --dtype bfloat16.") from None
-        logging.getLogger("align_eval").warning(
-            "Out of memory on %d texts at once. Trying half as many.", size
-        )
-        size //= 2
+            logging.getLogger("align_eval").warning(
+                "Out of memory on %d texts at once. Trying half as many.", len(batch)
+            )
+            size = len(batch) // 2
+        else:
+            vectors.update(zip(batch, embedded.float().cpu().numpy(), strict=True))
+            del pending[: len(batch)]
+    return np.array([vectors[at] for at in range(len(texts))])
