@@ -20,6 +20,8 @@ _DEBRIS = ("#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _LISTED = 20
 
+Rows = int | np.bool | Array
+"""A row's position, or a mask of rows."""
 Shown = str | Callable[[int], str]
 """What a message quotes of a row, or the function that gives it."""
 
@@ -72,15 +74,15 @@ class CheckedRows:
     def _set_rows(self, origins: Lazy) -> None:
         self.origins, self.is_kept = origins, np.ones(len(origins), bool)
 
-    def refuse(self, row: int | Array, cause: str, value: Shown = "") -> None:
+    def refuse(self, row: Rows, cause: str, value: Shown = "") -> None:
         """Note a problem with a row, counted from 0 as in the columns, or with a mask's rows. `finish` raises it."""
         self._problems.add(cause, self._places(row, value))
 
-    def warn(self, row: int | Array, cause: str, value: Shown = "") -> None:
+    def warn(self, row: Rows, cause: str, value: Shown = "") -> None:
         """Note a doubt about a row, or about a mask's rows. `finish` logs it."""
         self._warnings.add(cause, self._places(row, value))
 
-    def _places(self, rows: int | Array, value: Shown) -> Lazy:
+    def _places(self, rows: Rows, value: Shown) -> Lazy:
         def place(row: int) -> str:
             shown = value if isinstance(value, str) else value(row)
             return self.origins[row] + (f" ({excerpt(shown)})" if shown else "")
@@ -110,7 +112,7 @@ class CheckedRows:
                 np.isin(values, codes), f"{name} {self.missing.advice(codes)}", lambda at: f"{values[at]:.0f}"
             )
 
-    def drop(self, row: int | Array) -> None:
+    def drop(self, row: Rows) -> None:
         self.is_kept[row] = False
 
     def kept(self, column: Sequence[Any]) -> list[Any]:

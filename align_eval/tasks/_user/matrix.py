@@ -104,7 +104,7 @@ def read_matrix(request: Request) -> Pairs:
     )
     values, spellings = cells.numbers(positions, Missing(request.options["missing"]))
     # A named column that has neither a row nor a number holds remarks.
-    has_number = np.isfinite(values).any(axis=0)
+    has_number = np.asarray(np.isfinite(values).any(axis=0))
     columns = [k for k, at in enumerate(positions) if has_number[k] or _as_in_r(names[at]) in {"", *known}]
     while columns and not tidy(names[at := positions[columns[-1]]]):
         if len(surplus := np.flatnonzero(cells.column(at).where(str.strip))):
