@@ -24,11 +24,10 @@ from align_eval.leaderboard._figures.charts import render
 from align_eval.leaderboard._render.text_formats import markdown
 from align_eval.leaderboard._tables.board import Board
 from align_eval.leaderboard._tables.suites import BELOW_CEILING
-from align_eval.registry import Registry
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "leaderboard" / "results"
-_SUITES = {name: Registry().suites[name].version for name in ("human", "shani", "agreement")}
+_SUITES = ("human", "shani", "agreement")
 """Those that are ranked. The others share tasks with these, and would get tables of models that lack the rest."""
 _HEADLINE = re.compile(r"(?s)(?<=<!-- headline -->\n\n).*?(?=\n\n<!-- /headline -->)")
 _ROOTED = re.compile(r"[/\\~]|\.\.?([/\\]|$)|[A-Za-z]:[/\\]")
@@ -72,7 +71,7 @@ def _public(record: Record) -> Record:
     line = record.to_dict()
     line["provenance"]["command"] = None
     if suites := line["provenance"].get("suites"):
-        line["provenance"]["suites"] = [s for s in suites if _SUITES.get(s["name"]) == s["version"]]
+        line["provenance"]["suites"] = [s for s in suites if s["name"] in _SUITES]
     model = line["provenance"]["model"]
     if spec := model.get("spec"):
         backend, colon, target = spec.partition(":")

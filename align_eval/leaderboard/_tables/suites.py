@@ -234,6 +234,7 @@ class _SuiteTable:
                 for domain, tasks in domains.items()
             ),
             biased and f"For {' and '.join(biased)} a model's best layer counts, which is biased upward",
+            capped and "The data are noisy, so no model can reach 1",
             capped and f"{BELOW_CEILING} is the mean distance to the noise ceilings of {', '.join(capped)}",
             any(record.details.partial_panel for record in records) and PANEL_RULE,
             authors and f"Not from people alone: {', '.join(authors)}",
