@@ -13,13 +13,13 @@ _MODELS_BY_OWNER = {
     "deepseek-ai": """DeepSeek-R1-Distill-Llama-8B DeepSeek-R1-Distill-Qwen-1.5B DeepSeek-R1-Distill-Qwen-7B
         DeepSeek-R1-Distill-Qwen-14B DeepSeek-R1-Distill-Qwen-32B""",
     "distilbert": "distilbert-base-uncased distilgpt2",
-    "EleutherAI": "pythia-70m",
+    "EleutherAI": "pythia-70m pythia-160m pythia-410m",
     "FacebookAI": "roberta-base roberta-large xlm-roberta-base",
     "google": """electra-base-discriminator flan-t5-small gemma-2b gemma-7b gemma-2-2b gemma-2-9b gemma-2-27b
         siglip-base-patch16-224""",
     "google-bert": "bert-base-cased bert-base-multilingual-cased bert-base-uncased bert-large-uncased",
     "google-t5": "t5-small t5-base t5-large",
-    "HuggingFaceTB": "SmolLM2-135M-Instruct SmolLM2-360M",
+    "HuggingFaceTB": "SmolLM2-135M SmolLM2-135M-Instruct SmolLM2-360M SmolLM2-1.7B",
     "intfloat": "e5-small-v2",
     "meta-llama": """Llama-2-7b-hf Meta-Llama-3-8B Meta-Llama-3-70B Llama-3.1-8B Llama-3.1-70B Llama-3.2-1B
         Llama-3.2-3B""",
