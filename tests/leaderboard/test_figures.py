@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from xml.etree import ElementTree
 
 import numpy as np
@@ -163,6 +164,33 @@ def test_limited_runs_and_disputed_scores_are_not_mixed_in(data_of, record):
     limited = [sized(model, 0.9, limit=9, data_hash="bbbb") for model in "abcd"]
     data = data_of(sized("a", 0.5), sized("b", 0.1), sized("b", 0.2), *limited)["ami_by_size_fair"]
     assert data[["series", "x", "y"]].to_numpy().tolist() == [["a", 1e8, 0.5]]
+
+
+def test_the_overall_score_by_size_joins_the_sizes_of_each_family(data_of, record, suite):
+    ladders = [
+        [("hf:lab/Tiny2-135M", "llama"), ("hf:Tiny2-1.7B", "llama")],
+        [("hf:distilnet", "net"), ("hf:net", "net"), ("hf:net-medium", "net")],
+        [("hf:enc-base-uncased", "bert"), ("hf:enc-large-uncased", "bert")],
+        [("ours small", "bert"), ("ours XL", "bert")],
+    ]
+    alone = [("hf:Tiny2-360M-Instruct", "llama"), ("st:enc-base-uncased", "bert"), ("hf:net-xl", "other")]
+    sized = partial(record, suites=[suite(Words="rosch75")])
+    models = [model for ladder in (*ladders, alone) for model in ladder]
+    found = data_of(
+        *(
+            sized(name, 0.3 + at / 100, about={"architecture": kind, "parameters": 10**7 * (at + 1)})
+            for at, (name, kind) in enumerate(models)
+        ),
+        sized("static:words", 0.35),
+        sized("random:", 0.01, about={"control": True}),
+    )
+    for name in ("overall_mine_fair_by_size", "ami_by_size_fair"):
+        joined = found[name].query("size_family != ''").sort_values("x").groupby("size_family", sort=False)
+        assert joined.model.agg(list).tolist() == [[name for name, _ in ladder] for ladder in ladders]
+    data = found["overall_mine_fair_by_size"].set_index("model")
+    assert data.loc["hf:net", ["x", "y"]].tolist() == [4e7, pytest.approx(0.33)]
+    assert np.isnan(data.x["static:words"])
+    assert data.ylabel.iloc[0].endswith("the best control has 0.010")
 
 
 def test_languages(data_of, record):

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
@@ -26,6 +27,7 @@ from align_eval._storage import replacing
 from align_eval._text import printable
 from align_eval.core import Chart, Frame
 from align_eval.leaderboard._figures.colours import DISTINCT, GREYS, OTHERS
+from align_eval.leaderboard._figures.labels import place_labels
 
 log = logging.getLogger("align_eval")
 
@@ -47,6 +49,7 @@ _FONT = "DejaVu Sans"
 _METADATA_WITHOUT_DATES = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _OPTIONAL_COLUMNS: dict[str, Any] = {
     **{"panel": "", "series": "", "role": "", "model": "", "xlabel": "", "ylabel": ""},
+    **{"size_family": "", "point_label": ""},
     **{"low": np.nan, "high": np.nan, "control": False, "flagged": False},
 }
 _ROLES: _Styles = {
@@ -59,13 +62,15 @@ _ROLES: _Styles = {
 _NUMERIC = ("lines", "dots")
 _MARKERS, _CONTROL_MARKERS = "os^vDPh", "<>d"
 _FLAGGED: dict[str, Any] = {"linestyle": "", "marker": "x", "markersize": 8, "color": "black", "zorder": 6}
+_NAME_WIDTH = 48
+"""A longer name wraps, in a legend or on an axis."""
 
 
 def render(chart: Chart, *formats: str) -> list[bytes]:
     data = chart.data.assign(
         **{name: value for name, value in _OPTIONAL_COLUMNS.items() if name not in chart.data}
     )
-    texts = ["panel", "series", "xlabel", "ylabel", *([] if chart.kind in _NUMERIC else ["x"])]
+    texts = ["panel", "series", "xlabel", "ylabel", "point_label", *([] if chart.kind in _NUMERIC else ["x"])]
     data = data[list(dict.fromkeys(["x", "y", *_OPTIONAL_COLUMNS]))].copy()
     data[texts] = data[texts].map(lambda text: printable(str(text)))
     title = printable(chart.title)
@@ -101,32 +106,67 @@ def _draw(chart: Chart, styles: _Styles) -> Figure:
         else _legend(data, styles, chart.kind)
     )
     rows, columns, width, height = _layout(chart.kind, data)
-    legend_columns = max(1, min(6, int(width * 13 // (max(map(len, legend), default=0) + 7))))
-    figure = Figure((width, height + 0.2 * math.ceil(len(legend) / legend_columns)), layout="constrained")
+    names = [textwrap.fill(name, _NAME_WIDTH) for name in legend]
+    longest = max((len(line) for name in names for line in name.split("\n")), default=0)
+    legend_columns = max(1, min(6, int(width * 13 // (longest + 7))))
+    in_columns = np.array_split([0.05 + 0.15 * _line_count(name) for name in names], legend_columns)
+    figure = Figure((width, height + max(map(sum, in_columns))), layout="constrained")
     figure.suptitle(textwrap.fill(chart.title, int(9 * width)), fontweight="bold")
+    # Of many narrow panels, the first is the summary.
+    grid = figure.add_gridspec(rows, columns, width_ratios=[2.2 if columns > 3 else 1] + [1] * (columns - 1))
     for place, (title, panel) in enumerate(panels):
         one_scale = place and chart.kind in ("bars", "strips") and data.xlabel.nunique() == 1
-        axes = figure.add_subplot(rows, columns, place + 1, sharex=figure.axes[0] if one_scale else None)
+        axes = figure.add_subplot(grid[place], sharex=figure.axes[0] if one_scale else None)
         _KINDS[chart.kind](axes, panel, chart, styles)
-        axes.set(title=textwrap.fill(title, (110 if numeric else 84) // columns), xlabel=panel.xlabel.iloc[0])
+        axes.set(
+            title=textwrap.fill(title, (110 if numeric else 84) // columns, break_long_words=columns <= 3),
+            xlabel=panel.xlabel.iloc[0],
+        )
         axes.set_ylabel(panel.ylabel.iloc[0])
+        if columns > 3:  # Narrow panels share one label.
+            axes.set_xlabel(panel.xlabel.iloc[0] if place == 0 else "")
         if not numeric:
-            axes.set_yticks(range(data.x.nunique()), [textwrap.fill(x, 56) for x in data.x.unique()])
-            axes.set_ylim(data.x.nunique() - 0.5, -0.5)
+            heights = _row_heights(chart.kind, data)
+            axes.set_yticks(_row_middles(chart.kind, data), [_category(x) for x in heights.index])
+            axes.set_ylim(heights.sum() - 0.5, -0.5)
             axes.tick_params(axis="y", length=0, labelleft=place % columns == 0)
         # The panel below names the columns.
         if chart.kind == "heat" and place + columns < len(panels) and data.xlabel.nunique() == 1:
             axes.set(xticks=[], xlabel="")
     if legend:
         drawn = figure.legend(
-            legend.values(), legend, loc="outside lower center", ncols=legend_columns, frameon=False
+            legend.values(), names, loc="outside lower center", ncols=legend_columns, frameon=False
         )
         for entry, *parts in zip(legend.values(), drawn.get_lines(), drawn.get_texts(), strict=True):
             for part in parts:
                 part.set_gid(entry.get_gid() or "")
+    if data.point_label.any():
+        figure.draw_without_rendering()
+        figure.set_layout_engine("none")
+        for axes in figure.axes:
+            place_labels(axes)
     for n, artist in enumerate(figure.findobj(lambda artist: bool(artist.get_gid()))):
         artist.set_gid(f"{artist.get_gid()}-{n}")
     return figure
+
+
+def _category(name: str) -> str:
+    return textwrap.fill(name, _NAME_WIDTH)
+
+
+def _row_heights(kind: str, data: Frame) -> Frame:
+    """Each category's height, which is 1 unless it is a strip that needs room for a wrapped name."""
+    lines = {name: _line_count(_category(name)) for name in data.x.unique()}
+    return pd.Series({name: 0.2 + 0.8 * n if kind == "strips" else 1.0 for name, n in lines.items()})
+
+
+def _row_middles(kind: str, data: Frame) -> Frame:
+    heights = _row_heights(kind, data)
+    return heights.cumsum() - heights / 2 - 0.5
+
+
+def _line_count(text: str) -> int:
+    return 1 + text.count("\n")
 
 
 def _layout(kind: str, data: Frame) -> tuple[int, int, float, float]:
@@ -134,9 +174,19 @@ def _layout(kind: str, data: Frame) -> tuple[int, int, float, float]:
     panels, series = data.panel.nunique(), data.series.nunique()
     broad = kind == "heat" and series > 6
     columns = 1 if broad else 2 if panels == 4 else min(panels, 3)
+    if kind == "strips" and panels <= 6 and data.xlabel.nunique() == 1 and data.x.nunique() > 12:
+        columns = panels  # A long list of names is given once.
     rows = math.ceil(panels / columns)
-    category = {"bars": 0.11 + 0.09 * series, "strips": 0.2, "heat": 0.27}.get(kind)
-    panel_height = 0.8 + category * data.x.nunique() if category else 2.9
+    if kind in _NUMERIC:
+        if data.point_label.nunique() > 12:
+            return rows, columns, 10, 0.6 + 6.2 * rows
+        panel_height = 2.9
+    elif kind == "strips":
+        panel_height = 0.8 + 0.2 * _row_heights(kind, data).sum()
+    else:
+        tallest = max(_line_count(_category(name)) for name in data.x.unique())
+        category = 0.11 + 0.09 * series if kind == "bars" else 0.27
+        panel_height = 0.8 + max(category, 0.16 * tallest) * data.x.nunique()
     upright_labels = 0.06 * min(24, data.series.str.len().max()) if kind == "heat" else 0
     return rows, columns, 11 if columns > 1 or broad else 7.5, 0.6 + rows * panel_height + upright_labels
 
@@ -160,12 +210,34 @@ def _styles(data: Frame, colours: Mapping[str, str]) -> _Styles:
         markers = _CONTROL_MARKERS if name in controls else _MARKERS
         styles[name] |= {"color": colours[model], "marker": markers[places[model] % len(markers)]}
         styles[name]["gid"] = f"model-{places[model]}"
+    # Where each point has its name beside it, colour is free to show the family, and a model alone is hollow.
+    if data.point_label.any() and data.size_family.any():
+        kin = data[data.size_family != ""].groupby("size_family", sort=False).series
+        for colour, (_, members) in zip(itertools.cycle(DISTINCT), kin):
+            for name in members:
+                styles[name] |= {"color": colour}
+        for name in data.series[(data.size_family == "") & (data.point_label != "")]:
+            styles[name] |= {"color": "0.45", "markerfacecolor": "white"}
+        for name in data.series[data.point_label != ""]:
+            styles[name] |= {"marker": "o"}
+        for name in data.series[data.x.isna()]:
+            styles[name] |= {"color": "0.45", "linestyle": "--"}
     return styles
 
 
 def _legend(data: Frame, styles: _Styles, kind: str) -> dict[str, Line2D]:
     form: dict[str, Any] = {"marker": "s", "markersize": 9, "linestyle": ""} if kind == "bars" else {}
-    entries = {name: style | form for name, style in styles.items() if name}
+    unlabelled = set(data.series[data.point_label == ""])
+    entries = {
+        name: style | {"markersize": 5} | form
+        for name, style in styles.items()
+        if name and name in unlabelled
+    }
+    if kind == "dots":  # Only a level line is drawn as a line.
+        entries |= {
+            name: entries[name] | {"linestyle": ""}
+            for name in set(data.series[data.x.notna()]) & set(entries)
+        }
     entries |= {role: {"color": "0.3"} | _ROLES[role] for role in data.role.unique() if role}
     entries |= {"flagged: unreliable": _FLAGGED} if data.flagged.any() else {}
     return {name: Line2D([], [], **style) for name, style in entries.items()}
@@ -187,8 +259,10 @@ def _scale(axis: Any, values: Any) -> None:
     else:
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=bool((values % 1 == 0).all())))
     large = values.abs().max() >= 1e4
+    # Model sizes are given in billions, and not in gigas.
+    short = EngFormatter(sep="")
     axis.set_major_formatter(
-        EngFormatter(sep="") if large else FuncFormatter(lambda at, _: f"{round(at, 9):zg}")
+        FuncFormatter(lambda at, _: short.format_eng(at).replace("G", "B") if large else f"{round(at, 9):zg}")
     )
 
 
@@ -206,15 +280,33 @@ def _lines(axes: Axes, panel: Frame, chart: Chart, styles: _Styles, joined: bool
         axes.plot(x, y, **style)
         axes.plot(x[rows.flagged], y[rows.flagged], **_FLAGGED)
         if not joined:
-            axes.vlines(x, low, high, color=style["color"], linewidth=1, gid=style.get("gid"))
+            axes.vlines(
+                x, low, high, color=style["color"], linewidth=1, alpha=0.5, zorder=1, gid=style.get("gid")
+            )
         elif not np.isnan(low).all():
             axes.fill_between(
                 x, low, high, color=style["color"], alpha=shade, linewidth=0, gid=style.get("gid")
             )
+        for name, *point in zip(rows.point_label, x, y, strict=True):
+            if name:
+                _label(axes, name, point, style)
+    for _, family in panel[panel.size_family != ""].sort_values("x").groupby("size_family"):
+        colours = {styles[name]["color"] for name in family.series}
+        colour = colours.pop() if len(colours) == 1 else "0.6"
+        axes.plot(family.x, family.y, color=colour, linewidth=1.5, zorder=1.5)
+    if panel.point_label.any():
+        axes.margins(x=0.14, y=0.08)
     # A curve over depth that lacks its first layer would pass for one that spans powers of ten.
     _scale(axes.xaxis, pd.Series([0, 0.5, 1]) if chart.linear_x else panel.x)
     _scale(axes.yaxis, panel.y)
     axes.grid(True)
+
+
+def _label(axes: Axes, name: str, point: list[float], style: dict[str, Any]) -> None:
+    """`place_labels` moves it off its point. It is in the point's colour, made dark enough to read."""
+    colour = tuple(0.7 * np.array(to_rgb(style["color"])))
+    look = {"ha": "center", "va": "center", "fontsize": 8, "color": colour, "gid": style.get("gid")}
+    axes.annotate(name, (point[0], point[1]), (0, 0), textcoords="offset points", in_layout=False, **look)
 
 
 def _bars(axes: Axes, panel: Frame, chart: Chart, styles: _Styles, filled: bool = True) -> None:
@@ -223,10 +315,10 @@ def _bars(axes: Axes, panel: Frame, chart: Chart, styles: _Styles, filled: bool 
         series: style for series, style in styles.items() if series in set(data.series[data.role == ""])
     }
     slots = 1 if _has_a_series_for_each_category(data) else len(styles)
-    thickness = 0.8 / slots
+    thickness, middles = 0.8 / slots, _row_middles(chart.kind, data)
     for i, (series, style) in enumerate(styles.items()):
         rows = panel[panel.series == series]
-        at = pd.Index(data.x.unique()).get_indexer(rows.x) + (i % slots + 0.5) * thickness - 0.4
+        at = middles[rows.x].to_numpy() + (i % slots + 0.5) * thickness - 0.4
         if filled:
             axes.barh(at, rows.y, thickness, color=style["color"], gid=style.get("gid"))
             axes.hlines(at, rows.low, rows.high, color="black", linewidth=0.9)
@@ -234,13 +326,13 @@ def _bars(axes: Axes, panel: Frame, chart: Chart, styles: _Styles, filled: bool 
             axes.plot(rows.y, at, linestyle="", **style)
             axes.hlines(at, rows.low, rows.high, color=style["color"], linewidth=1.3, gid=style.get("gid"))
     ceilings = panel[panel.role == "noise ceiling"]
-    middles = pd.Index(data.x.unique()).get_indexer(ceilings.x)
-    axes.vlines(ceilings.y, middles - 0.45, middles + 0.45, color="black", linestyle=(0, (2, 1)))
+    at = middles[ceilings.x].to_numpy()
+    axes.vlines(ceilings.y, at - 0.45, at + 0.45, color="black", linestyle=(0, (2, 1)))
     if filled:
         axes.axvline(0, color="black", linewidth=0.6)
         for between in range(1, data.x.nunique()):  # or a bar of length 0 would seem to part two categories
             axes.axhline(between - 0.5, color="0.85", linewidth=0.6)
-    axes.locator_params(axis="x", nbins=5)
+    axes.locator_params(axis="x", nbins=5 if data.panel.nunique() <= 3 else 3)
     axes.grid(True, axis="x" if filled else "both")
 
 

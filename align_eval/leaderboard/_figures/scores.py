@@ -1,16 +1,23 @@
 """The charts that any task and any suite get."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
-from align_eval._results import PANEL
+from align_eval._results import PANEL, Record
 from align_eval._results.paired import estimates, weighted
 from align_eval.core import Chart, Frame
+from align_eval.leaderboard._figures.families import families
 from align_eval.leaderboard._figures.frame import checkpoints, series_name
+from align_eval.leaderboard._names import number
 from align_eval.leaderboard._tables.overview import Overview
+from align_eval.leaderboard._tables.table import OVERALL
+
+_BY_SIZE = "A line joins the sizes of one family. A level line has no known size."
+_LONGEST_LABEL = 44
+"""A longer name goes in the legend, and not beside its point."""
 
 
 def suite_chart(overview: Overview) -> Iterator[Chart]:
@@ -34,6 +41,9 @@ def suite_chart(overview: Overview) -> Iterator[Chart]:
     name = "_".join(["overall", overview.overall.score, *overview.overall.file_tags])
     yield Chart(name, overview.overall.title, "With 95% intervals.", "strips", pd.DataFrame(points))
     records = {row.model: row.records[0] for row in ranked}
+    if points:
+        overall = pd.DataFrame(points).query("panel == @OVERALL")
+        yield _overall_by_size(f"{name}_by_size", f"{overview.overall.title} by model size", overall, records)
     steps = [
         point | {"x": records[model].step, "series": records[model].run, "xlabel": "Step", "ylabel": "Score"}
         for model in checkpoints(records.values())
@@ -45,13 +55,33 @@ def suite_chart(overview: Overview) -> Iterator[Chart]:
         yield _by_step(f"{name}_by_step", title, pd.DataFrame(steps).drop(columns="model"))
 
 
-def score_charts(rows: Frame) -> Iterator[Chart]:
+def _overall_by_size(name: str, title: str, overall: Frame, records: Mapping[str, Record]) -> Chart:
+    """Checkpoints are left out, since they have a figure by step. Controls would flatten the scale."""
+    controls = overall.y[overall.control]
+    baseline = f" and the best control has {number(controls.max())}" if len(controls) else ""
+    overall = overall[~overall.control & ~overall.model.isin(checkpoints(records.values()))]
+    sizes = overall.model.map(lambda model: records[model].provenance.model.reported("parameters"))
+    short = overall.series.astype(object).str.replace(r"^(\w+:)[^/]+/(?=[^/]+$)", r"\1", regex=True)
+    labels = short.where(~short.duplicated(keep=False), overall.series)
+    data = overall.assign(
+        x=sizes.astype(float),
+        size_family=overall.model.map(families(records[model] for model in overall.model)).fillna(""),
+        point_label=labels.where(sizes.notna() & (labels.str.len() <= _LONGEST_LABEL), ""),
+        panel="",
+        xlabel="Parameters",
+        ylabel=f"Overall score, where 0 is chance{baseline}",
+    )
+    has_sizes = data.x.nunique() > 1
+    return Chart(name, title, f"With 95% intervals. {_BY_SIZE}", "dots", data if has_sizes else data.iloc[:0])
+
+
+def score_charts(rows: Frame, family: Mapping[str, str]) -> Iterator[Chart]:
     """Draw scores against data, all under one protocol, by layer, by model size and by training step."""
     rows = _of_main_scores(rows)
     for metric, scores in rows[(rows.run == "") & (rows.authorship != "model-translated")].groupby("metric"):
         panel = scores.label.where(scores.variant == "", scores.label + " " + scores.variant)
         scores = scores.assign(panel=panel + _beyond(scores), ylabel=metric)
-        yield from (_by_layer(metric, scores), _by_size(metric, scores[scores.headline]))
+        yield from (_by_layer(metric, scores), _by_size(metric, scores[scores.headline], family))
     steps = rows[rows.headline & (rows.run != "")].sort_values(["task", "run", "step"], kind="stable")
     data = steps.assign(panel=steps.label, ylabel=steps.score, series=steps.run, x=steps.step, xlabel="Step")
     data = data.assign(panel=data.panel + ": " + data.score).drop(columns="model")
@@ -144,11 +174,12 @@ def _by_layer(metric: str, scores: Frame) -> Chart:
     return Chart(f"{metric}_by_layer", f"{metric} by layer", caption, "lines", data, linear_x=True)
 
 
-def _by_size(metric: str, headlines: Frame) -> Chart:
+def _by_size(metric: str, headlines: Frame, family: Mapping[str, str]) -> Chart:
     sized = _where_any(headlines, "parameters")
-    sized = sized[sized.parameters.notna() | sized.control]
-    data = sized.assign(x=sized.parameters, xlabel="Parameters")
-    caption = "The main score, with 95% intervals. A level line is a control that has no size."
+    data = sized.assign(
+        x=sized.parameters, xlabel="Parameters", size_family=sized.model.map(family).fillna("")
+    )
+    caption = f"The main score, with 95% intervals. {_BY_SIZE}"
     return Chart(f"{metric}_by_size", f"{metric} by model size", caption, "dots", data)
 
 
