@@ -122,8 +122,10 @@ def test_batch_size_order_and_duplicates_change_nothing(tmp_path, batches, kind,
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "albert", "llama"])
-def test_large_batches_and_small_ones_after_them(tmp_path, kind):
+@pytest.mark.parametrize("through_onednn", [True, False])
+def test_large_batches_and_small_ones_after_them(tmp_path, monkeypatch, kind, through_onednn):
     """A large batch makes oneDNN repack the weights, which later batches then use."""
+    monkeypatch.setattr(onednn, "_has_avx512", lambda: through_onednn)
     texts = [f"The cat saw the bird {number}" for number in range(1, 400, 9)]
     vectors = opened(f"hf:{tiny.save(tmp_path, kind)}").encode([Stimulus(text) for text in texts], [3])[3]
     assert_close(vectors, plain_means(tiny.model(kind), tiny.tokenizer(kind), texts)[3])
@@ -134,6 +136,7 @@ def test_large_batches_and_small_ones_after_them(tmp_path, kind):
 )
 def test_without_torchs_private_operators_the_public_path_serves(tmp_path, monkeypatch, change):
     assert onednn._works() or not torch.backends.mkldnn.is_available()
+    monkeypatch.setattr(onednn, "_has_avx512", lambda: True)
     monkeypatch.setattr(onednn, "_multiply", change)
     monkeypatch.setattr(onednn, "_works", onednn._works.__wrapped__)
     vectors = opened(f"hf:{tiny.save(tmp_path)}").encode(SENTENCES, [3])[3]

@@ -1,4 +1,7 @@
-"""Runs float32 linear layers through oneDNN, which on AMD processors is twice as fast as torch's default.
+"""Runs float32 linear layers through oneDNN on processors with AVX-512.
+
+torch's default leaves those instructions unused on AMD's processors, where oneDNN is twice as fast. Without them the
+default is a tenth faster.
 
 The two operators are private to torch, and are named nowhere else in the package. The public way to oneDNN,
 `Tensor.to_mkldnn`, takes 7% to 40% longer. If they go missing or change, torch's default takes over.
@@ -22,13 +25,17 @@ def fast_linears(device: Any) -> AbstractContextManager[Any]:
 
     It may hold copies of weights, so it must not outlive a change to them.
     """
-    on_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if not (on_x86 and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled and _works()):
+    if device.type != "cpu":
         return nullcontext()
     # glibc hands freed blocks back to the system, and each layer then faults them in again, unless it has
     # seen a larger one freed. 32 MB is the most that it learns from.
     torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
-    return _ThroughOneDNN()
+    usable = _has_avx512() and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    return _ThroughOneDNN() if usable and _works() else nullcontext()
+
+
+def _has_avx512() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def _pack(matrix: Any, tokens: int) -> Any:
