@@ -79,7 +79,7 @@ class _ToStderr(logging.Handler):
 )
 @click.version_option(__version__)
 def main() -> None:
-    """Measure what language models represent: against people's concepts, and against each other.
+    """Measure what language models represent: against people, brains and each other.
 
     \b
     With options and no command, `run` is implied:

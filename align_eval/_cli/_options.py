@@ -53,22 +53,33 @@ model_args = _repeatable(
     "--model-arg", "model_args", metavar="KEY=VALUE", callback=keyed, help="A backend's option. Repeatable."
 )
 
-models_and_tasks = _together(
-    _repeatable("--model", "models", metavar="SPEC", callback=listed, help="Such as hf:gpt2. Repeatable."),
-    _repeatable("--tasks", metavar="A,B", callback=joined, help="Tasks, suites or files. Default: starter."),
-    model_args,
-    _repeatable(
-        "--task-arg", "task_args", metavar="KEY=VALUE", callback=keyed, help="A task's option. Repeatable."
-    ),
-    click.option("--config", metavar="FILE", help="A YAML file of a run's options. Flags override it."),
-    debug,
-)
+
+def models_and_tasks(default_tasks: str = "starter") -> Callable[[_F], _F]:
+    tasks_help = f"Tasks, suites or files. Default: {default_tasks}."
+    return _together(
+        _repeatable(
+            "--model", "models", metavar="SPEC", callback=listed, help="Such as hf:gpt2. Repeatable."
+        ),
+        _repeatable("--tasks", metavar="A,B", callback=joined, help=tasks_help),
+        model_args,
+        _repeatable(
+            "--task-arg",
+            "task_args",
+            metavar="KEY=VALUE",
+            callback=keyed,
+            help="A task's option. Repeatable.",
+        ),
+        click.option("--config", metavar="FILE", help="A YAML file of a run's options. Flags override it."),
+        debug,
+    )
+
 
 references = _repeatable(
     "--reference",
     metavar="SPEC|peers",
     callback=listed,
-    help="What sentence tasks compare with. Repeatable. Default: the panel.",
+    help="The model to compare with, on tasks between models; peers for each other. Repeatable. "
+    "Default: a panel of four small models.",
 )
 
 stimuli = _together(
@@ -87,9 +98,16 @@ encoding = _together(
     click.option(
         "--dtype", metavar="T", help="auto (default, which is float32), float32, bfloat16, float16."
     ),
-    click.option("--max-memory", metavar="GB", help="What the whole command may use. Default: the job's."),
+    click.option(
+        "--max-memory",
+        metavar="GB",
+        help="Memory for the whole command. Default: the machine's, or the job's limit.",
+    ),
     click.option("--batch-size", metavar="N", help="Texts in a batch. Default: by a token budget."),
     click.option(
-        "--truncate", is_flag=True, default=None, help="Cut texts that are too long, and count them."
+        "--truncate",
+        is_flag=True,
+        default=None,
+        help="Cut texts that are too long, which are otherwise refused.",
     ),
 )

@@ -27,17 +27,21 @@ def _margins(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
     metavar="TASK=X",
     multiple=True,
     callback=_margins,
-    help="One task's own. Repeatable.",
+    help="One task's margin. Repeatable.",
 )
 @click.option(
     "--layers",
     metavar="all|static|N,N",
     multiple=True,
     callback=joined,
-    help="Gate these beside the last layer.",
+    help="Further layers to gate. The last one is gated by default.",
 )
 @click.option(
-    "--metrics", metavar="A,B", multiple=True, callback=joined, help="Gate these beside the main scores."
+    "--metrics",
+    metavar="A,B",
+    multiple=True,
+    callback=joined,
+    help="Further metrics to gate, besides the main scores.",
 )
 @click.option(
     "--skip",

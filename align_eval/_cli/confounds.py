@@ -11,7 +11,7 @@ _NO_WORDNET = (
 
 
 @click.command("confounds")
-@models_and_tasks
+@models_and_tasks("shani")
 @stimuli
 @click.option(
     "--wordnet",
@@ -23,10 +23,7 @@ _NO_WORDNET = (
 @click.option("--output-path", metavar="DIR", help="Default: results.")
 @click.pass_context
 def command(ctx: click.Context, /, wordnet: Path | None, **options: Any) -> None:
-    """Measure polysemy, tokens per item and vocabulary overlap. Runs no model.
-
-    The tasks must be concept tasks, and are the group shani unless others are named.
-    """
+    """Measure polysemy, tokens per item and vocabulary overlap on concept tasks. Runs no model."""
     from align_eval._papers.confounds import confounds
     from align_eval._text import text_table
     from align_eval.harness._evaluate import make_plan

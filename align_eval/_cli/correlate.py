@@ -19,10 +19,16 @@ from align_eval._cli._options import joined, keyed
     metavar="KEY=VALUE",
     multiple=True,
     callback=keyed,
-    help="How to read that table, as for a task's: sheet, encoding, missing and so on.",
+    help="How to read that table: sheet, encoding, missing and so on.",
 )
 @click.option(
-    "--task", "--tasks", "tasks", metavar="A,B", multiple=True, callback=joined, help="Several are averaged."
+    "--task",
+    "--tasks",
+    "tasks",
+    metavar="A,B",
+    multiple=True,
+    callback=joined,
+    help="Tasks or suites. Several are averaged.",
 )
 @click.option("--metric", metavar="NAME", help="Default: the main score; on a concept task, ami.")
 @click.option(

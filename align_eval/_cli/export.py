@@ -7,7 +7,7 @@ from align_eval._cli._options import encoding, models_and_tasks, stimuli
 
 
 @click.command("export")
-@models_and_tasks
+@models_and_tasks()
 @stimuli
 @encoding
 @click.option("--layers", metavar="all|static|last|N,N", help="Default: all.")

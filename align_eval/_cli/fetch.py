@@ -6,7 +6,7 @@ from align_eval._cli._options import models_and_tasks, references, stimuli
 
 
 @click.command("fetch")
-@models_and_tasks
+@models_and_tasks()
 @references
 @stimuli
 def command(**options: Any) -> None:

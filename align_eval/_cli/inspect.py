@@ -6,7 +6,7 @@ from align_eval._cli._options import models_and_tasks, stimuli
 
 
 @click.command("inspect")
-@models_and_tasks
+@models_and_tasks()
 @stimuli
 @click.option(
     "--show", metavar="N", type=click.IntRange(0), default=10, help="Examples in each list. Default: 10."

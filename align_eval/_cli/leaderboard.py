@@ -19,7 +19,7 @@ import click
     help="A file or a folder. Default: standard output.",
 )
 @click.option("--published", is_flag=True, help="Rank among the models of the published board.")
-@click.option("--model", metavar="NAME", help="Whose card model-card writes, if there are several models.")
+@click.option("--model", metavar="NAME", help="For model-card: the model, if the folders hold several.")
 def command(
     folders: tuple[str, ...], form: str, output_path: Path | None, published: bool, model: str | None
 ) -> None:

@@ -7,18 +7,27 @@ from align_eval._cli._options import encoding, joined, models_and_tasks, referen
 
 
 @click.command("run")
-@models_and_tasks
+@models_and_tasks()
 @references
 @stimuli
 @encoding
-@click.option("--metrics", metavar="A,B", multiple=True, callback=joined, help="In place of each task's own.")
+@click.option(
+    "--metrics",
+    metavar="A,B",
+    multiple=True,
+    callback=joined,
+    help="Metrics to run in place of each task's own.",
+)
 @click.option(
     "--layers",
     metavar="all|last|static|N,N|grid",
-    help="Default: all, or between models the penultimate. grid scores every pair of two models' layers.",
+    help="Default: all, but the penultimate on tasks between models. -1 is the last. "
+    "grid scores every pair of two models' layers.",
 )
 @click.option(
-    "--resamples", metavar="N", help="Splits behind an interval; 0 gives point estimates. Default: 16 or 4."
+    "--resamples",
+    metavar="N",
+    help="Random splits for the intervals; 0 gives none. Default: 16, or 4 on some large tasks.",
 )
 @click.option("--seed", metavar="N", help="For k-means and resampling. Default: 0.")
 @click.option("--executor", metavar="local|ray", help="Where jobs run. Default: local.")

@@ -11,7 +11,7 @@ from align_eval.metrics._pairs.distances import CENTRED, Centre, centring
 
 
 def cka(a: ArrayLike, b: ArrayLike) -> float:
-    """HSIC(K, L) / sqrt(HSIC(K, K) HSIC(L, L)) for the linear kernels K and L, by the unbiased estimator
+    """HSIC(K, L) / sqrt(HSIC(K, K) HSIC(L, L)) for the linear kernels K and L, by the unbiased estimator.
 
         HSIC = tr(K L) + (1'K1)(1'L1) / ((n - 1)(n - 2)) - 2 (1'K L 1) / (n - 2),   diagonals set to 0.
 
