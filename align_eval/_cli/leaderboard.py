@@ -31,13 +31,18 @@ def command(
 
     if model and form != "model-card":
         raise click.UsageError("--model goes with --format model-card.")
-    figures = Registry().figures.values() if form in ("html", "figures") else ()
+    registry = Registry() if form in ("html", "figures") else None
+    figures = registry.figures.values() if registry else ()
+    backends = {
+        name: (backend.__doc__ or "").strip().partition("\n")[0]
+        for name, backend in (registry.backends.items() if registry else ())
+    }
     results = ResultSet.merged(folders)
     if form == "model-card":
         model = model_of_card(results, model)
         results = results.where(lambda record: record.model == model)
     if published:
         results = with_published(results)
-    click.echo(publish(results, form, output_path, figures, model), nl=False)
+    click.echo(publish(results, form, output_path, figures=figures, backends=backends, model=model), nl=False)
     if output_path:
         click.echo(f"Wrote {output_path}", err=True)

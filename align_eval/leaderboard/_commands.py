@@ -1,28 +1,73 @@
 """The commands that reproduce a row, or give a model the scores that it lacks."""
 
+import json
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from align_eval._results import Record, grouped
 from align_eval._results.record import ModelInfo
+from align_eval._storage import digest
 from align_eval.core import Options
 
-_LIVE = "# This model was passed from Python, already in memory, so no command can name it."
+_LIVE = "# A model was passed from Python, already in memory, so no command can name it."
 _SUPERSEDED = "# The metric has been redefined since this score was made, so the command gives another."
+_NOT_A_SPEC = "# The records do not say which model the reference {} is. Put its spec in place of its name."
 
 
-def reproducing(records: Sequence[Record], *more: str, model: ModelInfo | None = None) -> str:
+def reproducing(
+    records: Sequence[Record], *more: str, model: ModelInfo | None = None, known: Mapping[str, Record] = {}
+) -> str:
     """The commands for one model's scores, or for the same scores of another `model`, with the flags `more`.
 
-    Tasks that were run alike share a line.
+    Tasks that were run alike share a line. `known` has a record of other models, which may be the references.
     """
-    lines = [
-        _command(alike[0], [record.provenance.task_spec for record in alike], [*flags, *more], model)
-        for flags, alike in grouped(records, lambda record: tuple(_flags(record))).items()
-    ]
+    lines = []
+    for alike in grouped(records, lambda r: repr((list(_flags(r)), _references(r, known)))).values():
+        tasks = [record.provenance.task_spec for record in alike]
+        lines += _against(_references(alike[0], known), alike[0], tasks, [*_flags(alike[0]), *more], model)
     if any(record.provenance.superseded for record in records):
         lines.insert(0, _SUPERSEDED)
     return "\n".join(lines)
+
+
+def _references(record: Record, known: Mapping[str, Record]) -> list[Options]:
+    """The reference models that the user chose, each as a config file names it."""
+    provenance = record.provenance
+    if not provenance.has_own_references:
+        return []
+    if recorded := provenance.to_dict().get("reference_models"):
+        return recorded
+    names = record.details.references or [record.reference]
+    models = [known[name].provenance.model if name in known else ModelInfo() for name in names]
+    marks = sorted(model.fingerprint or "" for model in models)
+    if provenance.reference not in (marks[0], digest(marks)[:32]):  # Other weights may have the same name.
+        models = [ModelInfo()] * len(names)
+    return [
+        {"name": name, "spec": model.spec or name, "options": model.options}
+        for name, model in zip(names, models, strict=True)
+    ]
+
+
+def _against(
+    references: Sequence[Options],
+    record: Record,
+    tasks: Sequence[str],
+    flags: Sequence[str],
+    model: ModelInfo | None,
+) -> Iterator[str]:
+    """The command, after any comment that it needs."""
+    specs = [reference["spec"] for reference in references]
+    yield from (_NOT_A_SPEC.format(json.dumps(spec)) for spec in specs if ":" not in spec)
+    if any(spec.startswith("live:") for spec in (*specs, (model or record.provenance.model).spec or "")):
+        yield _LIVE
+    elif any(reference["options"] for reference in references):
+        # No flag gives a reference its options.
+        config = shlex.quote(json.dumps({"reference": references}))
+        yield f"printf %s {config} | {_command(record, tasks, ['--config', '/dev/stdin', *flags], model)}"
+    else:
+        yield _command(
+            record, tasks, [*(word for spec in specs for word in ("--reference", spec)), *flags], model
+        )
 
 
 def completing(record: Record, tasks: Sequence[str], protocol: str) -> str:
@@ -52,9 +97,6 @@ def _flags(record: Record) -> Iterator[str]:
     provenance = record.provenance
     yield from ("--protocol", record.protocol)
     yield from _pairs("--task-arg", provenance.settings | provenance.task_options)
-    if provenance.has_own_references:
-        for reference in record.details.references or [record.reference]:
-            yield from ("--reference", reference)
     for name, value in (
         ("seed", provenance.seed),
         ("resamples", provenance.resamples),

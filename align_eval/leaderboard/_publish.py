@@ -1,11 +1,11 @@
 """Makes the board in a format, and writes it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from align_eval._options import require_known
 from align_eval._results import ResultSet
-from align_eval._storage import replacing
+from align_eval._storage import digest, replacing
 from align_eval.core import Chart, Figure, UsageError
 from align_eval.leaderboard._render.latex import latex
 from align_eval.leaderboard._render.text_formats import comma_separated, markdown
@@ -32,9 +32,18 @@ def model_of_card(results: ResultSet, name: str | None) -> str:
 
 
 def publish(
-    results: ResultSet, form: str, path: Path | None, figures: Collection[Figure], model: str | None = None
+    results: ResultSet,
+    form: str,
+    path: Path | None,
+    *,
+    figures: Collection[Figure],
+    backends: Mapping[str, str],
+    model: str | None = None,
 ) -> str:
-    """Writes the board, or the card of a `model`, to `path`. Without one, returns it."""
+    """Writes the board, or the card of a `model`, to `path`. Without one, returns it.
+
+    `backends` says what each backend runs.
+    """
     board = Board(results)
     if form == "figures":
         if path is None:
@@ -45,11 +54,13 @@ def publish(
     if not board.tasks:
         raise UsageError("These records hold no main score. --format figures may still draw them.")
     if form == "html":
-        from align_eval.leaderboard._render.site import page
+        from align_eval.leaderboard._render.site import MANUAL, page
 
         folder = path if path and path.suffix.lower() not in (".html", ".htm") else None
-        text = page(board, _figures(board, figures, folder and folder / "figures"), with_files=bool(folder))
+        drawn = _figures(board, figures, folder and folder / "figures")
         path = folder / "index.html" if folder else path
+        has_manual = bool(path and (path.parent / MANUAL).is_file())
+        text = page(board, drawn, backends, with_files=bool(folder), with_manual=has_manual)
     elif model:
         from align_eval.leaderboard._render.model_card import model_card
 
@@ -72,7 +83,17 @@ def _figures(board: Board, figures: Collection[Figure], folder: Path | None) -> 
     from align_eval.leaderboard._figures.catalogue import charts
     from align_eval.leaderboard._figures.charts import export, render
 
-    return [
-        (chart, export(chart, folder) if folder else render(chart, "svg")[0])
-        for chart in charts(board, figures)
-    ]
+    drawn = charts(board, figures)
+    if folder is None:
+        return [(chart, render(chart, "svg")[0]) for chart in drawn]
+    exported = [(chart, export(chart, folder, _signature(chart.name))) for chart in drawn]
+    names = {chart.name for chart in drawn}
+    for file in [*folder.glob("*.svg"), *folder.glob("*.pdf")]:
+        if file.stem not in names and file.is_file() and _signature(file.stem).encode() in file.read_bytes():
+            file.unlink()
+    return exported
+
+
+def _signature(name: str) -> str:
+    """It tells an earlier board's figure from any other file, and from a copy that was given another name."""
+    return f"align-eval leaderboard {digest(name)[:12]}"

@@ -4,7 +4,11 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
+import subprocess
+from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -189,6 +193,34 @@ def board(cli, folder_of):
         return tables
 
     return rows
+
+
+@pytest.fixture
+def typeset(tmp_path):
+    """Compiles LaTeX in an article, with the packages that its first line names. Nothing may run off the page."""
+    if not shutil.which("pdflatex"):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("pdflatex is not on PATH")
+
+    def run(*command):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", errors="replace")
+        assert done.returncode == 0, done.stdout[-2000:]
+        return done.stdout
+
+    def compile_it(source, options=""):
+        (packages,) = re.findall(r"\\usepackage\{.*\}", source.partition("\n")[0])
+        document = rf"\documentclass[{options}]{{article}}{packages}\pagestyle{{empty}}\begin{{document}}"
+        (tmp_path / "paper.tex").write_text(f"{document}\n{source}\n\\end{{document}}\n", encoding="utf-8")
+        log = run("pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex")
+        assert not re.search("Overfull|Float too large", log), log
+        pages = ElementTree.fromstring(run("pdftohtml", "-xml", "-zoom", "3", "-stdout", "paper.pdf"))
+        sizes = {font.get("id"): int(font.get("size")) / 3 for font in pages.iter("fontspec")}
+        runs = [("".join(each.itertext()), each) for each in pages.iter("text")]
+        return SimpleNamespace(
+            text=run("pdftotext", "-layout", "paper.pdf", "-"),
+            least_size=min(sizes[each.get("font")] for text, each in runs if re.search(r"0\.\d{3}", text)),
+        )
+
+    return compile_it
 
 
 @pytest.fixture(scope="module")

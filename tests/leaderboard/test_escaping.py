@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import re
 import subprocess
 from xml.etree import ElementTree
 
@@ -39,15 +38,13 @@ def test_csv(cli, folder):
     assert [row["model"] for row in rows] == [name.replace("=1", "'=1") for name in NAMES]
 
 
-def test_latex(cli, folder, tmp_path):
+@pytest.mark.slow
+def test_latex(cli, folder, tmp_path, typeset):
     cli("leaderboard", folder, "--format", "latex", "--output-path", tmp_path)
-    lines = (tmp_path / "leaderboard.tex").read_text().splitlines()
-    assert [re.split(r"(?<!\\)&", line)[1].strip() for line in lines if re.match(r" +\d &", line)][:4] == [
-        r"\textless{}script\textgreater{}alert(1)\textless{}/script\textgreater{}",
-        "=1+1",
-        r"a\_b\textbar{}c \& d",
-        r"\$\textbackslash{}frac\{x\$ 5\% \#1",
-    ]
+    text = typeset((tmp_path / "leaderboard.tex").read_text()).text
+    # TeX's own fonts draw an underscore as a rule, and have other quotation marks and tildes.
+    for name in (*NAMES[:2], "b|c & d", r"$\frac{x$ 5% #1", "*y* [z](u)", "&lt;"):
+        assert name in text
 
 
 def test_figures(cli, folder, tmp_path):
@@ -66,7 +63,7 @@ def test_html(cli, folder, visit, tmp_path):
     page.reload()
     assert page.locator("#differences thead th").all_text_contents() == ["", *NAMES]
     page.locator("#board").get_by_role("link", name=NAMES[0]).click()
-    assert page.locator("dialog[open] h2").inner_text().startswith(NAMES[0])
+    assert page.locator("dialog[open] h2").inner_text() == NAMES[0]
     assert page.locator("script").count() == 2
 
 

@@ -1,9 +1,12 @@
 import re
+import shutil
 from functools import partial
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from align_eval._results import ResultSet
 from align_eval.leaderboard._figures.catalogue import charts
@@ -191,6 +194,66 @@ def test_the_overall_score_by_size_joins_the_sizes_of_each_family(data_of, recor
     assert data.loc["hf:net", ["x", "y"]].tolist() == [4e7, pytest.approx(0.33)]
     assert np.isnan(data.x["static:words"])
     assert data.ylabel.iloc[0].endswith("the best control has 0.010")
+
+
+def test_many_checkpoints_leave_the_leaders_in_the_overall_figure(folder_of, record, suite):
+    values = {f"step {n}": 0.9 - n / 1000 if n in (21, 22, 23) else n / 200 for n in range(80)}
+    folder = folder_of(
+        *(record(name, value, suites=[suite(Words="rosch75")]) for name, value in values.items())
+    )
+    drawn = {chart.name: chart for chart in charts_of(ResultSet.merged([folder]))}
+    models = list(drawn["overall_mine_fair"].data.model)
+    assert models[:3] == ["step 21", "step 22", "step 23"]
+    assert {"step 0", "step 79"} < set(models)
+    assert f"Of 80 models, {len(models)} are drawn" in drawn["overall_mine_fair"].caption
+    assert len(drawn["overall_mine_fair_by_step"].data) == 80
+
+
+def test_no_name_runs_off_a_figure_or_over_another(folder_of, record, suite, monkeypatch):
+    long = "hf:laboratory/" + "continued-pretraining-" * 4 + "of-the-big-model-"
+    names = [f"{long}{end}" for end in "ab"] + [f"hf:model-number-{n}" for n in range(14)]
+    records = [
+        record(
+            name,
+            0.5 - at / 100,
+            suites=[suite(Words="rosch75")],
+            about={"parameters": 10**8 + 10**6 * at**2},
+            **fields,
+        )
+        for at, name in enumerate(names)
+        for fields in ({}, *({"layer": n, "depth": n / 2, "main": False} for n in range(3)))
+    ]
+    figures = []
+    monkeypatch.setattr(
+        Figure, "savefig", lambda figure, *_, **__: figures.append(figure) or figure.draw_without_rendering()
+    )
+    for chart in charts_of(ResultSet.merged([folder_of(*records)])):
+        render(chart, "svg")
+    assert len(figures) == 4
+    for figure in figures:
+        texts = {
+            t.get_text().replace("\n", ""): t
+            for t in figure.findobj(Text)
+            if t.get_visible() and t.get_text().startswith("hf:")
+        }
+        assert set(texts) == set(names)
+        boxes = [text.get_window_extent() for text in texts.values()]
+        assert all(figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes)
+        assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(names)
+
+
+def test_a_smaller_board_removes_the_earlier_ones_figures_and_no_other_file(cli, record, folder_of, tmp_path):
+    def draw(*metrics):
+        folder = folder_of(
+            *(record("a", 0.5, metric=metric, about={"parameters": 10**8}) for metric in metrics)
+        )
+        cli("leaderboard", folder, "--format", "figures", "--output-path", tmp_path / "figures")
+        return {path.name for path in (tmp_path / "figures").iterdir()}
+
+    assert {"old_by_size_fair.svg", "old_by_size_fair.pdf"} < draw("ami", "old")
+    shutil.copy(tmp_path / "figures" / "old_by_size_fair.pdf", tmp_path / "figures" / "kept.pdf")
+    (tmp_path / "figures" / "mine.svg").write_text("<svg/>")
+    assert draw("ami") == {"ami_by_size_fair.svg", "ami_by_size_fair.pdf", "kept.pdf", "mine.svg"}
 
 
 def test_languages(data_of, record):

@@ -245,22 +245,24 @@ def test_folders_are_read_through_links_and_compressed(cli, record, folder_of, t
 def test_latex_marks_the_best_of_each_task(cli, record, folder_of):
     error = {"task": "errors", "better": "lower", "perfect": 0.0, "chance": 2.0}
     folder = folder_of(
-        *(
-            record("a", 0.5, details={"noise_ceiling": 0.8}),
-            record("b", 0.49, gaps=[0.2] * 4),
-            record("c", 0.1),
-        ),
+        *(record("a", 0.5, details={"noise_ceiling": 0.8}), record("b", 0.49), record("c", 0.1)),
         *(record("a", 1.5, **error), record("b", 0.7, **error)),
     )
-    lines = (
-        cli("leaderboard", folder, "--format", "latex").stdout.partition("Models by tasks")[2].splitlines()
-    )
-    assert [line for line in lines if " & " in line][1:5] == [
-        r"b & \textbf{0.700} & \underline{0.490} \\",
+    lines = cli("leaderboard", folder, "--format", "latex").stdout.splitlines()
+    assert [line for line in lines if " & " in line][:5] == [
+        r"Model & errors (lower is better) & rosch75 \\",
+        r"b & \textbf{0.700} & 0.490 \\",
         r"a & 1.500 & \textbf{0.500} \\",
         r"c & - & 0.100 \\",
-        r"Ceiling & - & 0.800 \\",
+        r"Noise ceiling & - & 0.800 \\",
     ]
+
+
+def test_the_csv_has_the_interval_of_an_adjusted_score(board, record):
+    (table,) = board(
+        record("a", 0.0, chance=-1.0, ci_low=-0.2, ci_high=0.2, details={"chance_adjusted": 0.5})
+    ).values()
+    assert [float(table["a"][f"Adjusted{end}"]) for end in (" ci_low", "", " ci_high")] == [0.4, 0.5, 0.6]
 
 
 def test_bad_input_is_refused(cli, record, folder_of, tmp_path):

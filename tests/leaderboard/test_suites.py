@@ -33,6 +33,27 @@ def test_domains_are_weighted_and_tasks_and_main_scores_are_equal_within(board, 
     assert row["task"] == "Overall"
 
 
+def test_below_ceiling_depends_on_no_other_model(board, two):
+    def capped(model, value, ceiling, task, **fields):
+        return two(
+            model, value, task=task, details={"noise_ceiling": ceiling, **fields.pop("details", {})}, **fields
+        )
+
+    partial = [
+        capped("a", 0.2, 0.5, "x"),
+        capped("a", 0.5, 0.6, "y", details={"coverage": 0.99, "covered": "c"}),
+    ]
+    unable = [
+        capped("b", 0.2, 0.5, "x"),
+        capped("b", None, 0.9, "y", status="not_applicable", chance=None, gaps=()),
+    ]
+    whole = [capped("c", 0.2, 0.5, "x"), capped("c", 0.5, 0.9, "y")]
+    for others in ([], whole):
+        table = board(*partial, *unable, *others)[MINE]
+        assert float(table["a"]["Below ceiling"]) == pytest.approx((0.3 + 0.6 - (0.99 * 0.5 - 0.01)) / 2)
+        assert table["b"]["Below ceiling"] == ""
+
+
 def test_the_interval_adds_the_tasks_variances(board, two):
     row = board(two("a", 0.5, gaps=[0.1] * 8, task="x"), two("a", 0.5, gaps=[0.1] * 8, task="y"))[MINE]["a"]
     assert float(row["ci_high"]) - 0.5 == pytest.approx(stats.t.ppf(0.975, 16) * 0.05 / math.sqrt(2))

@@ -66,7 +66,7 @@ _NAME_WIDTH = 48
 """A longer name wraps, in a legend or on an axis."""
 
 
-def render(chart: Chart, *formats: str) -> list[bytes]:
+def render(chart: Chart, *formats: str, creator: str = "align-eval") -> list[bytes]:
     data = chart.data.assign(
         **{name: value for name, value in _OPTIONAL_COLUMNS.items() if name not in chart.data}
     )
@@ -82,15 +82,16 @@ def render(chart: Chart, *formats: str) -> list[bytes]:
     with matplotlib.style.context(["default", _RC | {"font.family": [*families, "sans-serif"]}]):
         figure, files = _draw(replace(chart, title=title, data=data), _styles(data, chart.colours)), []
         for form in formats:
-            figure.savefig(file := io.BytesIO(), format=form, metadata=_METADATA_WITHOUT_DATES.get(form))
+            metadata = {"Creator": creator, **_METADATA_WITHOUT_DATES.get(form, {})}
+            figure.savefig(file := io.BytesIO(), format=form, metadata=metadata)
             figure.set_layout_engine("none")  # laying out costs more than drawing
             files.append(file.getvalue())
     return files
 
 
-def export(chart: Chart, folder: Path) -> bytes:
+def export(chart: Chart, folder: Path, creator: str = "align-eval") -> bytes:
     """Write the chart as SVG and PDF, and return the SVG."""
-    files = render(chart, *_METADATA_WITHOUT_DATES)
+    files = render(chart, *_METADATA_WITHOUT_DATES, creator=creator)
     for form, content in zip(_METADATA_WITHOUT_DATES, files, strict=True):
         with replacing(folder / f"{chart.name}.{form}") as file:
             file.write_bytes(content)

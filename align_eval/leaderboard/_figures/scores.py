@@ -42,7 +42,7 @@ def suite_chart(overview: Overview) -> Iterator[Chart]:
     yield Chart(name, overview.overall.title, "With 95% intervals.", "strips", pd.DataFrame(points))
     records = {row.model: row.records[0] for row in ranked}
     if points:
-        overall = pd.DataFrame(points).query("panel == @OVERALL")
+        overall = pd.DataFrame(point for point in points if point["panel"] == OVERALL)
         yield _overall_by_size(f"{name}_by_size", f"{overview.overall.title} by model size", overall, records)
     steps = [
         point | {"x": records[model].step, "series": records[model].run, "xlabel": "Step", "ylabel": "Score"}
@@ -60,12 +60,13 @@ def _overall_by_size(name: str, title: str, overall: Frame, records: Mapping[str
     controls = overall.y[overall.control]
     baseline = f" and the best control has {number(controls.max())}" if len(controls) else ""
     overall = overall[~overall.control & ~overall.model.isin(checkpoints(records.values()))]
+    family = families(records[model] for model in overall.model)
     sizes = overall.model.map(lambda model: records[model].provenance.model.reported("parameters"))
     short = overall.series.astype(object).str.replace(r"^(\w+:)[^/]+/(?=[^/]+$)", r"\1", regex=True)
     labels = short.where(~short.duplicated(keep=False), overall.series)
     data = overall.assign(
         x=sizes.astype(float),
-        size_family=overall.model.map(families(records[model] for model in overall.model)).fillna(""),
+        size_family=[family.get(model, "") for model in overall.model],
         point_label=labels.where(sizes.notna() & (labels.str.len() <= _LONGEST_LABEL), ""),
         panel="",
         xlabel="Parameters",
@@ -177,7 +178,7 @@ def _by_layer(metric: str, scores: Frame) -> Chart:
 def _by_size(metric: str, headlines: Frame, family: Mapping[str, str]) -> Chart:
     sized = _where_any(headlines, "parameters")
     data = sized.assign(
-        x=sized.parameters, xlabel="Parameters", size_family=sized.model.map(family).fillna("")
+        x=sized.parameters, xlabel="Parameters", size_family=[family.get(model, "") for model in sized.model]
     )
     caption = f"The main score, with 95% intervals. {_BY_SIZE}"
     return Chart(f"{metric}_by_size", f"{metric} by model size", caption, "dots", data)

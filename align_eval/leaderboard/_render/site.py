@@ -6,30 +6,42 @@ All that is needed only on request is compressed, to keep the page light.
 import base64
 import gzip
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
 import numpy as np
 
 from align_eval._results import Record, ResultSet
-from align_eval._results.paired import Term, total
+from align_eval._results.paired import Term, differences, weighted
 from align_eval.core import Chart
 from align_eval.leaderboard._commands import reproducing
 from align_eval.leaderboard._figures.colours import colours
-from align_eval.leaderboard._names import number, sentences
-from align_eval.leaderboard._render import latex
-from align_eval.leaderboard._render.text_formats import comma_separated, csv_text
+from align_eval.leaderboard._names import non_empty, number, sentences
+from align_eval.leaderboard._render.curves import Point, curves
+from align_eval.leaderboard._render.latex import latex_blocks
+from align_eval.leaderboard._render.text_formats import csv_blocks, markdown_blocks
 from align_eval.leaderboard._tables.board import BETWEEN_MODELS, LIKENESS, RULES, Board
 from align_eval.leaderboard._tables.overview import Overview
-from align_eval.leaderboard._tables.table import OVERALL, Row, Table
+from align_eval.leaderboard._tables.shown import ShownTable, shown_overview, shown_table
+from align_eval.leaderboard._tables.table import OVERALL, Table
+
+MANUAL = "manual/index.html"
+"""Where `mkdocs build` puts the manual, seen from the page."""
 
 _Json = dict[str, Any]
 _FREEDOMS = 400
 
 
-def page(board: Board, figures: Sequence[tuple[Chart, bytes]], with_files: bool) -> str:
-    """`figures` holds each chart's SVG. `with_files` adds links to the files in figures/."""
+def page(
+    board: Board,
+    figures: Sequence[tuple[Chart, bytes]],
+    backends: Mapping[str, str],
+    *,
+    with_files: bool,
+    with_manual: bool,
+) -> str:
+    """`figures` holds each chart's SVG. The page may link to the files in figures/, and to the manual."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -39,11 +51,14 @@ def page(board: Board, figures: Sequence[tuple[Chart, bytes]], with_files: bool)
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     first = board.overviews[0] if board.overviews else None
+    used = {_backend(record) for record in board.models.values()}
     text = environment.get_template("page.html").render(
         data=_page_data(board, figures, with_files),
         measured=_measured(first),
         leaders=_leaders(first),
-        first_table=(first and first.overall) or board.tasks[0],
+        first_table=shown_overview(first) if first else shown_table(board.tasks[0]),
+        backends={name: text for name, text in backends.items() if name in used},
+        manual=with_manual and MANUAL,
         rules=RULES,
         between_models=BETWEEN_MODELS,
         likeness=LIKENESS,
@@ -89,18 +104,33 @@ def _leaders(overview: Overview | None) -> str:
     )
 
 
+def _backend(record: Record) -> str:
+    return (record.provenance.model.spec or record.model).partition(":")[0]
+
+
+def _facts(record: Record) -> str:
+    model = record.provenance.model
+    size = model.reported("parameters")
+    facts = non_empty(
+        model.spec != record.model and model.spec,
+        size and f"{size:,} parameters",
+        model.reported("architecture") and f"with the architecture {model.reported('architecture')}",
+    )
+    return ", ".join(facts)
+
+
 def _page_data(board: Board, figures: Sequence[tuple[Chart, bytes]], with_files: bool) -> _Json:
     from scipy.special import stdtrit
 
     models = board.models
-    places = {model: at for at, model in enumerate(models)}
     return {
         "models": [
-            {"name": model, "colour": colour, "control": models[model].is_control}
-            for model, colour in colours(models).items()
+            {"name": name, "colour": colour, "control": record.is_control}
+            | {"backend": _backend(record), "facts": _facts(record)}
+            for (name, record), colour in zip(models.items(), colours(models).values(), strict=True)
         ],
-        "tables": [_table(table, places, board.results) for table in board.tables],
-        "grids": [_overview(overview, places) for overview in board.overviews],
+        "tables": [_table(table, models) for table in board.tables],
+        "grids": [_overview(overview, models, board.results) for overview in board.overviews],
         "unscored": [
             overview.overall.id
             for overview in board.suites
@@ -120,120 +150,95 @@ def _page_data(board: Board, figures: Sequence[tuple[Chart, bytes]], with_files:
     }
 
 
-def _table(table: Table, places: Mapping[str, int], results: ResultSet) -> _Json:
-    columns = table.columns
-    texts = zip(*([cell.text for cell in cells] for title, cells in columns if title != "Model"), strict=True)
-    is_a_task = table.task != OVERALL
+def _shown(shown: ShownTable, records: Mapping[str, Sequence[Record]], models: Mapping[str, Record]) -> _Json:
+    """The screen's cells and the downloads. `records` holds what is behind each row."""
+    places, names = {model: at for at, model in enumerate(models)}, shown.titles.index("Model")
+    rows = [row[names].text for row in shown.rows]
     return {
-        "id": table.id,
-        "title": table.title,
-        "about": table.about,
-        "between": table.between_models,
-        "columns": [title for title, _ in columns],
-        "models": [places[row.model] for row in table.rows],
-        "cells": list(texts),
-        "curves": [list(_curve(row, table, results)) if is_a_task else [] for row in table.rows],
-        "scale": "adjusted for chance" if table.adjusted else table.records[0].metric,
-        "ceiling": table.ceiling(adjust=table.adjusted) if is_a_task else None,
+        "id": shown.id,
+        "title": shown.title,
+        "about": shown.about,
+        "columns": shown.titles,
+        "models": [places[model] for model in rows],
+        "cells": [[None if at == names else cell.text for at, cell in enumerate(row)] for row in shown.rows],
         "packed": _packed(
             {
-                "csv": comma_separated([table]),
-                "tex": latex.document([latex.ranked_table(table)]),
-                "commands": [reproducing(row.records) for row in table.rows],
-                "provenance": [_provenance(row, is_a_task) for row in table.rows],
+                "files": {"csv": csv_blocks(shown), "tex": latex_blocks(shown), "md": markdown_blocks(shown)},
+                "commands": [reproducing(records[model], known=models) for model in rows],
+                "provenance": [_provenance(records[model]) for model in rows],
             }
         ),
     }
 
 
-def _provenance(row: Row, whole: bool) -> object:
-    provenance = row.records[0].provenance.to_dict()
+def _table(table: Table, models: Mapping[str, Record]) -> _Json:
+    shown = shown_table(table)
+    # Folders that disagree give one model several rows, which one command made.
+    records = {row.model: row.records for row in table.rows}
+    return _shown(shown, records, models) | {"between": table.between_models, "suite": table.task == OVERALL}
+
+
+def _provenance(records: Sequence[Record]) -> object:
+    provenance = records[0].provenance.to_dict()
     provenance.pop("suites", None)
-    return provenance if whole else provenance["model"]
+    return provenance if len(records) == 1 else provenance["model"]
 
 
-def _curve(row: Row, table: Table, results: ResultSet) -> Iterator[list[float]]:
-    """The row's score at each layer, as depth, value and margin. A model with one layer gives a level line."""
-    (main,) = row.records
-
-    def point(depth: float, record: Record) -> list[float]:
-        value, high = record.value, record.ci_high
-        if table.adjusted:
-            value, high = record.adjusted(value), record.adjusted(high)
-        if value is None:
-            return []
-        return [round(each, 3) for each in (depth, value, 0 if high is None else abs(high - value))]
-
-    curve = [record for record in results.curve(main) if not record.disputed_in]
-    if not curve and "static" in (main.layer, main.details.layer):
-        return filter(None, [point(0, main), point(1, main)])
-    return filter(None, sorted(point(record.depth or 0, record) for record in curve))
-
-
-def _overview(overview: Overview, places: Mapping[str, int]) -> _Json:
-    """`measures` are the means and then the columns, each with the weight that it gives every column."""
-    count = len(overview.columns)
-    measures = [*overview.means.items(), *zip(overview.labels, np.eye(count).tolist(), strict=True)]
-    found = [column.by_model for column in overview.columns]
-    overall = overview.overall.by_model if overview.overall else {}
-    ceilings = overview.ceilings
-    tops = [
-        None
-        if any(weight and top is None for weight, top in zip(weights, ceilings, strict=True))
-        else sum(weight * (top or 0) for weight, top in zip(weights, ceilings, strict=True))
-        for _, weights in measures
-    ]
-    values = {model: _values(overview, model, overall.get(model)) for model in overview.terms}
-    titles = [title for title, _ in measures]
-    lines: list[dict[str, object]] = [
-        {"model": model}
-        | ({"rank": str(overall[model].rank or "")} if overall else {})
-        | dict(zip(titles, own, strict=True))
-        for model, own in values.items()
-    ]
-    return {
-        "id": overview.overall.id
-        if overview.overall
-        else "between-models"
-        if overview.between_models
-        else "tasks",
-        "title": overview.title,
-        "about": overview.about,
-        "between": overview.between_models,
-        "ranked": bool(overview.overall),
-        "tables": [column.id for column in overview.columns],
-        "lower": [
-            not overview.overall and not c.adjusted and c.records[0].better == "lower"
-            for c in overview.columns
-        ],
-        "measures": measures,
-        "ceilings": [number(top) for top in tops],
-        "models": [places[model] for model in overview.terms],
-        "cells": [
-            [*map(number, own[: len(overview.means)])]
-            + [
-                _marked(value, rows.get(model))
-                for value, rows in zip(own[len(overview.means) :], found, strict=True)
+def _overview(overview: Overview, models: Mapping[str, Record], results: ResultSet) -> _Json:
+    """Its `measures` are the means and then the tasks. `margins`, `curves` and `layers` have each model's of each."""
+    shown, columns = shown_overview(overview), [*(None for _ in overview.means), *overview.columns]
+    lower = [bool(column and overview.is_lower(column)) for column in columns]
+    if overview.overall:
+        records = {row.model: row.records for row in overview.overall.rows}
+    else:
+        records = {
+            model: [
+                column.by_model[model].records[0] for column in overview.columns if model in column.by_model
             ]
-            for model, own in values.items()
+            for model in overview.terms
+        }
+    by_layer = {model: list(curves(overview, model, results)) for model in overview.terms}
+    margins = [
+        differences([weighted(terms, weights) or () for terms in overview.terms.values()], [()])[1][:, 0]
+        for weights in overview.weights
+    ]
+    return _shown(shown, records, models) | {
+        "key": shown.key,
+        "between": overview.between_models,
+        "tables": [column.id for column in overview.columns],
+        "best": [[at for at, cell in enumerate(row) if cell.best] for row in shown.rows],
+        "foot": [[cell.text for cell in row] for row in shown.foot],
+        "starts": shown.starts,
+        "measures": [
+            {"column": at, "weights": weights, "lower": is_lower, "hint": _hint(column)}
+            for at, weights, is_lower, column in zip(
+                shown.measures, overview.weights, lower, columns, strict=True
+            )
         ],
         "terms": [[_term(term) for term in terms] for terms in overview.terms.values()],
-        "packed": _packed({"csv": csv_text(lines), "tex": latex.document([latex.models_by_tasks(overview)])}),
+        "margins": np.nan_to_num(margins).T.round(3).tolist(),
+        "curves": [[[_rounded(point) for point in curve] for curve in own] for own in by_layer.values()],
+        "layers": [
+            [_best_layer(model, *each) for each in zip(own, columns, lower, strict=True)]
+            for model, own in by_layer.items()
+        ],
     }
 
 
-def _values(overview: Overview, model: str, row: Row | None) -> list[float | None]:
-    """The means as the suite's table has them, which withholds those that lack a score; then the columns."""
-    means = [
-        row.value if name == OVERALL else row.beside[name].number if name in row.beside else None
-        for name in overview.means
-        if row
-    ]
-    return [*means, *(total([term]) if term else None for term in overview.terms[model])]
+def _hint(column: Table | None) -> str:
+    return sentences(column.title, column.records[0].provenance.task_description) if column else ""
 
 
-def _marked(value: float | None, row: Row | None) -> str:
-    return "n/a" if row and row.records[0].status == "not_applicable" else number(value)
+def _rounded(point: Point) -> list[object]:
+    return [point.layer, *(round(float(each), 3) for each in point[1:])]
+
+
+def _best_layer(model: str, curve: Sequence[Point], column: Table | None, is_lower: bool) -> object:
+    """The published scores that the package carries have no curves, but name their peaks."""
+    if len(curve) > 1 or (curve and curve[0].layer == "static"):
+        return (min if is_lower else max)(curve, key=lambda point: point.value).layer
+    row = column and column.by_model.get(model)
+    return row.records[0].details.layer if row else None
 
 
 def _term(term: Term | None) -> list[object] | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from align_eval._results import SuiteScore
 from align_eval._results.paired import Term
 from align_eval.leaderboard._names import task_label
 from align_eval.leaderboard._tables.table import Row, Table
@@ -20,6 +21,12 @@ class Overview:
     """For the overall score and then each domain, the weight of each column."""
     overall: Table | None = None
     """A suite's ranked table. With one, every term is adjusted for chance."""
+    scores: Mapping[str, SuiteScore] = field(default_factory=dict)
+    """For a suite, what each model's row is made from."""
+
+    @property
+    def id(self) -> str:
+        return self.overall.id if self.overall else "between-models" if self.between_models else "tasks"
 
     @property
     def between_models(self) -> bool:
@@ -41,9 +48,26 @@ class Overview:
         return [next((label for label in form if every.count(label) == 1), form[-1]) for form in forms]
 
     @property
+    def weights(self) -> list[Sequence[float]]:
+        """For each mean and then each task, the weight that it gives every column."""
+        places = range(len(self.columns))
+        return [*self.means.values(), *([float(at == own) for at in places] for own in places)]
+
+    @property
     def ceilings(self) -> list[float | None]:
-        """Each column's noise ceiling, on the scale of its terms."""
-        return [column.ceiling(adjust=bool(self.overall) or column.adjusted) for column in self.columns]
+        """The noise ceiling of each mean and then each task, on the scale of the terms."""
+        tops = [column.ceiling(adjust=bool(self.overall) or column.adjusted) for column in self.columns]
+        counted = ([pair for pair in zip(weights, tops, strict=True) if pair[0]] for weights in self.weights)
+        return [
+            None
+            if any(top is None for _, top in pairs)
+            else sum(weight * (top or 0) for weight, top in pairs)
+            for pairs in counted
+        ]
+
+    def is_lower(self, column: Table) -> bool:
+        """Whether a lower number is better in that column."""
+        return not self.overall and not column.adjusted and column.records[0].better == "lower"
 
 
 def other_overviews(tables: Sequence[Table], suites: Sequence[Overview]) -> Iterator[Overview]:

@@ -1,7 +1,6 @@
 """The tables of suites: which scores count for each, and how its overall and domain scores are shown."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from statistics import fmean
 
 from align_eval._results import Record, ResultSet, SuiteScore, grouped
@@ -81,6 +80,20 @@ def _by_protocol(
             yield scores.overview(listed, version, results)
 
 
+def _below_ceiling(score: SuiteScore) -> float | None:
+    """The mean gap to the ceilings in the model's own records, so that no other model moves it.
+
+    A task that the model cannot do has no chance level by which to adjust its ceiling, and then there is no mean.
+    """
+    gaps = []
+    for main, term in zip(score.mains, score.terms, strict=True):
+        if main.details.noise_ceiling is not None:
+            if term is None or (ceiling := main.adjusted(main.details.noise_ceiling)) is None:
+                return None
+            gaps.append(ceiling - total([term]))
+    return fmean(gaps) if gaps else None
+
+
 class _SuiteTable:
     """A suite under one protocol. Its columns are the one table that counts for each main score of each task."""
 
@@ -127,6 +140,7 @@ class _SuiteTable:
             terms={row.model: terms[row.model] for row in table.rows},
             means=means,
             overall=table,
+            scores=scores,
         )
 
     @property
@@ -162,14 +176,9 @@ class _SuiteTable:
         (row.value, margin), row.chance = overall, 0.0
         if margin is not None:
             row.ci_low, row.ci_high = row.value - margin, row.value + margin
-        capped = zip(self._ceilings, score.terms, strict=True)
-        if gaps := [ceiling - total([term]) for ceiling, term in capped if term and ceiling is not None]:
-            row.beside[BELOW_CEILING] = number_cell(fmean(gaps))
+        if (gap := _below_ceiling(score)) is not None:
+            row.beside[BELOW_CEILING] = number_cell(gap)
         return row, None if obstacle else score.sum()
-
-    @cached_property
-    def _ceilings(self) -> list[float | None]:
-        return [column.ceiling(adjust=True) for column in self.columns]
 
     def _lacking(self, model: str) -> list[str]:
         absent = [
@@ -221,9 +230,7 @@ class _SuiteTable:
         uneven = len(set(weights.values())) > 1
         authors = dict.fromkeys(task_label(record) for record in records if record.provenance.authorship)
         biased = dict.fromkeys(record.metric for record in records if record.is_best_of_layers)
-        capped = dict.fromkeys(
-            c.task for c, top in zip(self.columns, self._ceilings, strict=True) if top is not None
-        )
+        capped = dict.fromkeys(c.task for c in self.columns if c.ceiling(adjust=True) is not None)
         over_domains = ", taken within each domain and then over domains" if len(domains) > 1 else ""
         return sentences(
             self.suite.description,

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from align_eval._results import Record
@@ -12,7 +13,7 @@ OVERALL = "Overall"
 """The `task` of a suite's table."""
 ADJUSTED = "Adjusted"
 INTERVAL = "95% interval"
-_TEXT_COLUMNS = ("Model", "Notes")
+TEXT_COLUMNS = ("Model", "Notes")
 PANEL_RULE = (
     "A panel member's score leaves itself out, so two models are compared on the references that neither is"
 )
@@ -23,6 +24,9 @@ class Cell(NamedTuple):
     number: float | None = None
     """What CSV holds."""
     flagged: bool = False
+    ends: tuple[float | None, float | None] | None = None
+    """Those of an interval or of a rank's range."""
+    best: bool = False
 
 
 def number_cell(value: float | None, *, flagged: bool = False) -> Cell:
@@ -32,7 +36,7 @@ def number_cell(value: float | None, *, flagged: bool = False) -> Cell:
 
 
 def interval_cell(low: float | None, high: float | None) -> Cell:
-    return Cell("-") if low is None else Cell(f"{number(low)} to {number(high)}")
+    return Cell("-") if low is None else Cell(f"{number(low)} to {number(high)}", ends=(low, high))
 
 
 @dataclass(kw_only=True)
@@ -100,7 +104,7 @@ class Table:
     def records(self) -> list[Record]:
         return [record for row in self.rows for record in row.records]
 
-    @property
+    @cached_property
     def by_model(self) -> dict[str, Row]:
         return {row.model: row for row in self.rows}
 
@@ -135,21 +139,19 @@ class Table:
         columns = [
             [title, *(cell.text for cell in cells)] for title, cells in self.columns if title not in without
         ]
-        return list(zip(*columns, strict=True)), [
-            title for title, *_ in columns if title not in _TEXT_COLUMNS
-        ]
+        return list(zip(*columns, strict=True)), [title for title, *_ in columns if title not in TEXT_COLUMNS]
 
     def _cells(self, row: Row) -> dict[str, Cell]:
         return {
             INTERVAL: interval_cell(row.ci_low, row.ci_high),  # An adjusted score brings its own.
             **row.ahead,
             **row.beside,
-            "Rank": Cell(str(row.rank or "-")),
+            "Rank": Cell(str(row.rank), ends=(row.rank.best, row.rank.worst)) if row.rank else Cell("-"),
             "Model": Cell(row.model),
             "Layer": Cell("-" if row.layer is None else str(row.layer)),
             "Score": number_cell(row.value),
             "Chance": number_cell(None if self.task == OVERALL else row.chance),
-            "Coverage": Cell("-" if row.coverage is None else f"{row.coverage:.1%}"),
+            "Coverage": Cell("-" if row.coverage is None else f"{row.coverage:.1%}", row.coverage),
             "Notes": Cell("; ".join(non_empty(row.control and "control", *row.notes))),
         }
 

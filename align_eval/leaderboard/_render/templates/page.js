@@ -1,12 +1,11 @@
 // Draws each section from the query, and keeps the query in step with the controls.
-const dialog = document.querySelector("dialog");
 const filters = document.getElementById("filters").elements;
 
 function gridSection(name, grids, unscored) {
   const options = [...grids, ...unscored];
   if (!options.length) return null;
   const [chosen, menu] = choice(name, "Table", options);
-  return [menu, chosen.measures ? gridTable(name, chosen) : fullTable(name, chosen)];
+  return [menu, modelTable(name, chosen)];
 }
 
 const sections = {
@@ -19,19 +18,17 @@ const sections = {
     return [menu, sideBySide(grid)];
   },
   task() {
-    const [table, menu] = choice("task", "Table", data.tables.toSorted((a, b) => isSuite(a) - isSuite(b)));
-    return [menu, fullTable("task", table)];
+    const [table, menu] = choice("task", "Table", data.tables.toSorted((a, b) => a.suite - b.suite));
+    return [menu, modelTable("task", table)];
   },
   figure() {
     if (!data.figures.length) return null;
     const [figure, menu] = choice("figure", "Figure", data.figures);
     const links = data.files ? ["svg", "pdf"].map((form) => [" ", html("a", { href: `figures/${encodeURIComponent(figure.id)}.${form}` }, form.toUpperCase())]) : [];
     const faded = picked().length > 0 && " Models that are not picked are faded.";
-    return [menu, html("figure", {}, drawing(figure), html("figcaption", { class: "about" }, figure.caption, faded, links))];
+    return [menu, html("figure", {}, scroller("figure", drawing(figure)), html("figcaption", { class: "about" }, figure.caption, faded, links))];
   },
 };
-
-const isSuite = (table) => data.unscored.includes(table.id) || Boolean(byId(data.grids, table.id));
 
 function among(between) {
   const unscored = data.unscored.map((id) => byId(data.tables, id));
@@ -50,46 +47,34 @@ function drawing(figure) {
   return figure.holder;
 }
 
-async function drawDialog() {
-  const [table, name] = [byId(data.tables, query().get("table")), query().get("row")];
-  const row = table?.models.findIndex((model) => data.models[model].name === name) ?? -1;
-  if (row < 0) return dialog.close();
-  const { commands, provenance } = await unpacked(table);
-  if (query().get("row") !== name) return;
-  document.getElementById("row-title").textContent = `${name} on ${table.title}`;
-  document.getElementById("command").textContent = commands[row];
-  document.getElementById("provenance").textContent = JSON.stringify(provenance[row], null, 1);
-  if (!dialog.open) dialog.showModal();
-}
-
 let drawn;
 
-/** A row's dialog leaves the page behind it alone, so that focus can return to the link that opened it. */
+/** A model's view leaves the page behind it alone, so that focus can return to the link that opened it. */
 function draw() {
   const view = linkTo({ table: null, row: null });
   if (view !== drawn) {
     drawn = view;
     const focused = document.activeElement.id;
-    const scrolled = [...document.querySelectorAll(".scroll[id]")].map((each) => [each.id, each.scrollLeft]);
+    const scrolled = [...document.querySelectorAll("main .scroll")].map((each) => [each.id, each.scrollLeft, each.scrollTop]);
     for (const [name, contents] of Object.entries(sections)) {
       const [section, found] = [document.getElementById(name), contents()];
       section.hidden = !found;
+      document.querySelector(`nav [href="#${name}"]`).hidden = !found;
       section.lastElementChild.replaceWith(html("div", {}, ...(found ?? [])));
     }
-    for (const [id, left] of scrolled) document.getElementById(id)?.scrollTo(left, 0);
+    for (const [id, ...offsets] of scrolled) document.getElementById(id)?.scrollTo(...offsets);
     document.getElementById(focused)?.focus({ preventScroll: true });
     filters.find.value = query().get("find") ?? "";
     filters.controls.checked = !query().has("nocontrols");
-    document.getElementById("picked").textContent = picked().length ? `Compare ${picked().length} picked` : "";
+    document.getElementById("picked").textContent = picked().length ? `Compare ${picked().length} picked` : "Side by side";
   }
-  drawDialog();
+  drawModelView();
 }
 
 // One step back undoes a whole search, and not its last letter.
 filters.find.addEventListener("input", ({ target }) => go({ find: target.value || null }, { replace: query().has("find") && target.value }));
 filters.controls.addEventListener("change", ({ target }) => go({ nocontrols: target.checked ? null : "1" }));
 filters.find.form.addEventListener("submit", (event) => event.preventDefault());
-dialog.addEventListener("close", () => query().has("row") && !dialog.open && go({ table: null, row: null }));
 addEventListener("popstate", draw);
 document.querySelector("main").hidden = false;
 draw();

@@ -21,9 +21,19 @@ function linkTo(changes) {
   return url.href;
 }
 
-function go(changes, { replace = false } = {}) {
-  history[replace ? "replaceState" : "pushState"](null, "", linkTo(changes));
+function go(changes, { replace = false, state = null } = {}) {
+  history[replace ? "replaceState" : "pushState"](state, "", linkTo(changes));
   draw();
+}
+
+/** A link that changes the view without loading the page again. */
+function viewLink(attributes, changes, action, ...children) {
+  const onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    action();
+  };
+  return html("a", { ...attributes, href: `?${new URLSearchParams(changes)}`, onclick }, ...children);
 }
 
 async function unpacked({ packed }) {
@@ -37,7 +47,7 @@ function filled(element, attributes, children) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
   }
-  element.append(...children.flat(2).filter((child) => child != null && child !== false));
+  element.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return element;
 }
 const html = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
@@ -47,9 +57,9 @@ const svg = (tag, attributes = {}, ...children) =>
 const swatch = (at) => html("span", { class: "swatch", style: `background: ${data.models[at].colour}` });
 
 /** One of `options`, kept in the query under `name`, and the menu that changes it. */
-function choice(name, label, options) {
+function choice(name, label, options, how = {}) {
   const chosen = byId(options, query().get(name)) ?? options[0];
-  const onchange = (event) => go({ [name]: event.target.value, [`${name}.sort`]: null });
+  const onchange = (event) => go({ [name]: event.target.value, [`${name}.sort`]: null }, how);
   const entries = options.map((each) => html("option", { value: each.id, selected: each === chosen }, each.title));
   const menu = html("label", { class: "choice" }, `${label} `, html("select", { id: `${name}-menu`, onchange }, entries));
   return [chosen, options.length > 1 ? menu : html("h3", {}, chosen.title)];
