@@ -21,7 +21,7 @@ def reproducing(
 
     Tasks that were run alike share a line. `known` has a record of other models, which may be the references.
     """
-    lines = []
+    lines: list[str] = []
     for alike in grouped(records, lambda r: repr((list(_flags(r)), _references(r, known)))).values():
         tasks = [record.provenance.task_spec for record in alike]
         lines += _against(_references(alike[0], known), alike[0], tasks, [*_flags(alike[0]), *more], model)

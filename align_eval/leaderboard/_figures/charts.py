@@ -229,7 +229,7 @@ def _styles(data: Frame, colours: Mapping[str, str]) -> _Styles:
 def _legend(data: Frame, styles: _Styles, kind: str) -> dict[str, Line2D]:
     form: dict[str, Any] = {"marker": "s", "markersize": 9, "linestyle": ""} if kind == "bars" else {}
     unlabelled = set(data.series[data.point_label == ""])
-    entries = {
+    entries: _Styles = {
         name: style | {"markersize": 5} | form
         for name, style in styles.items()
         if name and name in unlabelled
@@ -306,7 +306,13 @@ def _lines(axes: Axes, panel: Frame, chart: Chart, styles: _Styles, joined: bool
 def _label(axes: Axes, name: str, point: list[float], style: dict[str, Any]) -> None:
     """`place_labels` moves it off its point. It is in the point's colour, made dark enough to read."""
     colour = tuple(0.7 * np.array(to_rgb(style["color"])))
-    look = {"ha": "center", "va": "center", "fontsize": 8, "color": colour, "gid": style.get("gid")}
+    look: dict[str, Any] = {
+        "ha": "center",
+        "va": "center",
+        "fontsize": 8,
+        "color": colour,
+        "gid": style.get("gid"),
+    }
     axes.annotate(name, (point[0], point[1]), (0, 0), textcoords="offset points", in_layout=False, **look)
 
 

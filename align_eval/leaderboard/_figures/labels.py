@@ -21,7 +21,9 @@ def place_labels(axes: Axes) -> None:
     points = axes.transData.transform([label.xy for label in labels])
     taken = [Bbox([point, point]).padded(4.5 * pixels) for point in points]
     lines = [
-        line.get_transform().transform_path(line.get_path()) for line in axes.lines if line.get_ls() == "-"
+        line.get_transform().transform_path(line.get_path())
+        for line in axes.lines
+        if line.get_linestyle() == "-"
     ]
     neighbours = (np.linalg.norm(points[:, None] - points, axis=2) < 50 * pixels).sum(axis=1)
 

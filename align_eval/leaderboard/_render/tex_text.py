@@ -57,7 +57,7 @@ def _spelled(character: str) -> str:
     """The character in TeX's own fonts, or nothing if they lack it."""
     if character in _SPELLINGS or character.isascii():
         return _SPELLINGS.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     spelled = _spelled(letter) if marks and set(marks) <= _ACCENTS.keys() else ""
     for mark in marks if spelled else ():
         spelled = f"\\{_ACCENTS[mark]}{{{spelled}}}"

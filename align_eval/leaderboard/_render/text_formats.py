@@ -81,7 +81,7 @@ def comma_separated(tables: Sequence[Table]) -> str:
     """One line for each row of every table, with numbers in full."""
     lines = [_fields(table, row) for table in tables for row in table.rows]
     fields = list(dict.fromkeys(field for line in lines for field in line))
-    return "".join(map(_csv_line, [fields, *([line.get(field) for field in fields] for line in lines)]))
+    return _csv_line(fields) + "".join(_csv_line(map(line.get, fields)) for line in lines)
 
 
 def _fields(table: Table, row: Row) -> dict[str, object]:
