@@ -76,6 +76,12 @@ def test_a_broken_plugin_is_named_and_skipped_whole(install, caplog, source, cau
     assert "lost" not in registry.tasks
 
 
+def test_a_plugin_that_is_installed_may_be_passed_too(install):
+    install("mine", adding("my_task"))
+    Registry()
+    assert Registry([sys.modules["plugin_mine"]]).owners["task", "my_task"] == "mine"
+
+
 def test_a_duplicate_name_is_an_error_naming_both_owners(install):
     install("first", adding("my_task"))
     install("second", adding("my_task"))

@@ -86,9 +86,11 @@ class Registry:
         """The plugins that were skipped, each with its error."""
         for module in _BUILT_INS:
             self._add(module, _contributions(EntryPoint(module, module, _GROUP).load()))
+        installed = []
         for point in sorted(entry_points(group=_GROUP), key=lambda point: point.name):
             try:
-                contributions = _contributions(point.load())
+                plugin = point.load()
+                contributions = _contributions(plugin)
             except (Exception, SystemExit) as error:
                 self.broken[point.name] = f"{type(error).__name__}: {error}"
                 _log.warning(
@@ -96,8 +98,10 @@ class Registry:
                 )
             else:
                 self._add(point.name, contributions)
+                installed.append(plugin)
         for plugin in plugins:
-            self._add(getattr(plugin, "__name__", type(plugin).__name__), _contributions(plugin))
+            if plugin not in installed:
+                self._add(getattr(plugin, "__name__", type(plugin).__name__), _contributions(plugin))
 
     def _add(self, owner: str, contributions: list[tuple[str, Any]]) -> None:
         for kind, value in contributions:
