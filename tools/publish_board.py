@@ -2,7 +2,7 @@
 
     python tools/publish_board.py [RESULTS...]
 
-That is leaderboard/README.md, the headline table and figure of README.md, and the scores that the package carries.
+That is leaderboard/README.md, the headline table of README.md, two figures in docs/, and the scores that the package carries.
 """
 
 import re
@@ -29,6 +29,8 @@ ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "leaderboard" / "results"
 _SUITES = ("human", "shani", "agreement")
 """Those that are ranked. The others share tasks with these, and would get tables of models that lack the rest."""
+_FIGURES = {"overall_human_fair": "headline.svg", "overall_human_fair_by_size": "by-size.svg"}
+_LEADERS = 8
 _HEADLINE = re.compile(r"(?s)(?<=<!-- headline -->\n\n).*?(?=\n\n<!-- /headline -->)")
 _ROOTED = re.compile(r"[/\\~]|\.\.?([/\\]|$)|[A-Za-z]:[/\\]")
 _FILE = re.compile(r"(?i)\.(npz|npy|txt|vec|bin|gz|zip|pt|safetensors|gguf)$")
@@ -88,8 +90,9 @@ def _without_folder(value: Any) -> Any:
 
 def texts(board: Board) -> dict[Path, str]:
     first = board.tables[0]
-    ranked = replace(first, rows=[row for row in first.rows if row.rank])
-    headline = markdown_table(*ranked.as_text(without=("Coverage", "Notes", BELOW_CEILING)))
+    ranked = [row for row in first.rows if row.rank]
+    shown = replace(first, rows=[row for at, row in enumerate(ranked) if at < _LEADERS or row.control])
+    headline = markdown_table(*shown.as_text(without=("Coverage", "Notes", BELOW_CEILING)))
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     return {
         ROOT / "leaderboard" / "README.md": markdown(board),
@@ -103,4 +106,6 @@ if __name__ == "__main__":
     write_text(_published.FILE, as_lines(slimmed(published.results)))
     for page, text in texts(published).items():
         page.write_text(text, encoding="utf-8")
-    (ROOT / "docs" / "headline.svg").write_bytes(*render(charts(published, figures=())[0], "svg"))
+    for chart in charts(published, figures=()):
+        if chart.name in _FIGURES:
+            (ROOT / "docs" / _FIGURES[chart.name]).write_bytes(*render(chart, "svg"))
