@@ -180,13 +180,14 @@ def _dynamics(rows: Frame) -> Iterator[Chart]:
     data = data.assign(panel=data.label + ": " + data.ylabel, x=data.step, xlabel="Step")
     data["role"] = np.where(data.partition == "human", "people", "")
     caption = "L's line is k-means at the human K."
-    yield Chart("dynamics", "Training dynamics", caption, "lines", data)
+    is_even = bool(4 * peak.step.median() >= peak.step.max())  # and not, say, doubling
+    yield Chart("dynamics", "Training dynamics", caption, "lines", data, linear_x=is_even)
 
     layers = rows[rows.metric.isin(_BY_LAYER) & rows.depth.notna()].sort_values(["step"], kind="stable")
     name = layers.metric.map(_BY_LAYER).astype(str)
     data = layers.assign(panel=layers.run + " on " + layers.label + ": " + name, series=layers.model)
     data = data.assign(x=data.layer, xlabel="Layer", ylabel=name).sort_values("panel", kind="stable")
-    yield Chart("dynamics_by_layer", "Layers over training", "A line for each checkpoint.", "lines", data)
+    yield Chart("dynamics_by_layer", "Layers over training", "Each line is a checkpoint.", "lines", data)
 
 
 def confound_charts(frame: Frame) -> Iterator[Chart]:

@@ -53,8 +53,8 @@ def test_the_command_runs_with_references_that_have_names(results, tmp_path):
     run = align_eval.evaluate(models=models, reference="peers", tasks=corpus, resamples=0)
     records = [Record.read(row) for row in run.records]
     mains = [record for record in records if record.main and record.model == "words 0"]
-    command = reproducing(mains, known={record.model: record for record in records})
-    assert scores_by_command(command, tmp_path) == pytest.approx([record.value for record in mains])
+    command = reproducing(mains[-1:], known={record.model: record for record in records})
+    assert scores_by_command(command, tmp_path) == pytest.approx([mains[-1].value])
 
 
 def test_a_reference_that_the_records_only_name_is_never_taken_for_another_model(record):

@@ -103,6 +103,16 @@ def test_latex_compiles_to_the_screens_numbers_in_legible_type(visit, site, type
     assert sorted(re.findall(r"\\textbf\{(.*?)\}", source)) == sorted(bold)
 
 
+def test_a_long_table_is_cut_into_pages_in_the_screens_order(
+    visit, cli, record, folder_of, typeset, tmp_path
+):
+    folder = folder_of(*(record(f"run {n}x", n / 200) for n in range(110)))
+    cli("leaderboard", folder, "--format", "html", "--output-path", tmp_path / "long.html")
+    page = visit(tmp_path / "long.html", "?board.sort=Model")
+    text = typeset(saved(page, "#board-tex")).text
+    assert re.findall(r"run (\d+)x +(\S+)", text) == [(str(n), f"{n / 200:.3f}") for n in range(110)]
+
+
 def test_the_screen_has_adjusted_scores_with_the_best_in_bold(visit, site):
     page = visit(site)
     titles, *rows, ceilings = on_screen(page, "board")

@@ -46,7 +46,7 @@ def scores(record, suite):
 def records(scores, record, against_panel):
     return [
         *(each for model, value in VALUES.items() for each in scores(model, value, GAPS[model])),
-        record("hf:bert-large", 0.4, task="other"),
+        record("hf:bert-large", 0.4, task="zz"),
         record("hf:broken", None, task="x", status="error", reason="no memory"),
         *(*against_panel("hf:zeta", [0.0, 0.6, 0.6]), *against_panel("p1", [0.5, 0.5])),
     ]

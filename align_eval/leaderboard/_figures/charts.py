@@ -79,7 +79,12 @@ def render(chart: Chart, *formats: str, creator: str = "align-eval") -> list[byt
     )
     if codes := {ord(character): ascii(character)[1:-1] for character in lacking}:
         title, data[texts] = title.translate(codes), data[texts].map(lambda text: text.translate(codes))
-    with matplotlib.style.context(["default", _RC | {"font.family": [*families, "sans-serif"]}]):
+    # The font of another script may have no bold.
+    fonts = {
+        "font.family": [*families, "sans-serif"],
+        "figure.titleweight": "normal" if families[1:] else "bold",
+    }
+    with matplotlib.style.context(["default", _RC | fonts]):
         figure, files = _draw(replace(chart, title=title, data=data), _styles(data, chart.colours)), []
         for form in formats:
             metadata = {"Creator": creator, **_METADATA_WITHOUT_DATES.get(form, {})}
@@ -112,7 +117,7 @@ def _draw(chart: Chart, styles: _Styles) -> Figure:
     legend_columns = max(1, min(6, int(width * 13 // (longest + 7))))
     in_columns = np.array_split([0.05 + 0.15 * _line_count(name) for name in names], legend_columns)
     figure = Figure((width, height + max(map(sum, in_columns))), layout="constrained")
-    figure.suptitle(textwrap.fill(chart.title, int(9 * width)), fontweight="bold")
+    figure.suptitle(textwrap.fill(chart.title, int(9 * width)))
     # Of many narrow panels, the first is the summary.
     grid = figure.add_gridspec(rows, columns, width_ratios=[2.2 if columns > 3 else 1] + [1] * (columns - 1))
     for place, (title, panel) in enumerate(panels):
@@ -121,9 +126,9 @@ def _draw(chart: Chart, styles: _Styles) -> Figure:
         _KINDS[chart.kind](axes, panel, chart, styles)
         axes.set(
             title=textwrap.fill(title, (110 if numeric else 84) // columns, break_long_words=columns <= 3),
-            xlabel=panel.xlabel.iloc[0],
+            xlabel=textwrap.fill(panel.xlabel.iloc[0], 110 // columns),
         )
-        axes.set_ylabel(panel.ylabel.iloc[0])
+        axes.set_ylabel(textwrap.fill(panel.ylabel.iloc[0], int(10.5 * height / rows)))
         if columns > 3:  # Narrow panels share one label.
             axes.set_xlabel(panel.xlabel.iloc[0] if place == 0 else "")
         if not numeric:
@@ -252,7 +257,9 @@ def _scale(axis: Any, values: Any) -> None:
     wide = len(positive) and values.min() >= 0 and positive.max() > 10 * positive.min()
     if wide and (values.max() > 50 or (axis.axis_name == "x" and values.min() > 0)):
         set_scale(
-            **{"value": "log"} if values.min() > 0 else {"value": "symlog", "linthresh": positive.min()}
+            **{"value": "log"}
+            if values.min() > 0
+            else {"value": "symlog", "linthresh": 10 ** np.floor(np.log10(positive.min()))}
         )
         if values.min() > 0 and values.max() < 300 * values.min():
             axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
@@ -340,6 +347,7 @@ def _bars(axes: Axes, panel: Frame, chart: Chart, styles: _Styles, filled: bool 
         for between in range(1, data.x.nunique()):  # or a bar of length 0 would seem to part two categories
             axes.axhline(between - 0.5, color="0.85", linewidth=0.6)
     axes.locator_params(axis="x", nbins=5 if data.panel.nunique() <= 3 else 3)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda at, _: f"{round(at, 9):zg}"))
     axes.grid(True, axis="x" if filled else "both")
 
 

@@ -1,5 +1,6 @@
-"""Tables as LaTeX. A table that is too wide for a page is cut between its columns, and never shrunk to fit."""
+"""Tables as LaTeX. One that is too large for a page is cut between columns and rows, so that it stays legible."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from align_eval._text import printable
+from align_eval.leaderboard._names import non_empty
 from align_eval.leaderboard._render.tex_text import tex_text
 from align_eval.leaderboard._render.text_formats import Block, joined
 from align_eval.leaderboard._tables.board import Board
@@ -15,10 +17,11 @@ from align_eval.leaderboard._tables.shown import ShownTable, shown_overview, sho
 from align_eval.leaderboard._tables.table import INTERVAL, TEXT_COLUMNS, Cell
 
 # Lengths are in points, for \footnotesize in the class `article`, whose page is narrower than most.
-_PAGE_WIDTH, _PAGE_HEIGHT, _LINE, _GAP = 345, 550, 9, 5
-_FLOAT_WIDTH = 392
-"""A float may be scaled down from this width, which takes its type from 8 to 7 points."""
-_WIDEST_TEXT, _TALLEST_TITLE, _CAPTION = 110, 85, 55
+_PAGE_WIDTH, _PAGE_HEIGHT, _LINE, _GAP, _TALLEST_TITLE, _CAPTION = 345, 550, 9, 5, 85, 55
+_WIDEST = 392
+"""A table of this width is scaled to the page's, which takes its type from 8 to 7 points."""
+_TEXT_WIDTHS = (170, 130, 110, 95, 80)
+"""Names and notes wrap at the first of these that needs the fewest parts."""
 _NEVER_TURNED = ("Rank", "Layer", INTERVAL, *TEXT_COLUMNS)
 _MOST_FLOATS = 16
 """LaTeX keeps only so many floats waiting for a page."""
@@ -29,6 +32,7 @@ class _Column(NamedTuple):
     cells: Sequence[str]
     alignment: str
     width: float
+    line_counts: Sequence[int]
 
 
 def latex(board: Board) -> str:
@@ -44,75 +48,84 @@ def latex(board: Board) -> str:
 
 
 def latex_blocks(table: ShownTable) -> list[Block]:
-    first, *rest = blocks = list(_blocks(table))
-    return [first._replace(head=_first_line(blocks) + first.head), *rest]
+    blocks = list(_blocks(table))
+    return [Block(_first_line(blocks), [], ""), *blocks]
 
 
 def _first_line(blocks: Sequence[Block]) -> str:
-    text = joined(blocks)
-    optional = {"longtable": r"\endhead", "CJKutf8": r"\end{CJK}"}
-    packages = ["booktabs", "graphicx", *(name for name, sign in optional.items() if sign in text)]
-    return f"% For pdflatex. Needs \\usepackage{{{','.join(packages)}}}\n"
+    packages = "booktabs,graphicx,CJKutf8" if r"\end{CJK}" in joined(blocks) else "booktabs,graphicx"
+    return f"% For pdflatex. Needs \\usepackage{{{packages}}}\n"
 
 
 def _blocks(table: ShownTable) -> Iterator[Block]:
-    lines = sum(
-        max(_line_count(cell.text, _WIDEST_TEXT) for cell in row) for row in [*table.rows, *table.foot]
-    )
-    is_long = _CAPTION + _TALLEST_TITLE + _LINE * lines > _PAGE_HEIGHT
-    parts = _parts(table, _PAGE_WIDTH if is_long else _FLOAT_WIDTH)
+    parts = min((_parts(table, text_width) for text_width in _TEXT_WIDTHS), key=len)
     for number, columns in enumerate(parts, 1):
+        most_lines = _rows_on_a_page(table, columns)
         which = f", part {number} of {len(parts)}" if len(parts) > 1 else ""
         caption = tex_text(f"{table.title}{which}. {table.key}".strip())
-        # The list of tables cannot hold an environment.
-        caption = rf"\caption{'[]' if 'CJK' in caption else ''}{{{caption}}}"
-        alignment = f"{{@{{}}{''.join(column.alignment for column in columns)}@{{}}}}"
         header, *rows = (
             " & ".join(row) + " \\\\\n" for row in zip(*([c.title, *c.cells] for c in columns), strict=True)
         )
-        about = f"% {printable(table.about)}\n" if number == 1 and table.about else ""
-        top = f"\\toprule\n{header}\\midrule\n"
-        size = rf"\footnotesize\setlength{{\tabcolsep}}{{{_GAP / 2}pt}}\renewcommand{{\arraystretch}}{{0.9}}"
-        bottom = "".join(f"\\midrule\n{row}" for row in rows[len(table.rows) :]) + "\\bottomrule\n"
-        if is_long:
-            head = f"{{{size}\n\\begin{{longtable}}{alignment}\n{caption} \\\\\n{top}\\endfirsthead\n{top}\\endhead\n"
-            tail = "\\end{longtable}}\n"
-        else:
-            head = f"\\begin{{table*}}[htbp]\n\\centering{size}\n{caption}\n"
-            head += "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%\n"
-            head += f"\\begin{{tabular}}{alignment}\n{top}"
-            tail = "\\end{tabular}}\n\\end{table*}\n"
-        yield Block(f"\n{about}{head}", rows[: len(table.rows)], bottom + tail)
+        head = non_empty(
+            number == 1 and table.about and f"% {printable(table.about)}",
+            r"\begin{table*}[htbp]",
+            rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{_GAP / 2}pt}}\renewcommand{{\arraystretch}}{{0.9}}",
+            # The list of tables cannot hold an environment.
+            rf"\caption{'[]' if 'CJK' in caption else ''}{{{caption}}}\smallskip",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{@{{}}{''.join(column.alignment for column in columns)}@{{}}}}",
+            f"\\toprule\n{header}\\midrule",
+        )
+        ceilings = [row for row in rows[len(table.rows) :] if re.search(r"\d\.\d", row)]
+        tail = non_empty(
+            *(f"\\midrule\n{row.rstrip()}" for row in ceilings),
+            "\\bottomrule\n\\end{tabular}}\n\\end{table*}",
+            most_lines < len(table.rows) and r"\clearpage",
+        )
+        yield Block("\n".join(["", *head, ""]), rows[: len(table.rows)], "\n".join([*tail, ""]), most_lines)
 
 
-def _parts(table: ShownTable, room: float) -> list[list[_Column]]:
+def _rows_on_a_page(table: ShownTable, columns: Sequence[_Column]) -> int:
+    """So many fit in whichever order the page sorts them, and they divide the table evenly."""
+    lines = list(map(max, zip(*(column.line_counts for column in columns), strict=True)))[: len(table.rows)]
+    scale = min(1, _PAGE_WIDTH / (0.95 * sum(column.width for column in columns)))
+    room = ((_PAGE_HEIGHT - _CAPTION) / scale - _TALLEST_TITLE) / _LINE - len(table.foot)
+    fitting = max(1, sum(used <= room for used in itertools.accumulate(sorted(lines, reverse=True))))
+    return math.ceil(len(lines) / math.ceil(len(lines) / fitting))
+
+
+def _parts(table: ShownTable, text_width: float) -> list[list[_Column]]:
     """The columns, in parts that fit and that each have the models' names. A suite's tasks start a new one."""
     by_column = list(zip(table.titles, zip(*table.rows, *table.foot, strict=True), strict=True))
     for turned in (False, True):
-        columns = [_column(title, cells, turned and title not in _NEVER_TURNED) for title, cells in by_column]
-        if sum(column.width for column in columns) <= room:
+        columns = [
+            _column(title, cells, text_width, turned and title not in _NEVER_TURNED)
+            for title, cells in by_column
+        ]
+        if sum(column.width for column in columns) <= _WIDEST:
             return [columns]
     names = table.titles.index("Model")
     parts = [columns[: names + 2]]
     for at, column in list(enumerate(columns))[names + 2 :]:
-        if at in table.starts[-1:] or sum(each.width for each in [*parts[-1], column]) > room:
+        if at in table.starts[-1:] or sum(each.width for each in [*parts[-1], column]) > _WIDEST:
             parts.append([columns[names]])
         parts[-1].append(column)
     return parts
 
 
-def _column(title: str, cells: Sequence[Cell], turned: bool) -> _Column:
+def _column(title: str, cells: Sequence[Cell], text_width: float, turned: bool) -> _Column:
     texts = [
-        rf"\textbf{{{tex_text(cell.text)}}}" if cell.best else _wrapped(cell.text, _WIDEST_TEXT)
+        rf"\textbf{{{tex_text(cell.text)}}}" if cell.best else _wrapped(cell.text, text_width)
         for cell in cells
     ]
-    width = min(_WIDEST_TEXT, max(_width(cell.text) * (1.15 if cell.best else 1) for cell in cells))
+    width = min(text_width, max(_width(cell.text) * (1.15 if cell.best else 1) for cell in cells))
     if turned:
         heading = rf"\rotatebox{{90}}{{{_wrapped(title, _TALLEST_TITLE, 'b')}}}"
         width = max(width, _LINE * _line_count(title, _TALLEST_TITLE))
     else:
         heading, width = tex_text(title), max(width, _width(title))
-    return _Column(heading, texts, "l" if title in TEXT_COLUMNS else "r", width + _GAP)
+    line_counts = [_line_count(cell.text, text_width) for cell in cells]
+    return _Column(heading, texts, "l" if title in TEXT_COLUMNS else "r", width + _GAP, line_counts)
 
 
 def _wrapped(text: str, room: float, position: str = "t") -> str:

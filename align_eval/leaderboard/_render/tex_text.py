@@ -24,6 +24,7 @@ _ACCENTS = dict(
         strict=True,
     )
 )
+_GREEK_ACCENTS = {"\u0301": "acute", "\u0308": "ddot"}
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho varsigma sigma"
 )
@@ -60,7 +61,10 @@ def _spelled(character: str) -> str:
     letter, *marks = list(unicodedata.normalize("NFD", character))
     spelled = _spelled(letter) if marks and set(marks) <= _ACCENTS.keys() else ""
     for mark in marks if spelled else ():
-        spelled = f"\\{_ACCENTS[mark]}{{{spelled}}}"
+        if spelled.startswith("$"):
+            spelled = f"$\\{_GREEK_ACCENTS[mark]}{{{spelled.strip('$')}}}$" if mark in _GREEK_ACCENTS else ""
+        elif spelled:
+            spelled = f"\\{_ACCENTS[mark]}{{{spelled}}}"
     return spelled
 
 

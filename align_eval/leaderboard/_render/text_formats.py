@@ -20,10 +20,18 @@ class Block(NamedTuple):
     head: str
     lines: Sequence[str]
     tail: str
+    most_lines: int | None = None
+    """After so many lines the tail comes, and the head again."""
 
 
 def joined(blocks: Iterable[Block]) -> str:
-    return "".join(head + "".join(lines) + tail for head, lines, tail in blocks)
+    """templates/tables.js does the same, with the rows on the screen."""
+    texts = []
+    for head, lines, tail, most_lines in blocks:
+        count = max(1, len(lines))
+        step = most_lines or count
+        texts += [head + "".join(lines[at : at + step]) + tail for at in range(0, count, step)]
+    return "".join(texts)
 
 
 def markdown(board: Board) -> str:

@@ -43,21 +43,20 @@ function standing(table, row) {
     rank && `It ranks ${rank} of ${ranked} on ${table.title}, with ${score}${layer ? ` at layer ${layer}` : ""}. `, notes && `Notes: ${notes}.`);
 }
 
-function scoresAndCurves(grid, model) {
-  const row = grid.models.indexOf(model);
+function scoresOf(grid, row) {
+  const about = "Each score is that of the board's table, with its 95% margin. A best layer is chosen on the items that it is scored on, so the score there is biased upward.";
+  return [standing(grid, row), scoreTable(grid, row), html("p", { class: "about" }, about)];
+}
+
+function curvesOf(grid, model) {
   const panels = grid.measures.map((measure, at) => {
     const control = grid.models[bestControl(grid, measure)];
     return curvePanel(grid, at, [...new Set([model, control ?? model])], { numbered: true });
   }).filter(Boolean);
-  return [
-    standing(grid, row),
-    scoreTable(grid, row),
-    html("p", { class: "about" }, "Each score is that of the board's table, with its 95% margin. A best layer is chosen on the items that it is scored on, so the score there is biased upward."),
-    panels.length > 0 && [
-      html("h3", {}, "By layer"),
-      html("p", { class: "about" }, `A dot marks the best layer. Grey is the best control, at the same relative depth. ${CURVE_KEY}`),
-      html("div", { class: "curves" }, panels),
-    ],
+  return panels.length > 0 && [
+    html("h3", {}, "By layer"),
+    html("p", { class: "about" }, `A dot marks the best layer. Grey is the best control, at the same relative depth. ${CURVE_KEY}`),
+    html("div", { class: "curves" }, panels),
   ];
 }
 
@@ -80,10 +79,11 @@ async function drawModelView() {
     html("p", { class: "about" }, facts && `${facts}. `, meaning?.textContent),
     menu,
     grid !== clicked && standing(clicked, row),
-    grid && scoresAndCurves(grid, model),
+    grid && scoresOf(grid, grid.models.indexOf(model)),
     html("h3", {}, `To reproduce its row on ${clicked.title}`),
     html("pre", { id: "command" }, commands[row]),
-    html("details", {}, html("summary", {}, "Provenance"), html("pre", { id: "provenance" }, JSON.stringify(provenance[row], null, 1)))));
+    html("details", {}, html("summary", {}, "Provenance"), html("pre", { id: "provenance" }, JSON.stringify(provenance[row], null, 1))),
+    grid && curvesOf(grid, model)));
   if (dialog.open) return document.getElementById(focused)?.focus();
   dialog.showModal();
   dialog.scrollTo(0, 0);

@@ -27,7 +27,7 @@ function scroller(name, content) {
     box.style.scrollPaddingLeft = `${pinned()?.offsetWidth ?? 0}px`;
     if (content.tHead) {
       box.style.setProperty("--head", `${content.tHead.offsetHeight}px`);
-      box.style.setProperty("--travel", `${content.offsetHeight - content.tHead.offsetHeight}px`);
+      box.style.setProperty("--travel", `${box.offsetHeight}px`);
     }
     update();
   });

@@ -102,8 +102,12 @@ function modelCell(section, table, at, chosen) {
 /** A file has the `rows` that the filters leave, in the order of the screen. */
 function downloads(section, table, rows) {
   const save = (suffix) => async () => {
-    const blocks = (await unpacked(table)).files[suffix];
-    const href = URL.createObjectURL(new Blob(blocks.flatMap(([head, lines, tail]) => [head, ...rows.map((row) => lines[row]), tail])));
+    const texts = (await unpacked(table)).files[suffix].flatMap(([head, all, tail, most]) => {
+      const lines = all.length ? rows.map((row) => all[row]) : [];
+      const step = most ?? (lines.length || 1);
+      return Array.from({ length: Math.ceil(lines.length / step) || 1 }, (_, n) => head + lines.slice(n * step, (n + 1) * step).join("") + tail);
+    });
+    const href = URL.createObjectURL(new Blob(texts));
     html("a", { href, download: `${table.id}.${suffix}` }).click();
   };
   return Object.entries({ csv: "CSV", tex: "LaTeX", md: "Markdown" }).map(([suffix, label]) =>
