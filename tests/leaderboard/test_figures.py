@@ -319,7 +319,9 @@ def test_any_task_against_data_gets_its_score_by_layer_with_bands_and_ceiling(da
     layers = [record("a", at / 10 + 0.1, layer=at, depth=at / 2, main=False, **common) for at in range(3)]
     other = [each | {"params": {"vectors": "raw"}} for each in layers]
     flat = record("flat", 0.25, layer="static", stands_for="peak", **common)
-    data = data_of(*layers, *other, record("a", 0.28, **common), flat)["new_score_by_layer_fair"]
+    one_layer = record("slim", 0.2, layer=1, depth=0.5, main=False, **common)
+    data = data_of(*layers, *other, record("a", 0.28, **common), flat, one_layer)["new_score_by_layer_fair"]
+    assert "slim" not in set(data.model)
     curve = data.query("model == 'a'")[["x", "low", "y", "high"]].to_numpy(float)
     assert curve == pytest.approx(
         np.array([[0, 0.05, 0.1, 0.15], [0.5, 0.15, 0.2, 0.25], [1, 0.25, 0.3, 0.35]])

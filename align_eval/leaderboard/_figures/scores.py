@@ -157,10 +157,15 @@ def _of_main_scores(rows: Frame) -> Frame:
 
 
 def _by_layer(metric: str, scores: Frame) -> Chart:
-    is_deep = scores.groupby(["panel", "model"]).depth.transform("count") > 0
-    curves = _where_any(scores[scores.depth.notna() | (~is_deep & (scores.layer == "static"))], "depth")
+    depths = scores.groupby(["panel", "model"]).depth.transform("count")
+    # Beside whole curves, one layer is no curve. The published scores that the package carries have only one.
+    is_curve = scores.depth.notna() & (depths >= min(2, depths.max()))
+    curves = _where_any(scores[is_curve | ((depths == 0) & (scores.layer == "static"))], "depth")
     ceilings = (
-        _where_any(scores, "depth").dropna(subset="ceiling").groupby("panel", as_index=False).ceiling.max()
+        scores[scores.panel.isin(curves.panel)]
+        .dropna(subset="ceiling")
+        .groupby("panel", as_index=False)
+        .ceiling.max()
     )
     ceilings = ceilings.assign(
         y=ceilings.ceiling, role="noise ceiling", series="", control=False, flagged=False

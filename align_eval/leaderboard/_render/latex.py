@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -141,6 +142,7 @@ def _line_count(text: str, room: float) -> int:
     return 1 if _width(text) <= room else math.ceil(_width(text) / (0.85 * room))
 
 
+@lru_cache(4096)
 def _width(text: str) -> float:
     """An estimate from the widths of Computer Modern's characters."""
     return sum(

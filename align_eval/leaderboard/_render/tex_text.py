@@ -2,6 +2,7 @@
 
 import itertools
 import unicodedata
+from functools import lru_cache
 
 from align_eval._text import printable
 
@@ -42,6 +43,7 @@ _CJK_FONTS = {"gbsn": "gb2312", "bsmi": "big5"}
 """Each font, with the character set that it covers."""
 
 
+@lru_cache(4096)
 def tex_text(text: str) -> str:
     """A character that none of the fonts has is spelled as its code, as in figures."""
     runs = itertools.groupby(unicodedata.normalize("NFKC", printable(text)), _cjk_font)
