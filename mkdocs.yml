@@ -26,6 +26,7 @@ nav:
       - docs/scale.md
   - Reference:
       - docs/glossary.md
+      - docs/limits.md
       - docs/human.md
       - docs/tasks.md
       - docs/stimuli.md

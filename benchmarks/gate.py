@@ -5,7 +5,8 @@
     python benchmarks/gate.py noise      how often a model that is no worse is stopped
     python benchmarks/gate.py faults     broken weights, vectors and files
 
-It exits with 1 if the gate misjudges one that the manual does not name. The candidates are kept in the folder `--work`, and made only once.
+It exits with 1 if the gate misjudges one that the manual does not name.
+The candidates are kept in the folder `--work`, and made only once.
 """
 
 import argparse

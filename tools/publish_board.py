@@ -2,7 +2,7 @@
 
     python tools/publish_board.py [RESULTS...]
 
-That is leaderboard/README.md, the headline table of README.md, two figures in docs/, and the scores that the package carries.
+That is leaderboard/README.md, the headline table of README.md, two figures in docs/, and the package's scores.
 """
 
 import re

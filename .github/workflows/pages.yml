@@ -19,9 +19,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      # The board is made from records alone, so the gigabytes that run models are left out.
-      - run: pip install click filelock jinja2 jsonlines matplotlib "mkdocs<2" pandas platformdirs pluggy regex scipy
-      - run: pip install --no-deps .
+      - run: pip install . "mkdocs<2"
       - run: align-eval leaderboard leaderboard/results --format html --output-path site
       - run: mkdocs build
       - uses: actions/upload-pages-artifact@v3

@@ -111,7 +111,10 @@ def _cross_fitted_peak(curve: _Curve, sign: int, mean: Estimate) -> Estimate:
         return replace(
             mean, value=None, reason="it has no value on half of the items, so no layer can be chosen"
         )
-    return _described_by(cross_fitted(split, sign), curve, Peak(_best_layer(curve, sign), cross_fitted=True))
+    # A score that no layer changes, such as the covariates' own, leaves nothing to choose.
+    is_flat = all((each.value, each.inner) == (split[0].value, split[0].inner) for each in curve.values())
+    peak = mean if is_flat and len(split) > 1 else cross_fitted(split, sign)
+    return _described_by(peak, curve, Peak(_best_layer(curve, sign), cross_fitted=True))
 
 
 def cross_fitted(curve: Sequence[Estimate], sign: int) -> Estimate:

@@ -172,7 +172,8 @@ class BatchLimit:
     def _neighbours(self, texts: Iterable[Ids]) -> Iterator[list[Ids]]:
         """Split the sorted texts. What a group shares with the one before is computed again, and is not counted."""
         group: list[Ids] = []
-        tokens, previous = 0, ()
+        previous: Ids = ()
+        tokens = 0
         for ids in sorted(texts):
             added = len(ids) - _shared_length(previous, ids)
             if group and (len(group) == self.texts or tokens + added > min(self.tokens, _LARGEST_TREE)):

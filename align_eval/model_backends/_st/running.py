@@ -64,7 +64,8 @@ def embed(
     # The longest text of a batch would choose sparse or full attention for all of it.
     is_sparse = any(getattr(part, "attention_type", "") == "block_sparse" for part in model.modules())
     size, linears = 1 if is_sparse else size, fast_linears(model.device)
-    pending, vectors = sorted(range(len(texts)), key=lambda at: -lengths[at]), {}
+    pending = sorted(range(len(texts)), key=lambda at: -lengths[at])
+    vectors: dict[int, Array] = {}
     while pending:
         batch = [at for at in pending[:size] if lengths[at] >= _LEAST_FILLED * lengths[pending[0]]]
         try:

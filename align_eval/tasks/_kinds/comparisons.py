@@ -134,7 +134,7 @@ class Comparisons(ItemData):
         sets, _, judgements = _distinct(shown, items)
         whole_matrix = items >= _FEW_ITEMS and len(sets) >= math.comb(items, 2)
         if self.resample != "judgements" and (whole_matrix or sets.size > _DENSE_FROM * items):
-            among = (permutation(items, 0) < limit)[sets].all(axis=1)
+            among: Array = np.logical_and.reduce((permutation(items, 0) < limit)[sets], axis=1)
             if among.sum() >= limit:
                 return among[judgements]
         return (permutation(len(sets), 0) < limit)[judgements]

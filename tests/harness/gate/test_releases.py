@@ -36,7 +36,8 @@ def test_quick_stops_a_narrow_fine_tune_and_passes_four_bit_weights():
 def test_the_workflows_steps_post_a_failing_report_in_which_names_stay_text(tmp_path):
     jobs = yaml.safe_load(WORKFLOW.read_text("utf-8"))["jobs"]
     scripts = [step["run"] for job in jobs.values() for step in job["steps"] if "run" in step]
-    assert not any("${{" in script for script in scripts)  # GitHub would paste its value into the shell's text
+    # GitHub would paste an expression's value into the shell's text.
+    assert not any("${{" in script for script in scripts)
 
     words = [f"{letter * 3}{number}" for letter in "abcd" for number in range(8)]
     ratings = table("$(touch ran) <b>.csv", item=words, category=[word[0] for word in words])
@@ -44,9 +45,16 @@ def test_the_workflows_steps_post_a_failing_report_in_which_names_stay_text(tmp_
 
     # In place of gh, a function that prints the file that it is to post.
     commands = f'align-eval() {{ "{sys.executable}" -m align_eval "$@"; }}; gh() {{ cat "${{@: -1}}"; }}\n'
-    variables = {"MODEL": "random:", "TASKS": task, "RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": "summary.md"}
+    variables = {
+        "MODEL": "random:",
+        "TASKS": task,
+        "RUNNER_TEMP": str(tmp_path),
+        "GITHUB_STEP_SUMMARY": "summary.md",
+    }
     done = [
-        subprocess.run(["bash", "-ec", commands + script], env=os.environ | variables, capture_output=True, text=True)
+        subprocess.run(
+            ["bash", "-ec", commands + script], env=os.environ | variables, capture_output=True, text=True
+        )
         for script in scripts[1:]  # after the installation
     ]
     assert [step.returncode for step in done] == [0, 1, 0, 0]

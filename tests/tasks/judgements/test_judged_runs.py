@@ -171,6 +171,21 @@ def test_the_main_score_finds_the_good_layer_and_skips_a_constant_one():
     assert one(records, layer=0, params={})["status"] == "not_applicable"
 
 
+def test_the_covariates_own_score_is_the_same_for_one_layer_and_for_several():
+    rng = np.random.default_rng(8)
+    layers, words, length = rng.normal(size=(3, 70, 4)), names(70), rng.normal(size=70)
+    blocks = np.repeat(np.arange(7), [4, 6, 8, 10, 12, 14, 16])
+    path = table("times.csv", word=words, block=blocks, length=length, time=length + rng.normal(size=70))
+    scores = []
+    for depth in (1, 3):
+        np.savez(f"{depth}.npz", texts=words, vectors=layers[:depth])
+        task_args = {"covariates": "length", "channels": "time"}
+        records = evaluate(f"npz:{depth}.npz", f"responses:{path}", task_args=task_args)
+        main = one(records, main=True)
+        scores.append(one(records, layer=main["layer"], params={"covariates": "alone"})["value"])
+    assert scores[0] == pytest.approx(scores[1], abs=1e-9)
+
+
 def test_a_model_without_words_in_context_gives_the_whole_texts():
     first, second = ([f"Bat number {i}{side}." for i in range(8)] for side in (1, 2))
     task = f"similarity:{table('t.csv', text1=first, text2=second, target=['bat'] * 8, rating=range(8))}"
