@@ -60,7 +60,7 @@ _ROLES: _Styles = {
     "people": {"linestyle": "", "marker": "*", "markersize": 13, "markeredgecolor": "black", "zorder": 5},
 }
 _NUMERIC = ("lines", "dots")
-_MARKERS, _CONTROL_MARKERS = "os^vDPh", "<>d"
+_MARKERS, _CONTROL_MARKERS = "os^vDPh", "<>dX*"
 _FLAGGED: dict[str, Any] = {"linestyle": "", "marker": "x", "markersize": 8, "color": "black", "zorder": 6}
 _NAME_WIDTH = 48
 """A longer name wraps, in a legend or on an axis."""
@@ -119,7 +119,7 @@ def _draw(chart: Chart, styles: _Styles) -> Figure:
     figure = Figure((width, height + max(map(sum, in_columns))), layout="constrained")
     figure.suptitle(textwrap.fill(chart.title, int(9 * width)))
     # Of many narrow panels, the first is the summary.
-    grid = figure.add_gridspec(rows, columns, width_ratios=[2.2 if columns > 3 else 1] + [1] * (columns - 1))
+    grid = figure.add_gridspec(rows, columns, width_ratios=[1.8 if columns > 4 else 1] + [1] * (columns - 1))
     for place, (title, panel) in enumerate(panels):
         one_scale = place and chart.kind in ("bars", "strips") and data.xlabel.nunique() == 1
         axes = figure.add_subplot(grid[place], sharex=figure.axes[0] if one_scale else None)
@@ -184,7 +184,7 @@ def _layout(kind: str, data: Frame) -> tuple[int, int, float, float]:
         columns = panels  # A long list of names is given once.
     rows = math.ceil(panels / columns)
     if kind in _NUMERIC:
-        if data.point_label.nunique() > 12:
+        if data.point_label.nunique() > 6:
             return rows, columns, 10, 0.6 + 6.2 * rows
         panel_height = 2.9
     elif kind == "strips":
@@ -223,7 +223,7 @@ def _styles(data: Frame, colours: Mapping[str, str]) -> _Styles:
             for name in members:
                 styles[name] |= {"color": colour}
         for name in data.series[(data.size_family == "") & (data.point_label != "")]:
-            styles[name] |= {"color": "0.45", "markerfacecolor": "white"}
+            styles[name] |= {"color": "0.45", "markerfacecolor": "white", "zorder": 1.9}
         for name in data.series[data.point_label != ""]:
             styles[name] |= {"marker": "o"}
         for name in data.series[data.x.isna()]:
@@ -282,7 +282,8 @@ def _lines(axes: Axes, panel: Frame, chart: Chart, styles: _Styles, joined: bool
             styles[series] | (line if joined else {"linestyle": "", "markersize": 7}) | _ROLES.get(role, {})
         )
         for level in rows.y[rows.x.isna()]:
-            axes.axhline(level, **styles[series] | line | _ROLES.get(role, {}))
+            behind = {} if role else {"linewidth": 0.7, "zorder": 1.8}  # or level lines would hide the curves
+            axes.axhline(level, **styles[series] | line | behind | _ROLES.get(role, {}))
         rows = rows.dropna(subset="x").sort_values("x", kind="stable")
         x, y, low, high = (rows[name].to_numpy(float) for name in ("x", "y", "low", "high"))
         axes.plot(x, y, **style)
@@ -320,6 +321,7 @@ def _label(axes: Axes, name: str, point: list[float], style: dict[str, Any]) -> 
         "color": colour,
         "gid": style.get("gid"),
     }
+    look["bbox"] = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.3}
     axes.annotate(name, (point[0], point[1]), (0, 0), textcoords="offset points", in_layout=False, **look)
 
 
@@ -346,7 +348,7 @@ def _bars(axes: Axes, panel: Frame, chart: Chart, styles: _Styles, filled: bool 
         axes.axvline(0, color="black", linewidth=0.6)
         for between in range(1, data.x.nunique()):  # or a bar of length 0 would seem to part two categories
             axes.axhline(between - 0.5, color="0.85", linewidth=0.6)
-    axes.locator_params(axis="x", nbins=5 if data.panel.nunique() <= 3 else 3)
+    axes.xaxis.set_major_locator(MaxNLocator(5 if data.panel.nunique() <= 3 else 4, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda at, _: f"{round(at, 9):zg}"))
     axes.grid(True, axis="x" if filled else "both")
 

@@ -47,16 +47,19 @@ function drawing(figure) {
   return figure.holder;
 }
 
-let drawn;
+let drawn, drawnApartFromSearch;
 
 /** A model's view leaves the page behind it alone, so that focus can return to the link that opened it. */
 function draw() {
   const view = linkTo({ table: null, row: null });
   if (view !== drawn) {
-    drawn = view;
+    const apartFromSearch = linkTo({ table: null, row: null, find: null });
+    const isSearch = apartFromSearch === drawnApartFromSearch;
+    [drawn, drawnApartFromSearch] = [view, apartFromSearch];
     const focused = document.activeElement.id;
     const scrolled = [...document.querySelectorAll("main .scroll")].map((each) => [each.id, each.scrollLeft, each.scrollTop]);
     for (const [name, contents] of Object.entries(sections)) {
+      if (isSearch && ["pair", "figure"].includes(name)) continue;
       const [section, found] = [document.getElementById(name), contents()];
       section.hidden = !found;
       document.querySelector(`nav [href="#${name}"]`).hidden = !found;

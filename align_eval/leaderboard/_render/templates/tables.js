@@ -15,6 +15,7 @@ function modelTable(section, table) {
   const { columns, cells, models, starts = [], measures = [] } = table;
   const chosen = picked();
   const found = [...models.keys()].filter((row) => matches(models[row]));
+  if (!found.length) return elsewhere(section, table, found);
   const [, minus, by] = query().get(`${section}.sort`)?.match(/^(-?)(.*)/s) ?? [];
   if (columns.includes(by)) found.sort(comparing(table, by, minus ? -1 : 1));
   const whole = query().has(`${section}.all`) || found.length <= FIRST_ROWS + 10;
