@@ -60,7 +60,7 @@ _ROLES: _Styles = {
     "people": {"linestyle": "", "marker": "*", "markersize": 13, "markeredgecolor": "black", "zorder": 5},
 }
 _NUMERIC = ("lines", "dots")
-_MARKERS, _CONTROL_MARKERS = "os^vDPh", "<>dX*"
+_MARKERS, _CONTROL_MARKERS = "os^vDPh", "<>dXp"
 _FLAGGED: dict[str, Any] = {"linestyle": "", "marker": "x", "markersize": 8, "color": "black", "zorder": 6}
 _NAME_WIDTH = 48
 """A longer name wraps, in a legend or on an axis."""
