@@ -74,12 +74,12 @@ def _public(record: Record) -> Record:
     line["provenance"]["command"] = None
     if suites := line["provenance"].get("suites"):
         line["provenance"]["suites"] = [s for s in suites if s["name"] in _SUITES]
-    model = line["provenance"]["model"]
-    if spec := model.get("spec"):
-        backend, colon, target = spec.partition(":")
-        model["spec"] = backend + colon + _without_folder(target)
-    if options := model.get("options"):
-        model["options"] = {name: _without_folder(value) for name, value in options.items()}
+    for model in (line["provenance"]["model"], *line["provenance"].get("reference_models", ())):
+        if spec := model.get("spec"):
+            backend, colon, target = spec.partition(":")
+            model["spec"] = backend + colon + _without_folder(target)
+        if options := model.get("options"):
+            model["options"] = {name: _without_folder(value) for name, value in options.items()}
     return Record.read(line)
 
 

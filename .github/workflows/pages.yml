@@ -20,8 +20,8 @@ jobs:
         with:
           python-version: "3.11"
       - run: pip install . "mkdocs<2"
+      - run: mkdocs build  # first, since the board links to a manual that lies beside it
       - run: align-eval leaderboard leaderboard/results --format html --output-path site
-      - run: mkdocs build
       - uses: actions/upload-pages-artifact@v3
         with:
           path: site

@@ -12,7 +12,7 @@ def slimmed(results: ResultSet) -> list[Record]:
     A suite's layer is known only for a model that has the suite whole, so its records name no other suite.
     """
     scores = results.suite_scores()
-    whole = {(score.model, score.suite.definition) for score in scores}
+    whole = {(score.model, score.suite.definition): score.suite for score in scores}
     kept = [record for score in scores for record in score.records]
     for main in results.where(lambda record: record.is_headline):
         kept += [main, *results.paired_parts(main)]
@@ -22,9 +22,12 @@ def slimmed(results: ResultSet) -> list[Record]:
         line.pop("health", None)
         if halves := record.details.halves:
             line["details"]["halves"] = [half and round(half, _DECIMALS) for half in halves]
-        if suites := record.provenance.suites:
+        if record.provenance.suites:
+            # A score that was made for an earlier version of a suite may count in this one.
             line["provenance"]["suites"] = [
-                s.to_dict() for s in suites if (record.model, s.definition) in whole
+                suite.to_dict()
+                for (model, _), suite in whole.items()
+                if model == record.model and suite.counts(record)
             ]
         return Record.read(line)
 

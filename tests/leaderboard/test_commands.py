@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import tiny
 from running import read_folder
 
 import align_eval
@@ -64,3 +65,15 @@ def test_a_reference_that_the_records_only_name_is_never_taken_for_another_model
     comment, command = reproducing([Record.read(scored)], known={"mine": namesake}).splitlines()
     assert comment.startswith('# The records do not say which model the reference "mine" is')
     assert "hf:other" not in command
+
+
+@pytest.mark.slow
+def test_the_command_runs_with_a_named_reference_that_has_options(results, tmp_path):
+    corpus = f"corpus:{results.parent / 'texts.csv'}"
+    folder = tiny.save(tmp_path / "model", "bert")
+    reference = {"spec": f"untrained:{folder}", "name": "it's ours", "options": {"seed": 3}}
+    run = align_eval.evaluate(models="bow:", reference=[reference, "bow:1"], tasks=corpus, resamples=0)
+    mains = [Record.read(row) for row in run.records if row["main"]]
+    assert scores_by_command(reproducing(mains), tmp_path / "again") == pytest.approx(
+        [main.value for main in mains]
+    )

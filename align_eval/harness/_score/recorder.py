@@ -150,6 +150,11 @@ class Recorder:
                 marks = sorted(reference.marks.get(mark, "") for reference in references)
                 provenance[key] = digest(marks)[:32] if len(marks) > 1 else marks[0]
             provenance["panel"] = self._plan.panel
+            if self._plan.options.reference:
+                provenance["reference_models"] = [
+                    {"name": each.name, "spec": each.entry.spec, "options": _public(each.options)}
+                    for each in references
+                ]
         return plain(provenance)
 
     def fields(
