@@ -29,8 +29,8 @@ TASKS = (
     *("stsb", "sts3k", "raw_c", "simlex999", "men", "simverb3500", "things_triplets"),
     *("rosch75", "things_categories", "binder_features", "dtfit", "tuckute_fmri"),
 )
-LEAST_DAMAGED = {Embedder: ("pruned-50", "fine-tune"), Decoder: ("4-bit", "lora")}
-"""Of each model, the two damaged candidates that its independent measure puts nearest to the baseline."""
+LEAST_DAMAGED = {Embedder: ("pruned-50", "fine-tune"), Decoder: ("4-bit", "lora", "pruned-30")}
+"""Of each model, the damaged candidates that its independent measure puts nearest to the baseline."""
 MISSED = {(Decoder, "lora")}
 """The damaged candidates that no task shows. docs/regression-tests.md names them."""
 

@@ -127,7 +127,7 @@ class Recorder:
         """What all the model's scores on the task, against these references, were made from."""
         task, options = planned.task, self._plan.options
         about = model.identity.about if model.identity else {}
-        provenance = {
+        provenance: dict[str, Any] = {
             "data_hash": planned.data_hash,
             "task_spec": task.name + planned.path,
             "task_version": task.version,
