@@ -46,7 +46,7 @@ _SUITES = (
     Suite(
         name="quick",
         description="The tasks that show damage most clearly for their time, for training loops and release gates",
-        domains={"Similarity": {"stsb": 1, "men": 1}},
+        domains={"Similarity": {"stsb": 1, "men": 1, "raw_c": 1}},
     ),
     Suite(
         name="shani",
