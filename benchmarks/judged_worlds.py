@@ -141,18 +141,15 @@ def _encoding(world: World, schedule: Sequence[PlannedDraw], kept: Array) -> Arr
     distinct = list(dict.fromkeys(fitted))
     drawn = kept[[schedule.index(draw) for draw in distinct]]
     by_row = np.zeros((len(world.layers), *drawn.shape))
-    for fold, ridges in enumerate(
-        zip(*(encoding._ridges(Representation(x), design) for x in world.layers), strict=True)
-    ):
+    by_layer = (encoding._folds(Representation(x), design, "plain") for x in world.layers)
+    for fold, fits in enumerate(zip(*by_layer, strict=True)):
         held = design.blocks % 5 == fold
-        x = np.array(
-            [(layer - ridge.mean) * ridge.scale for layer, ridge in zip(world.layers, ridges, strict=True)]
-        )
+        x, penalties = np.array([ridge._x for ridge, _ in fits]), np.array([own for _, own in fits])
         fitting, held_out = (drawn & ~held).astype(float), drawn[:, held]
         grams = (fitting @ (x[..., None] * x[..., None, :]).reshape(*x.shape[:2], -1)).reshape(
             len(x), -1, WIDTH, WIDTH
         )
-        grams += np.array([ridge.penalty for ridge in ridges])[:, None, None, None] * np.eye(WIDTH)
+        grams += penalties[..., None, None] * np.eye(WIDTH)
         cross = (fitting * (y - np.average(y + 0 * fitting, axis=1, weights=fitting, keepdims=True))) @ x
         predicted = np.linalg.solve(grams, cross[..., None])[..., 0] @ x[:, held].mT
         by_row[..., held] = (

@@ -128,7 +128,8 @@ class Traits:
     perfect: float | None = None
     """The best value there is. Unless set, 1 where higher is better, and 0 where lower is."""
     chance: float | None = None
-    """The score of an unrelated model, if it is known exactly. Otherwise permutations estimate it."""
+    """The score of an unrelated model, if it is known exactly. Otherwise permutations estimate it, as they
+    always do for the best of several layers."""
     peak: str = "own"
     """How the layer behind `peak` is chosen: `own` for the score's best, `cross_fitted` for the best on other
     units than it is scored on, or another metric's name for that metric's best.

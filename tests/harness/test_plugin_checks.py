@@ -28,7 +28,8 @@ NEED_THE_INTERNET = ("nwrsa_dclm", "nwrsa_fineweb", "nwrsa_control", "nwrsa_cont
 @pytest.mark.parametrize("task", [t for t in BUILT_IN["task"] if t[-1] != ":" and t not in NEED_THE_INTERNET])
 def test_a_built_in_task_passes(task):
     grouped = REGISTRY.tasks[task].group == "equivalence"
-    assert check_task(task, limit=4 if grouped else 48)["resampling"].status == "ok"
+    rows = 200 if task == "natural_stories" else 48  # more than its covariates, in every fold
+    assert check_task(task, limit=4 if grouped else rows)["resampling"].status == "ok"
 
 
 @pytest.mark.data

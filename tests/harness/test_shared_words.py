@@ -138,11 +138,13 @@ def test_an_anchor_is_held_fixed_and_a_few_sentences_that_belong_together_are_dr
 
 @pytest.mark.slow
 @pytest.mark.data
-@pytest.mark.parametrize("task", ["simlex999", "men"])
-def test_intervals_cover_a_new_draw_of_words_in_a_real_design(task):
+@pytest.mark.parametrize(("task", "shares_many"), [("simlex999", False), ("men", True)])
+def test_intervals_cover_a_new_draw_of_words_in_a_real_design(task, shares_many):
     """With 80 replicates, 87% is over three standard errors below 95%."""
     found = calibration.replicate(partial(calibration.with_new_words, partial(judged.published, task)), 80)
     for name in ("layer", "peak", "difference"):
         assert calibration.coverage(found[name]) >= 0.87, name
         assert calibration.relative_width(found[name]) < 1.5, name
-    assert calibration.relative_width(found["independent"]) < 0.9 * calibration.relative_width(found["layer"])
+    narrower = calibration.relative_width(found["independent"]) / calibration.relative_width(found["layer"])
+    assert narrower < 1
+    assert (narrower < 0.9) == shares_many  # A word is in 8 of MEN's pairs, and in 2 of SimLex's.

@@ -33,7 +33,7 @@ def test_the_published_scores_are_of_todays_suite_and_none_is_superseded(publish
 def test_a_published_control_stays_low_overall_and_beyond_covariates(published, control):
     score = published[control]
     beyond = [record for record in (*score.mains, *score.records) if record.details.beyond]
-    assert [record.task for record in beyond] == 2 * WITH_COVARIATES
+    assert sorted(record.task for record in beyond) == sorted(2 * WITH_COVARIATES)
     assert max(record.value for record in beyond) < MOST_ON_A_TASK
     assert score.value < MOST_OVERALL
 

@@ -90,7 +90,9 @@ class ScoreJob:
 
     def permutations(self, part: Part, metric: Metric) -> int:
         """How many estimate the metric's chance level on a part of the data."""
-        if Traits.of(metric).chance is not None:
+        traits = Traits.of(metric)
+        # The best of several layers has a higher chance level than each of them.
+        if traits.chance is not None and traits.peak != "own":
             return 0
         return part.permutations(self.resamples or (_FOR_CHANCE if metric.name in self.needs_chance else 0))
 

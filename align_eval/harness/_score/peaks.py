@@ -102,7 +102,10 @@ def _best_peak(curve: _Curve, sign: int) -> Estimate:
         (score,) = _held_out(as_one_draw, as_one_draw, sign)
         bias = sign * (sign * halves).max(axis=0).mean() - score
         peak = peak._replace(held_out=float(score), selection_bias=float(bias))
-    return _described_by(combine(list(curve.values()), extreme), curve, peak)
+    best = combine(list(curve.values()), extreme)
+    if len(curve) > 1:
+        best = replace(best, known_chance=None)  # that of one layer is too low for the best of several
+    return _described_by(best, curve, peak)
 
 
 def _cross_fitted_peak(curve: _Curve, sign: int, mean: Estimate) -> Estimate:

@@ -197,7 +197,7 @@ def _channel_scores(sample: Responses, main: Score) -> list[Score]:
     form: _Form = "beyond" if design.covariates and design.covariates.main else "plain"
     values = _predicted(sample, form, is_main=True).by_cell[sample.rows].mean(axis=0, dtype=np.float64)
     names = [design.channels[channel] for channel in sample.items.derive(_channels, design).tolist()]
-    details = {"beyond": main.details["beyond"]} if form == "beyond" else {}
+    details = {"beyond": design.covariates.name} if design.covariates and form == "beyond" else {}
     return [
         replace(
             main, value=value, params={"channel": name}, beside=f"channel {name}", details=details, samples=()

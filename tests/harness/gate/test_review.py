@@ -201,7 +201,7 @@ def test_a_large_fall_of_ami_fails_however_its_seeds_disagree():
 def test_the_manual_gives_the_limits_that_the_code_has():
     manual = (Path(__file__).parents[3] / "docs" / "regression-tests.md").read_text("utf-8")
     margin = float(re.search(r"margin is ([\d.]+) unless", manual)[1])
-    large = float(re.search(r"exceeds the margin by (\d+)%", manual)[1]) / 100
+    large = float(re.search(r"more than the margin plus ([\d.]+),", manual)[1])
     assert [compare(OLD, run(errors=errors)).changes[0].detectable for errors in (0, 1)] == pytest.approx(
         [margin, margin + large]
     )
