@@ -143,9 +143,12 @@ def test_without_resamples_a_chance_level_is_estimated_only_where_a_suite_needs_
 
 
 def test_a_suite_may_count_each_tasks_own_main_score(tmp_path):
-    scores = run(tmp_path, {"a": 0.6}, resamples=0, one_layer=False).scores()
+    results = run(tmp_path, {"a": 0.6}, resamples=0, one_layer=False)
+    scores, chance = results.scores(), one(results, metric="ami", main=True)["chance"]
+    assert chance > 0  # that of the best of several layers
+    ami = (scores["kinds/ami"] - chance) / (1 - chance)
     # The file has no static layer, so the model has no main score for typicality, which counts as chance.
-    assert scores["mine"] == pytest.approx(3 / 8 * scores["kinds/ami"] + scores["alike/similarity_rho"] / 4)
+    assert scores["mine"] == pytest.approx(3 / 8 * ami + scores["alike/similarity_rho"] / 4)
 
 
 def test_main_scores_without_their_layers_make_no_overall_score(both):

@@ -12,7 +12,7 @@ _PARTS = (
     "CITATION.cff",
     "docs/**/*",
     "leaderboard/README.md",
-    "examples/*/*",
+    "examples/**/*",
     "benchmarks/*.py",
 )
 
