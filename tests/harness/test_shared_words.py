@@ -115,8 +115,11 @@ def test_a_metric_without_influence_is_run_on_halves_of_the_words():
         run(Ratings(PAIRS, RATINGS, items=WORDS), "mean_rating", metrics=[metric], resamples=3), main=True
     )
     assert record["ci_low"] < record["value"]
-    assert len(seen) == 7
-    assert not any(seen[at] & seen[at + 1] for at in (1, 3, 5))
+    # The whole sample comes first, and again in each permutation for the best layer's chance level.
+    whole, halves = seen[:7], seen[7:]
+    assert whole == 7 * seen[:1]
+    assert len(halves) == 6
+    assert not any(halves[at] & halves[at + 1] for at in (0, 2, 4))
 
 
 def rests_on(pairs):
