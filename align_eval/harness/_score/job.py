@@ -92,7 +92,7 @@ class ScoreJob:
         """How many estimate the metric's chance level on a part of the data."""
         traits = Traits.of(metric)
         # The best of several layers has a higher chance level than each of them.
-        if traits.chance is not None and traits.peak != "own":
+        if traits.chance is not None and LayerChoice.of(traits).rule != "best":
             return 0
         return part.permutations(self.resamples or (_FOR_CHANCE if metric.name in self.needs_chance else 0))
 
